@@ -1,0 +1,33 @@
+// Package manifest is the typed desired state of one host. It does no I/O.
+package manifest
+
+// Manifest is everything that one host should have.
+type Manifest struct {
+	Host string
+	// Digest covers the resources and their content, and neither Host nor secret values.
+	Digest    string
+	Resources []*Resource
+	// Secrets names every secret that the resources need, sorted.
+	Secrets []string
+}
+
+// Resource is one managed thing, fully merged and rendered. Hosts may share it: never modify one.
+type Resource struct {
+	Ref Ref
+	// Desired points to the struct named like Ref.Type.
+	Desired Desired
+	// Requires and the triggers name resources of the same manifest; patterns are already expanded.
+	Requires  []Ref
+	RestartOn []Ref
+	ReloadOn  []Ref
+
+	RebootRequired bool
+	// ReportDrift applies the resource when its desired state changes, and otherwise only reports.
+	ReportDrift bool
+	// Sensitive means that no output may show the desired state or what it replaces.
+	Sensitive bool
+	// Digest changes when the desired state does, secret values aside.
+	Digest string
+	// Err is why the resource cannot be applied, such as a missing secret. It fails only this resource.
+	Err error
+}

@@ -1,0 +1,64 @@
+package protocol
+
+import "time"
+
+// Pause is a circuit breaker on an environment, a ring or a machine.
+type Pause struct {
+	ConfigPaused      bool   `json:"config_paused"`
+	ConfigPauseReason string `json:"config_pause_reason"`
+}
+
+// Environment is a promotion tier.
+type Environment struct {
+	UUID           string `json:"uuid"`
+	Name           string `json:"name"`
+	Slug           string `json:"slug"`
+	PromotionOrder int    `json:"promotion_order"`
+	ConfigValues   Values `json:"config_values"`
+	Pause
+	RequiresApproval    bool      `json:"requires_approval"`
+	SoakSeconds         int       `json:"soak_seconds"`
+	OfflineTolerancePct int       `json:"offline_tolerance_pct"`
+	MaintenanceWindows  []Window  `json:"maintenance_windows"`
+	CreatedAt           time.Time `json:"created_at"`
+}
+
+// Window is a weekly span of local time. One that ends at or before its start runs past midnight.
+type Window struct {
+	Days     []string `json:"days,omitempty" doc:"The days on which it opens, such as mon; none means every day"`
+	Start    string   `json:"start" example:"22:00"`
+	End      string   `json:"end" example:"02:00"`
+	Timezone string   `json:"timezone,omitempty" doc:"An IANA name; UTC by default" example:"Europe/London"`
+}
+
+// Ring is a blast-radius partition, shared by all environments.
+type Ring struct {
+	UUID         string `json:"uuid"`
+	Name         string `json:"name"`
+	Slug         string `json:"slug"`
+	ConfigValues Values `json:"config_values"`
+	Pause
+	WaveLadder            []WaveStep `json:"wave_ladder"`
+	FailureCountThreshold int        `json:"failure_count_threshold"`
+	FailurePctThreshold   int        `json:"failure_pct_threshold"`
+	MaxInFlight           int        `json:"max_in_flight"`
+	MinSettleSeconds      int        `json:"min_settle_seconds"`
+	StallTimeoutSeconds   int        `json:"stall_timeout_seconds"`
+	OnFailure             OnFailure  `json:"on_failure"`
+	CreatedAt             time.Time  `json:"created_at"`
+}
+
+// WaveStep opens a ring to Pct percent of its machines once the environment has been active that long.
+type WaveStep struct {
+	AfterSeconds int `json:"after_seconds"`
+	Pct          int `json:"pct"`
+}
+
+// OnFailure is what an agent does when a new release fails.
+type OnFailure string
+
+// The choices on failure.
+const (
+	OnFailureRevert OnFailure = "revert"
+	OnFailureHold   OnFailure = "hold"
+)

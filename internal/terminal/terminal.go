@@ -1,0 +1,89 @@
+// Package terminal prints for people and for scripts, and keeps other people's text from acting on a terminal.
+package terminal
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+)
+
+// Text escapes everything in s that a terminal would act on, except newlines and tabs.
+func Text(s string) string { return escape(s, "\n\t") }
+
+// Line is Text for places that hold one line.
+func Line(s string) string { return escape(s, "") }
+
+func escape(s, allowed string) string {
+	acts := func(r rune) bool {
+		return (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(allowed, r)
+	}
+	if utf8.ValidString(s) && !strings.ContainsFunc(s, acts) {
+		return s
+	}
+	var out strings.Builder
+	for _, r := range s {
+		if acts(r) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// Style is an SGR code.
+type Style string
+
+// The styles.
+const (
+	Plain  Style = ""
+	Bold   Style = "1"
+	Dim    Style = "2"
+	Red    Style = "31"
+	Green  Style = "32"
+	Yellow Style = "33"
+	Cyan   Style = "36"
+)
+
+// Painter colours text when it is true, and leaves it alone when it is false.
+type Painter bool
+
+// PainterFor colours only on a terminal, and honours NO_COLOR.
+func PainterFor(w io.Writer) Painter { return Painter(Is(w) && os.Getenv("NO_COLOR") == "") }
+
+// Paint styles text that is already escaped.
+func (p Painter) Paint(style Style, text string) string {
+	if !p || style == Plain {
+		return text
+	}
+	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+}
+
+// Is reports whether a reader or writer is a terminal that can move its cursor.
+func Is(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
+}
+
+// JSON prints a result for scripts.
+func JSON(w io.Writer, result any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(result)
+}
+
+// Count writes a number with a regular noun: "1 host", "2 hosts".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
