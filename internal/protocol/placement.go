@@ -62,3 +62,29 @@ const (
 	OnFailureRevert OnFailure = "revert"
 	OnFailureHold   OnFailure = "hold"
 )
+
+// EnvironmentChange creates or edits an environment.
+type EnvironmentChange struct {
+	Slug                *string   `json:"slug,omitempty" doc:"Cannot change later"`
+	Name                *string   `json:"name,omitempty"`
+	PromotionOrder      *int      `json:"promotion_order,omitempty" doc:"Lowest first; by default after every other"`
+	ConfigValues        *Values   `json:"config_values,omitempty"`
+	RequiresApproval    *bool     `json:"requires_approval,omitempty"`
+	SoakSeconds         *int      `json:"soak_seconds,omitempty"`
+	OfflineTolerancePct *int      `json:"offline_tolerance_pct,omitempty"`
+	MaintenanceWindows  *[]Window `json:"maintenance_windows,omitempty"`
+}
+
+// RingChange creates or edits a ring.
+type RingChange struct {
+	Slug                  *string     `json:"slug,omitempty" doc:"Cannot change later"`
+	Name                  *string     `json:"name,omitempty"`
+	ConfigValues          *Values     `json:"config_values,omitempty"`
+	WaveLadder            *[]WaveStep `json:"wave_ladder,omitempty"`
+	FailureCountThreshold *int        `json:"failure_count_threshold,omitempty" doc:"10 by default; 0 turns halting off"`
+	FailurePctThreshold   *int        `json:"failure_pct_threshold,omitempty" doc:"50 for a ring created without a count, else 0 (off)"`
+	MaxInFlight           *int        `json:"max_in_flight,omitempty"`
+	MinSettleSeconds      *int        `json:"min_settle_seconds,omitempty"`
+	StallTimeoutSeconds   *int        `json:"stall_timeout_seconds,omitempty"`
+	OnFailure             *OnFailure  `json:"on_failure,omitempty" doc:"revert (the default) or hold"`
+}

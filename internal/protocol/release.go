@@ -30,3 +30,48 @@ func (r *Release) Artifact() Artifact {
 		GitSHA: r.GitSHA, CommittedAt: r.CommittedAt,
 	}
 }
+
+// ReleaseChange edits the marks of a release.
+type ReleaseChange struct {
+	IsLatest *bool   `json:"is_latest,omitempty"`
+	IsCanary *bool   `json:"is_canary,omitempty"`
+	Notes    *string `json:"notes,omitempty"`
+}
+
+// BuildRequest builds a release from the account's repository.
+type BuildRequest struct {
+	GitRef       string `json:"git_ref" example:"v1.29.0"`
+	MarkLatest   bool   `json:"mark_latest,omitempty"`
+	MarkCanary   bool   `json:"mark_canary,omitempty"`
+	FixesVersion string `json:"fixes_version,omitempty" doc:"Makes it a hotfix for that release"`
+	Notes        string `json:"notes,omitempty"`
+	Engine       Engine `json:"engine,omitempty" doc:"Needed only when the tree suits several"`
+}
+
+// BuildStatus is how far a build has got.
+type BuildStatus string
+
+// The build statuses.
+const (
+	BuildQueued    BuildStatus = "queued"
+	BuildRunning   BuildStatus = "running"
+	BuildSucceeded BuildStatus = "succeeded"
+	BuildFailed    BuildStatus = "failed"
+)
+
+// Finished reports whether the status is final.
+func (s BuildStatus) Finished() bool { return s == BuildSucceeded || s == BuildFailed }
+
+// Build is a request for a release, and how it went.
+type Build struct {
+	UUID string `json:"uuid"`
+	BuildRequest
+	Status      BuildStatus `json:"status"`
+	Error       string      `json:"error"`
+	Warnings    []string    `json:"warnings"`
+	ReleaseUUID string      `json:"release_uuid"`
+	Version     string      `json:"version"`
+	RequestedBy string      `json:"requested_by"`
+	CreatedAt   time.Time   `json:"created_at"`
+	FinishedAt  time.Time   `json:"finished_at,omitzero"`
+}

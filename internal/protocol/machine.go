@@ -1,0 +1,106 @@
+package protocol
+
+import "time"
+
+// Machine is an enrolled machine.
+type Machine struct {
+	UUID            string `json:"uuid"`
+	Hostname        string `json:"hostname"`
+	EnvironmentSlug string `json:"environment_slug"`
+	RingSlug        string `json:"ring_slug"`
+	MachineProfile
+	Ephemeral bool `json:"ephemeral"`
+	Retired   bool `json:"retired"`
+
+	// Pause is the machine's own breaker; Paused also covers its ring's, its environment's and a local one.
+	Pause
+	Paused           bool     `json:"paused"`
+	PauseConfirmed   bool     `json:"pause_confirmed"`
+	LocalPause       bool     `json:"local_pause"`
+	LocalPauseReason string   `json:"local_pause_reason"`
+	PausedResources  []string `json:"paused_resources"`
+
+	AppliedConfigReleaseUUID string    `json:"applied_config_release_uuid"`
+	AppliedVersion           string    `json:"applied_version"`
+	HostState                HostState `json:"host_state"`
+	Observing                bool      `json:"observing"`
+	IsOnline                 bool      `json:"is_online"`
+	// Cloned means that two running machines seem to share this identity.
+	Cloned       bool      `json:"cloned"`
+	AgentVersion string    `json:"agent_version"`
+	LastSeenAt   time.Time `json:"last_seen_at"`
+	CreatedAt    time.Time `json:"created_at"`
+}
+
+// MachineProfile is what operators say about a machine, beyond where it sits.
+type MachineProfile struct {
+	RoleNames    []string          `json:"role_names"`
+	Labels       map[string]string `json:"labels"`
+	ConfigValues Values            `json:"config_values"`
+	Region       string            `json:"region"`
+	Datacenter   string            `json:"datacenter"`
+	MeshNetwork  string            `json:"mesh_network"`
+	WgIP         string            `json:"wg_ip"`
+	IsGateway    bool              `json:"is_gateway"`
+}
+
+// MachineChange edits a machine.
+type MachineChange struct {
+	EnvironmentSlug *string            `json:"environment_slug,omitempty" doc:"Empty unassigns"`
+	RingSlug        *string            `json:"ring_slug,omitempty" doc:"Empty unassigns"`
+	RoleNames       *[]string          `json:"role_names,omitempty"`
+	Labels          *map[string]string `json:"labels,omitempty"`
+	ConfigValues    *Values            `json:"config_values,omitempty"`
+	Region          *string            `json:"region,omitempty"`
+	Datacenter      *string            `json:"datacenter,omitempty"`
+	MeshNetwork     *string            `json:"mesh_network,omitempty"`
+	WgIP            *string            `json:"wg_ip,omitempty"`
+	IsGateway       *bool              `json:"is_gateway,omitempty"`
+}
+
+// Explanation says why a machine runs what it runs, and when that will change.
+type Explanation struct {
+	Hostname string `json:"hostname"`
+	Text     string `json:"text"`
+}
+
+// EnrollmentRequest makes an enrolment token, which places the machines that use it.
+type EnrollmentRequest struct {
+	EnvironmentSlug string            `json:"environment_slug,omitempty"`
+	RingSlug        string            `json:"ring_slug,omitempty"`
+	RoleNames       []string          `json:"role_names,omitempty"`
+	Labels          map[string]string `json:"labels,omitempty"`
+	Hostname        string            `json:"hostname,omitempty" doc:"Only this hostname may use it, and may take it over"`
+	Ephemeral       bool              `json:"ephemeral,omitempty"`
+	MaxUses         *int              `json:"max_uses,omitempty" doc:"1 by default; 0 for no limit"`
+	TTLSeconds      *int              `json:"ttl_seconds,omitempty" doc:"3600 by default"`
+}
+
+// EnrollmentToken lets machines join.
+type EnrollmentToken struct {
+	UUID            string            `json:"uuid"`
+	EnvironmentSlug string            `json:"environment_slug"`
+	RingSlug        string            `json:"ring_slug"`
+	RoleNames       []string          `json:"role_names"`
+	Labels          map[string]string `json:"labels"`
+	Hostname        string            `json:"hostname"`
+	Ephemeral       bool              `json:"ephemeral"`
+	MaxUses         int               `json:"max_uses"`
+	Uses            int               `json:"uses"`
+	TTLSeconds      int               `json:"ttl_seconds"`
+	ExpiresAt       time.Time         `json:"expires_at"`
+	CreatedAt       time.Time         `json:"created_at"`
+	Token           string            `json:"token,omitempty" doc:"Returned once, when it is created"`
+	ServerURL       string            `json:"server_url,omitempty" doc:"The address for agents; returned with the token"`
+}
+
+// Reason is the optional body of a pause, a halt, a cancel or a yank.
+type Reason struct {
+	Reason string `json:"reason,omitempty"`
+}
+
+// Reapplied answers a request to reapply.
+type Reapplied struct {
+	Machines       int  `json:"machines"`
+	RolloutRunning bool `json:"rollout_running"`
+}

@@ -1,0 +1,57 @@
+package protocol
+
+import "time"
+
+// Role is a layer of values that machines take on by name.
+type Role struct {
+	UUID          string    `json:"uuid"`
+	Name          string    `json:"name"`
+	MergePriority int       `json:"merge_priority"`
+	ConfigValues  Values    `json:"config_values"`
+	CreatedAt     time.Time `json:"created_at"`
+}
+
+// RoleChange creates or edits a role.
+type RoleChange struct {
+	Name          *string `json:"name,omitempty" doc:"Cannot change later"`
+	MergePriority *int    `json:"merge_priority,omitempty" doc:"100 by default; higher wins"`
+	ConfigValues  *Values `json:"config_values,omitempty"`
+}
+
+// Secret is what the API shows of a secret: never its value.
+type Secret struct {
+	UUID      string    `json:"uuid"`
+	Name      string    `json:"name"`
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+}
+
+// Variable is a named text that values can refer to.
+type Variable struct {
+	UUID      string    `json:"uuid"`
+	Name      string    `json:"name"`
+	Value     string    `json:"value"`
+	CreatedAt time.Time `json:"created_at"`
+}
+
+// ValueChange creates or edits a secret or a variable.
+type ValueChange struct {
+	Name  *string `json:"name,omitempty" doc:"Cannot change later"`
+	Value *string `json:"value,omitempty"`
+}
+
+// MergedValues are a machine's values, with secrets masked.
+type MergedValues struct {
+	Values Values `json:"values"`
+	// Sources has one entry for each leaf of Values, sorted by path.
+	Sources []ValueSource `json:"sources"`
+	// Error is why the values do not render.
+	Error string `json:"error"`
+}
+
+// ValueSource says which layer set a value.
+type ValueSource struct {
+	Path  string `json:"path" example:"nginx.workers"`
+	Value any    `json:"value"`
+	Layer string `json:"layer" example:"environment staging"`
+}
