@@ -1,0 +1,113 @@
+package values
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"kedge/internal/protocol"
+)
+
+// Mask stands in for a secret.
+const Mask = "***REDACTED***"
+
+// Redactor hides secrets in text, also when they are escaped, encoded or split into lines.
+// It is safe for concurrent use, and a nil one hides nothing. Redact before truncating.
+type Redactor struct {
+	matcher func() *matcher
+}
+
+// NewRedactor returns nil when there are no secrets. The work of building waits for the first text.
+func NewRedactor(secrets ...string) *Redactor {
+	if len(secrets) == 0 {
+		return nil
+	}
+	secrets = slices.Clone(secrets)
+	return &Redactor{sync.OnceValue(func() *matcher {
+		patterns := []string{Mask} // so that redacting twice changes nothing more
+		for _, secret := range secrets {
+			patterns = append(patterns, forms(secret)...)
+		}
+		return newMatcher(patterns)
+	})}
+}
+
+// String replaces each run of secret text by one Mask.
+func (r *Redactor) String(text string) string {
+	if r == nil || text == "" {
+		return text
+	}
+	hits := append(r.matcher().find(text), r.matcher().findWrapped(text)...)
+	if len(hits) == 0 {
+		return text
+	}
+	slices.SortFunc(hits, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	var out strings.Builder
+	done := 0
+	for i, hit := range hits {
+		if i == 0 || hit.start > done {
+			out.WriteString(text[done:hit.start])
+			out.WriteString(Mask)
+		}
+		done = max(done, hit.end)
+	}
+	out.WriteString(text[done:])
+	return out.String()
+}
+
+// Error returns err itself if its message holds no secret, and otherwise only the redacted message.
+func (r *Redactor) Error(err error) error {
+	if err == nil {
+		return nil
+	}
+	if message := r.String(err.Error()); message != err.Error() {
+		return errors.New(message)
+	}
+	return err
+}
+
+// Diff redacts an account of changes. One that is a JSON object or array stays valid JSON.
+func (r *Redactor) Diff(diff string) string {
+	if r == nil || diff == "" || diff[0] != '{' && diff[0] != '[' || !json.Valid([]byte(diff)) {
+		return r.String(diff)
+	}
+	var out strings.Builder
+	decoder := json.NewDecoder(strings.NewReader(diff))
+	decoder.UseNumber()
+	done := 0
+	for {
+		before := int(decoder.InputOffset())
+		token, err := decoder.Token()
+		if err != nil {
+			return out.String() + diff[done:]
+		}
+		text, _ := token.(string)
+		if number, ok := token.(json.Number); ok {
+			text = number.String()
+		}
+		if redacted := r.String(text); redacted != text {
+			start := len(diff) - len(strings.TrimLeft(diff[before:], ",: \t\r\n"))
+			out.WriteString(diff[done:start])
+			out.WriteString(jsonString(redacted))
+			done = int(decoder.InputOffset())
+		}
+	}
+}
+
+// Units redacts the free text of each unit in place: its ref, reason, diff and triggers.
+func (r *Redactor) Units(units []protocol.Unit) {
+	if r == nil {
+		return
+	}
+	for i := range units {
+		unit := &units[i]
+		unit.Ref, unit.Reason, unit.Diff = r.String(unit.Ref), r.String(unit.Reason), r.Diff(unit.Diff)
+		unit.Triggers = slices.Clone(unit.Triggers)
+		for j, trigger := range unit.Triggers {
+			unit.Triggers[j] = r.String(trigger)
+		}
+	}
+}
