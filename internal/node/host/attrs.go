@@ -1,0 +1,132 @@
+package host
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"kedge/internal/manifest"
+)
+
+const (
+	accessACL = "system.posix_acl_access"
+	// maxXattr is the kernel's limit on a value, and on the list of names.
+	maxXattr = 64 << 10
+)
+
+// Attrs is the declared metadata of a path. What is nil stays as it is.
+type Attrs struct {
+	UID, GID *int
+	Mode     *manifest.Mode
+	// NewMode is the mode of a new path when Mode is nil. Zero means 0644, or 0755 for a directory.
+	NewMode manifest.Mode
+}
+
+// Differences says how info falls short of the attributes, such as "mode 0600 → 0644".
+func (a Attrs) Differences(info Info) []string {
+	var differences []string
+	if a.UID != nil && *a.UID != info.UID {
+		differences = append(differences, fmt.Sprintf("owner %d → %d", info.UID, *a.UID))
+	}
+	if a.GID != nil && *a.GID != info.GID {
+		differences = append(differences, fmt.Sprintf("group %d → %d", info.GID, *a.GID))
+	}
+	if a.Mode != nil && *a.Mode != info.Mode {
+		differences = append(differences, fmt.Sprintf("mode %s → %s", info.Mode, *a.Mode))
+	}
+	return differences
+}
+
+// over returns old with the declared attributes laid over it.
+func (a Attrs) over(old Info) Info {
+	next := old
+	if a.UID != nil {
+		next.UID = *a.UID
+	}
+	if a.GID != nil {
+		next.GID = *a.GID
+	}
+	if a.Mode != nil {
+		next.Mode = *a.Mode
+	} else if old.IsFile() && (next.UID != old.UID || next.GID != old.GID) {
+		// As with chown: a user's setuid program must not become root's.
+		next.Mode &^= unix.S_ISUID | unix.S_ISGID
+	}
+	return next
+}
+
+// setMetadata sets the owner first, since that clears setuid and setgid.
+func setMetadata(fd int, now, next Info) error {
+	chown := now.UID != next.UID || now.GID != next.GID
+	if chown {
+		if err := unix.Fchownat(fd, "", next.UID, next.GID, unix.AT_EMPTY_PATH); err != nil {
+			return fmt.Errorf("cannot give it to %d:%d: %w", next.UID, next.GID, err)
+		}
+	}
+	if now.IsLink() || !chown && now.Mode == next.Mode {
+		return nil
+	}
+	return unix.Fchmod(fd, uint32(next.Mode))
+}
+
+// SetAttrs changes the metadata of a file, directory or link in place, never through a link.
+func (h *Host) SetAttrs(name string, attrs Attrs) error {
+	return failure("set the owner and mode of", name, h.inParent(name, func(dir int, base string) error {
+		fd, err := unix.Openat(dir, base, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+		if errors.Is(err, unix.ELOOP) {
+			fd, err = unix.Openat(dir, base, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		}
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		info, err := describe(fd)
+		if err != nil {
+			return err
+		}
+		holder, err := describe(dir)
+		if err != nil {
+			return err
+		}
+		exposed := holder.Mode&unix.S_IWOTH != 0 || !h.trusts(holder.UID) && holder.UID != info.UID
+		if exposed && info.shared && !info.IsDir() {
+			return fmt.Errorf("%w: it is a hard link in a directory that another user can write to", ErrUnsafeLink)
+		}
+		if info.IsLink() {
+			name, _ = split(name)
+		}
+		h.touch(name)
+		return setMetadata(fd, info, attrs.over(info))
+	}))
+}
+
+// copyXattrs carries the ACL, the SELinux label and other extended attributes to a replacement.
+// Those that vouch for the old content stay behind, as they would if it were overwritten.
+func copyXattrs(from, to int) error {
+	// The directory's default ACL may have given the replacement one that the original lacks.
+	_ = unix.Fremovexattr(to, accessACL)
+	buffer := buffers.Get().(*[maxXattr]byte)
+	defer buffers.Put(buffer)
+	n, err := unix.Flistxattr(from, buffer[:])
+	if errors.Is(err, unix.ENOTSUP) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	for name := range strings.SplitSeq(string(buffer[:n]), "\x00") {
+		switch name {
+		case "", "security.capability", "security.ima", "security.evm":
+			continue
+		}
+		if n, err = unix.Fgetxattr(from, name, buffer[:]); err == nil {
+			err = unix.Fsetxattr(to, name, buffer[:n], 0)
+		}
+		if err != nil && !errors.Is(err, unix.ENOTSUP) {
+			return fmt.Errorf("cannot keep the attribute %s: %w", name, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"kedge/internal/manifest"
+)
+
+// Mkdir makes a directory and its missing parents. One that exists only gets the attributes.
+func (h *Host) Mkdir(name string, attrs Attrs) error {
+	mode := cmp.Or(attrs.NewMode, parentMode)
+	if attrs.Mode != nil {
+		mode = *attrs.Mode
+	}
+	err := h.changeIn(name, func(dir int, base string) error { return makeDirectory(dir, base, mode) })
+	if errors.Is(err, unix.EEXIST) {
+		var info Info
+		if info, err = h.Lstat(name); err == nil && !info.IsDir() {
+			err = fmt.Errorf("%s is there", info.Noun())
+		}
+	}
+	if err != nil {
+		return failure("make the directory", name, err)
+	}
+	return h.SetAttrs(name, attrs)
+}
+
+// makeDirectory gives a new directory its permissions whatever the umask, and keeps an inherited setgid.
+func makeDirectory(dir int, base string, mode manifest.Mode) error {
+	if err := unix.Mkdirat(dir, base, uint32(mode|0o700)); err != nil {
+		return err
+	}
+	fd, err := openDirectory(dir, base)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	now, err := describe(fd)
+	if err != nil {
+		return err
+	}
+	next := now
+	next.Mode = now.Mode&unix.S_ISGID | mode
+	return setMetadata(fd, now, next)
+}
+
+func openDirectory(dir int, base string) (int, error) {
+	return unix.Openat(dir, base, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+}
+
+// Symlink atomically makes name a link to target, in place of anything but a directory.
+func (h *Host) Symlink(name, target string, attrs Attrs) error {
+	return failure("make the link", name, h.changeIn(name, func(dir int, base string) error {
+		staging := stagingName(base)
+		if err := cmp.Or(removeAll(dir, staging), unix.Symlinkat(target, dir, staging)); err != nil {
+			return err
+		}
+		owner := attrs.over(Info{UID: -1, GID: -1})
+		err := unix.Fchownat(dir, staging, owner.UID, owner.GID, unix.AT_SYMLINK_NOFOLLOW)
+		if err == nil {
+			err = unix.Renameat(dir, staging, dir, base)
+		}
+		if err != nil {
+			_ = unix.Unlinkat(dir, staging, 0)
+		}
+		return err
+	}))
+}
+
+// Rename moves an entry within one file system, making missing parents.
+func (h *Host) Rename(from, to string) error {
+	return failure("move "+from+" to", to, h.changeIn(from, func(fromDir int, fromBase string) error {
+		return h.changeIn(to, func(toDir int, toBase string) error {
+			return unix.Renameat(fromDir, fromBase, toDir, toBase)
+		})
+	}))
+}
+
+// Remove removes a file, a link or an empty directory. Nothing being there is no error.
+func (h *Host) Remove(name string) error {
+	return h.remove(name, func(dir int, base string) error {
+		err := unix.Unlinkat(dir, base, 0)
+		if errors.Is(err, unix.EISDIR) {
+			return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR)
+		}
+		return err
+	})
+}
+
+// RemoveAll is Remove for a whole tree. It follows no link and enters no mount point.
+func (h *Host) RemoveAll(name string) error { return h.remove(name, removeAll) }
+
+func (h *Host) remove(name string, do func(dir int, base string) error) error {
+	err := h.inParent(name, do)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	parent, _ := split(name)
+	h.touch(parent)
+	return failure("remove", name, err)
+}
+
+func removeAll(dir int, base string) error {
+	err := unix.Unlinkat(dir, base, 0)
+	if errors.Is(err, unix.EISDIR) {
+		// A mount point answers EBUSY here, before anything in it is touched.
+		err = unix.Unlinkat(dir, base, unix.AT_REMOVEDIR)
+	}
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	}
+	if !errors.Is(err, unix.ENOTEMPTY) {
+		return err
+	}
+	fd, err := openDirectory(dir, base)
+	if err != nil {
+		return err
+	}
+	opened := os.NewFile(uintptr(fd), base)
+	defer opened.Close()
+	names, err := opened.Readdirnames(0)
+	for _, name := range names {
+		err = cmp.Or(err, removeAll(fd, name))
+	}
+	return cmp.Or(err, unix.Unlinkat(dir, base, unix.AT_REMOVEDIR))
+}

@@ -1,0 +1,86 @@
+package host
+
+import (
+	"net"
+	"os"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// OSRelease is what the distribution says of itself. A root that says nothing has the ID "linux".
+type OSRelease struct {
+	ID       string
+	Like     []string
+	Version  string
+	Codename string
+}
+
+// OSRelease reads the root's os-release.
+func (h *Host) OSRelease() OSRelease {
+	data, err := h.ReadFile("/etc/os-release")
+	if err != nil {
+		data, _ = h.ReadFile("/usr/lib/os-release")
+	}
+	fields := map[string]string{"ID": "linux"}
+	for line := range strings.Lines(string(data)) {
+		if key, value, ok := strings.Cut(strings.TrimSpace(line), "="); ok {
+			fields[key] = strings.Trim(value, `"'`)
+		}
+	}
+	return OSRelease{
+		ID: fields["ID"], Like: strings.Fields(fields["ID_LIKE"]),
+		Version: fields["VERSION_ID"], Codename: fields["VERSION_CODENAME"],
+	}
+}
+
+// Facts are the machine's own facts, for templates. The distribution is the root's; the rest is
+// the running machine's.
+func (h *Host) Facts() map[string]any {
+	release := h.OSRelease()
+	var system unix.Sysinfo_t
+	_ = unix.Sysinfo(&system) // it fails only for a bad pointer
+	return map[string]any{
+		"os_id":       release.ID,
+		"os_version":  release.Version,
+		"os_codename": release.Codename,
+		"arch":        runtime.GOARCH,
+		"cpus":        runtime.NumCPU(),
+		"memory_mb":   int(system.Totalram * uint64(system.Unit) >> 20),
+		"ipv4":        primaryAddress(),
+	}
+}
+
+// primaryAddress is the first IPv4 address of the interface with the default route, or else of any.
+func primaryAddress() string {
+	addresses := net.InterfaceAddrs
+	routes, _ := os.ReadFile("/proc/net/route")
+	for line := range strings.Lines(string(routes)) {
+		const destination, mask = 1, 7
+		if fields := strings.Fields(line); len(fields) > mask && fields[destination] == "00000000" && fields[mask] == "00000000" {
+			if link, err := net.InterfaceByName(fields[0]); err == nil {
+				addresses = link.Addrs
+				break
+			}
+		}
+	}
+	found, _ := addresses()
+	for _, address := range found {
+		if network, ok := address.(*net.IPNet); ok && network.IP.To4() != nil && network.IP.IsGlobalUnicast() {
+			return network.IP.String()
+		}
+	}
+	return ""
+}
+
+// BootID changes each time the running machine starts.
+func BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}
+
+// WantsReboot reports whether the distribution asks for a reboot.
+func (h *Host) WantsReboot() bool {
+	return h.Exists("/run/reboot-required") || h.Exists("/var/run/reboot-required") || h.Exists("/run/reboot-needed")
+}

@@ -1,0 +1,184 @@
+package host
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"kedge/internal/manifest"
+)
+
+var errNotRegular = errors.New("it is not a regular file")
+
+// Info describes what is at a path. Its zero value means that nothing is.
+type Info struct {
+	Mode     manifest.Mode
+	UID, GID int
+	Size     int64
+	// Target is where a link points.
+	Target string
+	// Device tells file systems apart.
+	Device uint64
+
+	format uint32
+	// shared means that a file has other names too.
+	shared bool
+}
+
+// Exists reports whether anything is there.
+func (i Info) Exists() bool { return i.format != 0 }
+
+// IsFile reports whether it is a regular file.
+func (i Info) IsFile() bool { return i.format == unix.S_IFREG }
+
+// IsDir reports whether it is a directory.
+func (i Info) IsDir() bool { return i.format == unix.S_IFDIR }
+
+// IsLink reports whether it is a symbolic link.
+func (i Info) IsLink() bool { return i.format == unix.S_IFLNK }
+
+// Noun names the sort of thing for a message, such as "a directory".
+func (i Info) Noun() string {
+	switch {
+	case !i.Exists():
+		return "nothing"
+	case i.IsFile():
+		return "a file"
+	case i.IsDir():
+		return "a directory"
+	case i.IsLink():
+		return "a link"
+	}
+	return "a special file"
+}
+
+func describe(fd int) (Info, error) {
+	var stat unix.Stat_t
+	if err := unix.Fstat(fd, &stat); err != nil {
+		return Info{}, err
+	}
+	info := Info{
+		Mode: manifest.Mode(stat.Mode & 0o7777), UID: int(stat.Uid), GID: int(stat.Gid), Size: stat.Size,
+		Device: stat.Dev, format: stat.Mode & unix.S_IFMT, shared: stat.Nlink > 1,
+	}
+	if info.IsLink() {
+		target := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(fd, "", target)
+		if err != nil {
+			return Info{}, err
+		}
+		info.Target = string(target[:n])
+	}
+	return info, nil
+}
+
+// Lstat describes what is at name without following a link there. Nothing being there is no error.
+func (h *Host) Lstat(name string) (Info, error) { return h.stat(name, unix.O_NOFOLLOW) }
+
+// Stat is Lstat of where a link leads.
+func (h *Host) Stat(name string) (Info, error) { return h.stat(name, 0) }
+
+// Exists reports whether name leads to anything that Kedge can see.
+func (h *Host) Exists(name string) bool {
+	info, _ := h.Stat(name)
+	return info.Exists()
+}
+
+func (h *Host) stat(name string, flags int) (Info, error) {
+	fd, err := h.open(name, unix.O_PATH|flags)
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		return Info{}, nil
+	}
+	if err != nil {
+		return Info{}, failure("look at", name, err)
+	}
+	defer unix.Close(fd)
+	info, err := describe(fd)
+	return info, failure("look at", name, err)
+}
+
+// openRegular never waits on a pipe, nor reads a device that has no end.
+func (h *Host) openRegular(name string, flags int) (int, error) {
+	fd, err := h.open(name, flags|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return -1, err
+	}
+	info, err := describe(fd)
+	if err == nil && !info.IsFile() {
+		err = errNotRegular
+	}
+	if err != nil {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// OpenFile opens a regular file for reading, following links. A missing one is fs.ErrNotExist.
+func (h *Host) OpenFile(name string) (*os.File, error) {
+	fd, err := h.openRegular(name, unix.O_RDONLY)
+	if err != nil {
+		return nil, failure("read", name, err)
+	}
+	return os.NewFile(uintptr(fd), name), nil
+}
+
+// ReadFile reads all of what OpenFile opens.
+func (h *Host) ReadFile(name string) ([]byte, error) {
+	file, err := h.OpenFile(name)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	var data bytes.Buffer
+	if stat, err := file.Stat(); err == nil {
+		data.Grow(int(stat.Size()) + bytes.MinRead)
+	}
+	_, err = data.ReadFrom(file)
+	return data.Bytes(), failure("read", name, err)
+}
+
+var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
+
+// Sum hashes the regular file at name in constant memory.
+func (h *Host) Sum(name string) (sum [sha256.Size]byte, err error) {
+	fd, err := h.openRegular(name, unix.O_RDONLY|unix.O_NOFOLLOW)
+	if err != nil {
+		return sum, failure("read", name, err)
+	}
+	defer unix.Close(fd)
+	buffer := buffers.Get().(*[64 << 10]byte)
+	defer buffers.Put(buffer)
+	hash := sha256.New()
+	for {
+		// An os.File would add four system calls to each of thousands of small files.
+		n, err := unix.Read(fd, buffer[:])
+		if n <= 0 {
+			hash.Sum(sum[:0])
+			return sum, failure("read", name, err)
+		}
+		hash.Write(buffer[:n])
+	}
+}
+
+// List returns the sorted names in a directory. A missing directory has none.
+func (h *Host) List(name string) ([]string, error) {
+	fd, err := h.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, failure("list", name, err)
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	names, err := dir.Readdirnames(0)
+	slices.Sort(names)
+	return names, failure("list", name, err)
+}

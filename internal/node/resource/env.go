@@ -1,0 +1,45 @@
+package resource
+
+import (
+	"slices"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+)
+
+// Env is what the providers of one pass share.
+type Env struct {
+	Host  *host.Host
+	State *host.State
+	// Manifest is all of the desired state, whichever part of it the pass covers.
+	Manifest *manifest.Manifest
+	// Plan means that nothing will be applied, so Look sees the machine without the earlier steps.
+	Plan bool
+	// NoExecution forbids running any command that the release names.
+	NoExecution bool
+	// Revert forbids downgrading a package.
+	Revert bool
+	// Changed holds the resources that earlier steps changed or tried to, or in a plan would change.
+	Changed []*manifest.Resource
+
+	Files
+}
+
+// Files looks after the content that a pass displaces. It is safe for concurrent use.
+type Files interface {
+	// Keep saves the file or tree at path, on behalf of r, before it is replaced or removed.
+	// Nothing being there is no error.
+	Keep(r *manifest.Resource, path string) error
+	// Diff adds to a difference the unified diff between the file at path and next, which is nil
+	// for a removal. It shows nothing that is or was sensitive, binary or large.
+	Diff(r *manifest.Resource, path string, next *manifest.Content, to *Difference)
+}
+
+// Awaits reports whether this is a plan in which an earlier step would change a resource of one of
+// these types. What Look finds missing, such as a unit that a Package brings, may then be there in
+// time, and Look should report a change and not a failure.
+func (e *Env) Awaits(types ...manifest.Type) bool {
+	return e.Plan && slices.ContainsFunc(e.Changed, func(r *manifest.Resource) bool {
+		return slices.Contains(types, r.Ref.Type)
+	})
+}

@@ -1,0 +1,95 @@
+// Package resource is what a kind of resource must do: look, then change. Each kind is a package below it.
+package resource
+
+import (
+	"context"
+	"fmt"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/protocol"
+)
+
+// Kind is the implementation of one type of resource.
+type Kind struct {
+	// Open chooses the provider for one pass, when the pass reaches the first resource of the type.
+	// Its error goes to the resource at hand, and a Skip says that the machine has no provider.
+	// After an error it is asked again for the next step, as an earlier one may install the tools.
+	Open func(ctx context.Context, env *Env) (Provider, error)
+	// Targets says where a resource's drift would show. It leaves Ref empty, and may be nil.
+	Targets func(h *host.Host, r *manifest.Resource) []engine.Target
+}
+
+// Provider looks at the resources of one type during one pass. What it reads for many of them
+// belongs in a host.Cache, which is emptied after every change. It may be an io.Closer.
+type Provider interface {
+	// Name is how reports name the provider, such as "apt".
+	Name() string
+	// Look changes nothing. An error fails the resource, unless it is a Skip.
+	Look(ctx context.Context, request Request) (Difference, error)
+}
+
+// Batcher is a Provider that changes many resources at once. Its Look is called concurrently.
+type Batcher interface {
+	Provider
+	// ApplyAll takes the place of Difference.Apply. It is given every resource that needs work and
+	// waits for no other, and sets Err on those that failed.
+	ApplyAll(ctx context.Context, changes []*Change)
+}
+
+// Trigger is what a resource is owed because another one changed. A greater one covers a lesser.
+type Trigger int
+
+// The triggers. For an Exec, Restart means that its runOn fired.
+const (
+	NoTrigger Trigger = iota
+	Reload
+	Restart
+)
+
+// Request asks how one resource differs from its desired state.
+type Request struct {
+	*manifest.Resource
+	// Trigger is owed to the resource, which answers with an update if it has anything to restart.
+	// The debt is settled when the resource converges, with or without a change.
+	Trigger Trigger
+	// Verify marks the look that follows a change, which must find nothing left to do. It has no Trigger.
+	Verify bool
+}
+
+// Difference is what Look found. Its zero value means that the resource is as it should be.
+type Difference struct {
+	// Action is create, update or remove when Apply has work to do, and otherwise empty.
+	Action protocol.Action
+	// Reason says in a few words what differs. It never quotes content. Without an Action it is a remark.
+	Reason string
+	// Diff is a unified diff from Env.Diff, and LocalDiff says that it must not leave the machine.
+	Diff      string
+	LocalDiff bool
+	// Unfixable is a difference that Kedge reports and never changes, such as a uid.
+	// Once the rest is applied, the resource is drifted. That blocks nothing.
+	Unfixable string
+	// Skipped says which part cannot be managed here. Once the rest is applied, the resource is skipped.
+	Skipped string
+	// Apply makes the change. A Batcher leaves it nil, and may pass itself a Detail instead.
+	Apply  func(ctx context.Context) error
+	Detail any
+}
+
+// Change is one resource's share of a batch.
+type Change struct {
+	Request
+	Difference
+	Err error
+}
+
+// Skip is the error of a resource that cannot be managed on this machine. It blocks nothing.
+type Skip string
+
+func (s Skip) Error() string { return string(s) }
+
+// NoProvider is the Skip of a type that nothing on the machine can manage.
+func NoProvider(h *host.Host, kind manifest.Type) Skip {
+	return Skip(fmt.Sprintf("no %s provider supports ID=%s", kind, h.OSRelease().ID))
+}
