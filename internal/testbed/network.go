@@ -1,0 +1,46 @@
+//go:build system
+
+package testbed
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+)
+
+// Listen opens a port on the machine's loopback, for a server that runs in the test.
+func (m *Machine) Listen() net.Listener {
+	m.t.Helper()
+	listener, err := inNetwork(m.pid, func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") })
+	m.check(err)
+	m.t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+// DialContext connects from inside the machine, and fits http.Transport. The address must hold an IP, not a name.
+func (m *Machine) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	return inNetwork(m.pid, func() (net.Conn, error) { return new(net.Dialer).DialContext(ctx, network, address) })
+}
+
+// inNetwork opens a socket in the network namespace of a process, where it stays whoever uses it.
+func inNetwork[Socket any](pid int, open func() (Socket, error)) (socket Socket, err error) {
+	namespace, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", pid))
+	if err != nil {
+		return socket, err
+	}
+	defer namespace.Close()
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // never unlocked, so the thread ends with the goroutine
+		if err = unix.Setns(int(namespace.Fd()), unix.CLONE_NEWNET); err == nil {
+			socket, err = open()
+		}
+	}()
+	<-done
+	return socket, err
+}
