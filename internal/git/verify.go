@@ -1,0 +1,65 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strings"
+)
+
+// ErrUntrusted means that no allowed signer vouches for a revision.
+var ErrUntrusted = errors.New("not signed by an allowed signer")
+
+// Verify requires that the revision's tag, or else its commit, is signed by an SSH key in allowedSigners,
+// the text of a file in the ALLOWED SIGNERS format of ssh-keygen(1).
+func (r *Repo) Verify(ctx context.Context, revision Revision, allowedSigners string) error {
+	if _, err := exec.LookPath("ssh-keygen"); err != nil {
+		return fmt.Errorf("cannot check signatures: %w", err)
+	}
+	var files scratch
+	defer files.remove()
+	signers := files.write("allowed_signers", allowedSigners)
+	if files.err != nil {
+		return fmt.Errorf("cannot check signatures: %w", files.err)
+	}
+	var reasons []string
+	for _, object := range []struct{ kind, id string }{{"tag", revision.Object}, {"commit", revision.Commit}} {
+		if object.kind == "tag" && object.id == revision.Commit {
+			continue
+		}
+		reason, err := r.distrust(ctx, object.kind, object.id, revision.Tag, signers)
+		if err != nil {
+			return fmt.Errorf("cannot check signatures: %w", err)
+		} else if reason == "" {
+			return nil
+		}
+		reasons = append(reasons, "the "+object.kind+" "+reason)
+	}
+	return fmt.Errorf("%.12s is %w: %s", revision.Commit, ErrUntrusted, strings.Join(reasons, ", and "))
+}
+
+// distrust says why an object's signature does not count, or nothing if it does.
+func (r *Repo) distrust(ctx context.Context, kind, id, tag, signersFile string) (string, error) {
+	text, err := r.command("cat-file", kind, id).output(ctx)
+	if err != nil {
+		return "", err
+	}
+	if !strings.Contains(text, "-----BEGIN SSH SIGNATURE-----") {
+		return "has no SSH signature", nil
+	}
+	// Whoever can push could otherwise offer an old signed tag under a new name.
+	if header, _, _ := strings.Cut(text, "\n\n"); kind == "tag" && !strings.Contains(header, "\ntag "+tag+"\n") {
+		return "was signed under another name", nil
+	}
+	verify := r.command("verify-"+kind, id)
+	// The two other programs would accept whatever this user's keyrings do.
+	verify.config = []string{
+		"gpg.ssh.allowedSignersFile=" + signersFile, "gpg.minTrustLevel=fully", "gpg.openpgp.program=false", "gpg.x509.program=false",
+	}
+	err = verify.run(ctx, nil)
+	if refusal, ok := errors.AsType[*failure](err); ok {
+		return "has a signature that is not accepted (" + strings.ReplaceAll(refusal.Error(), signersFile, "allowed signers") + ")", nil
+	}
+	return "", err
+}
