@@ -1,0 +1,138 @@
+package release
+
+import (
+	"archive/tar"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Limits on a release. Building and unpacking enforce the same ones.
+const (
+	MaxTarballBytes = 64 << 20
+	MaxContentBytes = 256 << 20 // all files together
+	MaxEntries      = 50_000    // files, directories and links
+	MaxPathBytes    = 1024      // also for the target of a link
+	MaxNameBytes    = 255       // one element of a path
+)
+
+// maxLinkHops is how many links Linux follows in one path.
+const maxLinkHops = 40
+
+var (
+	errEscapes = errors.New("it leads out of the release")
+	errLoop    = errors.New("it leads through too many links")
+)
+
+// admit adds an entry to the tree, without its content, if the rules allow it there.
+func (t *Tree) admit(header *tar.Header) (*node, error) {
+	name := header.Name
+	if header.Typeflag == tar.TypeDir {
+		name = strings.TrimSuffix(name, "/")
+	}
+	entry, err := newNode(name, header)
+	if err != nil {
+		return nil, fmt.Errorf("%.200q %w", name, err)
+	}
+	parent := t.nodes[path.Dir(name)]
+	switch {
+	case t.nodes[name] != nil:
+		return nil, fmt.Errorf("%q appears twice", name)
+	case parent == nil || !parent.IsDir():
+		return nil, fmt.Errorf("%q is not in a directory of the release", name)
+	case len(t.nodes) > MaxEntries:
+		return nil, fmt.Errorf("it has more than the limit of %d files, directories and links", MaxEntries)
+	case entry.size > MaxContentBytes-t.size:
+		return nil, fmt.Errorf("%q takes its files past the limit of %d MiB", name, MaxContentBytes>>20)
+	}
+	t.size += entry.size
+	t.nodes[name] = entry
+	entry.parent = parent
+	parent.children = append(parent.children, entry)
+	return entry, nil
+}
+
+// newNode keeps only what git records: the kind of entry, and whether a file is executable.
+func newNode(name string, header *tar.Header) (*node, error) {
+	elements := strings.Split(name, "/")
+	switch {
+	case len(name) > MaxPathBytes || len(header.Linkname) > MaxPathBytes:
+		return nil, fmt.Errorf("has a path longer than the limit of %d bytes", MaxPathBytes)
+	case slices.ContainsFunc(elements, func(element string) bool { return len(element) > MaxNameBytes }):
+		return nil, fmt.Errorf("has a name longer than the limit of %d bytes", MaxNameBytes)
+	case !fs.ValidPath(name) || name == ".":
+		return nil, errors.New("is not a plain relative path in UTF-8")
+	}
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return &node{path: name, mode: fs.ModeDir | 0o755}, nil
+	case tar.TypeSymlink:
+		if header.Linkname == "" {
+			return nil, errors.New("is a link to nothing")
+		}
+		return &node{path: name, mode: fs.ModeSymlink | 0o777, target: header.Linkname}, nil
+	case tar.TypeReg:
+		if header.Mode&0o100 != 0 {
+			return &node{path: name, mode: 0o755, size: header.Size}, nil
+		}
+		return &node{path: name, mode: 0o644, size: header.Size}, nil
+	}
+	return nil, errors.New("is not a file, a directory or a symbolic link")
+}
+
+// seal orders the tree and checks its links, which needs all of it.
+func (t *Tree) seal() error {
+	for _, entry := range t.nodes {
+		slices.SortFunc(entry.children, func(a, b *node) int { return strings.Compare(a.path, b.path) })
+	}
+	return t.nodes["."].walk(func(entry *node) error {
+		if entry.target == "" {
+			return nil
+		}
+		if _, err := entry.parent.resolve(entry.Name(), true); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return fmt.Errorf("the link %q points to %q: %w", entry.path, entry.target, err)
+		}
+		return nil
+	})
+}
+
+// resolve follows name from the directory n as the kernel would. Past an element that is missing it goes
+// on by the text alone, so that a dangling link cannot point outside either.
+func (n *node) resolve(name string, followLast bool) (*node, error) {
+	missing, dangling := 0, false
+	for hops := 0; name != ""; {
+		var element string
+		element, name, _ = strings.Cut(name, "/")
+		switch {
+		case element == "" || element == ".":
+		case element == ".." && missing > 0:
+			missing--
+		case element == "..":
+			dangling = dangling || !n.IsDir()
+			if n = n.parent; n == nil {
+				return nil, errEscapes
+			}
+		default:
+			next := n.child(element)
+			switch {
+			case next == nil || missing > 0:
+				missing, dangling = missing+1, true
+			case next.target == "" || name == "" && !followLast:
+				n = next
+			case path.IsAbs(next.target):
+				return nil, errEscapes
+			case hops == maxLinkHops:
+				return nil, errLoop
+			default:
+				hops, name = hops+1, next.target+"/"+name
+			}
+		}
+	}
+	if dangling {
+		return nil, fs.ErrNotExist
+	}
+	return n, nil
+}
