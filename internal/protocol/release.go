@@ -18,6 +18,7 @@ type Release struct {
 	IsCanary      bool      `json:"is_canary"`
 	Fixes         string    `json:"fixes" doc:"The UUID of the release that this hotfix repairs"`
 	FixesVersion  string    `json:"fixes_version"`
+	Tracked       bool      `json:"tracked" doc:"Tag tracking found it, so it is in the queue of tags"`
 	Yanked        bool      `json:"yanked"`
 	YankReason    string    `json:"yank_reason"`
 	CreatedAt     time.Time `json:"created_at"`

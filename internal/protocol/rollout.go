@@ -1,0 +1,163 @@
+package protocol
+
+import "time"
+
+// RolloutState is where a rollout is in its life.
+type RolloutState string
+
+// The rollout states.
+const (
+	RolloutRunning    RolloutState = "running"
+	RolloutHalted     RolloutState = "halted"
+	RolloutCompleted  RolloutState = "completed"
+	RolloutCancelled  RolloutState = "cancelled"
+	RolloutSuperseded RolloutState = "superseded"
+)
+
+// Rollout is one release on its way through the environments.
+type Rollout struct {
+	UUID               string            `json:"uuid"`
+	ReleaseUUID        string            `json:"config_release_uuid"`
+	ReleaseVersion     string            `json:"config_release_version"`
+	Status             RolloutState      `json:"status" enum:"running,halted,completed,cancelled,superseded"`
+	Reason             string            `json:"reason" doc:"Why it was halted, cancelled or superseded"`
+	Protected          bool              `json:"protected"`
+	Automatic          bool              `json:"automatic" doc:"The account's policy started it"`
+	Canary             bool              `json:"canary" doc:"It ends after the first environment"`
+	ActiveEnvironment  string            `json:"active_environment"`
+	AwaitingApproval   bool              `json:"awaiting_approval"`
+	PassedEnvironments []string          `json:"passed_environments"`
+	HaltedRings        map[string]string `json:"halted_rings"`
+	CreatedAt          time.Time         `json:"created_at"`
+	StartedAt          time.Time         `json:"started_at" doc:"When it was last posted"`
+	FinishedAt         *time.Time        `json:"finished_at"`
+}
+
+// MachineState is where a machine stands in one rollout.
+type MachineState string
+
+// The machine states.
+const (
+	MachineApplied MachineState = "applied"
+	MachinePending MachineState = "pending"
+	MachineQueued  MachineState = "queued"
+	MachineWaiting MachineState = "waiting"
+	MachineFailed  MachineState = "failed"
+	MachineErrored MachineState = "errored"
+	MachinePaused  MachineState = "paused"
+)
+
+// MachineStates lists the machine states.
+var MachineStates = []MachineState{
+	MachineApplied, MachinePending, MachineQueued, MachineWaiting, MachineFailed, MachineErrored, MachinePaused,
+}
+
+// StateCounts counts machines by state.
+type StateCounts struct {
+	Applied int `json:"applied"`
+	Pending int `json:"pending"`
+	Queued  int `json:"queued"`
+	Waiting int `json:"waiting"`
+	Failed  int `json:"failed"`
+	Errored int `json:"errored"`
+	Paused  int `json:"paused"`
+}
+
+// Of returns the counter for one of MachineStates.
+func (c *StateCounts) Of(state MachineState) *int {
+	switch state {
+	case MachineApplied:
+		return &c.Applied
+	case MachinePending:
+		return &c.Pending
+	case MachineQueued:
+		return &c.Queued
+	case MachineFailed:
+		return &c.Failed
+	case MachineErrored:
+		return &c.Errored
+	case MachinePaused:
+		return &c.Paused
+	default:
+		return &c.Waiting
+	}
+}
+
+// Blocking counts the machines of the active environment that promotion waits for.
+type Blocking struct {
+	Pending  int `json:"pending"`
+	Queued   int `json:"queued"`
+	Waiting  int `json:"waiting"`
+	Failed   int `json:"failed"`
+	Errored  int `json:"errored"`
+	Paused   int `json:"paused" doc:"Paused before applying the release"`
+	Settling int `json:"settling"`
+}
+
+// RolloutStatus is the live view of a rollout.
+type RolloutStatus struct {
+	Rollout      Rollout               `json:"rollout"`
+	Summary      RolloutSummary        `json:"summary"`
+	Environments []EnvironmentProgress `json:"environments" doc:"In promotion order"`
+	Machines     []RolloutMachine      `json:"machines" doc:"By hostname"`
+	Matched      int                   `json:"matched" doc:"How many machines match the filters, before limit and offset"`
+}
+
+// RolloutSummary counts every machine of the account that is not retired, whatever the filters.
+type RolloutSummary struct {
+	ActiveEnvironment       string            `json:"active_environment"`
+	ActiveEnvironmentPaused bool              `json:"active_environment_paused"`
+	HaltedRings             map[string]string `json:"halted_rings"`
+	Total                   int               `json:"total"`
+	Eligible                int               `json:"eligible"`
+	StateCounts
+	Blocking     Blocking `json:"blocking"`
+	StallReason  string   `json:"stall_reason" doc:"Empty while machines are converging or the ladder is still opening"`
+	HoldingSlots int      `json:"holding_slots"`
+	Settling     int      `json:"settling"`
+
+	AwaitingApproval  bool       `json:"awaiting_approval"`
+	SoakEndsAt        *time.Time `json:"soak_ends_at"`
+	WindowOpensAt     *time.Time `json:"window_opens_at" doc:"Set while the active environment is outside its maintenance windows"`
+	Tolerated         int        `json:"tolerated" doc:"Silent machines that promotion does not, or did not, wait for"`
+	ToleratedMachines []string   `json:"tolerated_machines" doc:"The first 100 of their hostnames"`
+}
+
+// EnvironmentProgress is one environment's part of a rollout.
+type EnvironmentProgress struct {
+	Slug   string         `json:"slug"`
+	Passed bool           `json:"passed"`
+	Active bool           `json:"active"`
+	Paused bool           `json:"paused"`
+	Rings  []RingProgress `json:"rings" doc:"The rings that have machines here, by slug"`
+}
+
+// RingProgress is one ring's part of a rollout in one environment.
+type RingProgress struct {
+	Slug         string      `json:"slug"`
+	Total        int         `json:"total"`
+	States       StateCounts `json:"states"`
+	Paused       bool        `json:"paused"`
+	HaltReason   string      `json:"halt_reason"`
+	HoldingSlots int         `json:"holding_slots"`
+	MaxInFlight  int         `json:"max_in_flight"`
+	Pct          int         `json:"pct" doc:"How far the ladder has opened"`
+	NextPct      int         `json:"next_pct" doc:"0 when no step is coming"`
+	NextStepAt   *time.Time  `json:"next_step_at"`
+}
+
+// RolloutMachine is one machine's row in a rollout's status.
+type RolloutMachine struct {
+	UUID          string       `json:"uuid"`
+	Hostname      string       `json:"hostname"`
+	Environment   string       `json:"environment"`
+	Ring          string       `json:"ring"`
+	Bucket        int          `json:"bucket"`
+	Eligible      bool         `json:"eligible"`
+	State         MachineState `json:"state" enum:"applied,pending,queued,waiting,failed,errored,paused"`
+	QueuePosition *int         `json:"queue_position" doc:"1 is next"`
+	HoldsSlot     bool         `json:"holds_slot"`
+	HostState     HostState    `json:"host_state"`
+	Silent        bool         `json:"silent"`
+	Error         string       `json:"error,omitempty" doc:"Why its values do not render"`
+}

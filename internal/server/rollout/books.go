@@ -1,0 +1,218 @@
+package rollout
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+	"time"
+)
+
+// books is what Advance keeps so that it need not look at every machine. All of it can be rebuilt from the
+// stored objects, and no reader but Due depends on it.
+type books struct {
+	// stale lists the machines whose verdict is out of date; rescan stands for all of them.
+	stale  []*node
+	rescan bool
+	// timers holds the machines whose verdict the passing of time will change.
+	timers nodeHeap
+	// nextStep is when a ladder opens further, and due when Advance next has work. Zero means never.
+	nextStep, due time.Time
+}
+
+type placement struct{ environment, ring string }
+
+func placementOf(m *Machine) placement { return placement{m.Environment, m.Ring} }
+
+// cell is the machines of one ring in one environment. Those that lack either have cells too.
+type cell struct {
+	placement
+	members []*node
+
+	tally   tally
+	failing map[string]int // by release
+	// The line for slots is in two parts, since an environment's tolerance can pass over the silent.
+	queue, silentQueue nodeHeap
+	// silentHolders have a reserved slot and are not there to use it.
+	silentHolders map[*node]bool
+}
+
+// node is a machine with its place in the books.
+type node struct {
+	*Machine
+	cell   *cell // nil once it is removed
+	member int
+
+	verdict verdict
+	stale   bool
+	due     time.Time
+	// The positions in a queue and among the timers count from 1; 0 means not there.
+	queueAt, timerAt int
+
+	bucketRelease string
+	bucketValue   int
+}
+
+func (n *node) bucket(release string) int {
+	if release == n.bucketRelease {
+		return n.bucketValue
+	}
+	return Bucket(n.UUID, release)
+}
+
+func (b *books) markStale(n *node) {
+	if !n.stale {
+		n.stale = true
+		b.stale = append(b.stale, n)
+	}
+}
+
+func (f *Fleet) enterCell(n *node) {
+	at := placementOf(n.Machine)
+	c := f.cells[at]
+	if c == nil {
+		c = &cell{
+			placement: at, queue: newQueue(), silentQueue: newQueue(),
+			failing: map[string]int{}, silentHolders: map[*node]bool{},
+		}
+		f.cells[at] = c
+	}
+	n.cell, n.member = c, len(c.members)
+	c.members = append(c.members, n)
+}
+
+func (f *Fleet) leaveCell(n *node) {
+	c := n.cell
+	c.book(n, verdict{})
+	f.books.timers.remove(n)
+	last := len(c.members) - 1
+	c.members[n.member] = c.members[last]
+	c.members[n.member].member = n.member
+	if c.members = slices.Delete(c.members, last, last+1); last == 0 {
+		delete(f.cells, c.placement)
+	}
+	n.cell = nil
+}
+
+// sortedCells gives the cells a fixed order, so that nothing depends on the order of a map.
+func (f *Fleet) sortedCells() []*cell {
+	cells := make([]*cell, 0, len(f.cells))
+	for _, c := range f.cells {
+		cells = append(cells, c)
+	}
+	slices.SortFunc(cells, func(a, b *cell) int {
+		return cmp.Or(cmp.Compare(a.environment, b.environment), cmp.Compare(a.ring, b.ring))
+	})
+	return cells
+}
+
+// tallyOf adds up the booked verdicts of an environment's machines that have a ring.
+func (f *Fleet) tallyOf(env *environment) (sum tally) {
+	for slug := range f.rings {
+		if c := f.cells[placement{env.Slug, slug}]; c != nil {
+			sum.merge(&c.tally)
+		}
+	}
+	return sum
+}
+
+// book replaces a machine's verdict in the cell's counts and queues.
+func (c *cell) book(n *node, v verdict) {
+	old := &n.verdict
+	c.tally.add(old, -1)
+	c.tally.add(&v, 1)
+	if old.failing != "" {
+		if c.failing[old.failing]--; c.failing[old.failing] == 0 {
+			delete(c.failing, old.failing)
+		}
+	}
+	if v.failing != "" {
+		c.failing[v.failing]++
+	}
+	if v.reserved && v.silent {
+		c.silentHolders[n] = true
+	} else if old.reserved {
+		delete(c.silentHolders, n)
+	}
+	moves := old.queued != v.queued || old.silent != v.silent || old.rank != v.rank
+	if moves {
+		c.queueFor(old).remove(n)
+	}
+	n.verdict = v
+	if moves && v.queued {
+		heap.Push(c.queueFor(&v), n)
+	}
+}
+
+func (c *cell) queueFor(v *verdict) *nodeHeap {
+	if v.silent {
+		return &c.silentQueue
+	}
+	return &c.queue
+}
+
+// refresh brings the books up to date, and returns the holders whose stall halts the running rollout's ring.
+func (f *Fleet) refresh(now time.Time) (stalled []*node) {
+	b := &f.books
+	for n := b.timers.first(); n != nil && !now.Before(n.due); n = b.timers.first() {
+		b.timers.remove(n)
+		b.markStale(n)
+	}
+	stale, rescan := b.stale, b.rescan
+	b.stale, b.rescan = nil, false
+	for _, n := range stale {
+		n.stale = false
+	}
+	review := func(t *terms, n *node) {
+		if f.review(t, n) {
+			stalled = append(stalled, n)
+		}
+	}
+	if rescan {
+		for _, c := range f.sortedCells() {
+			t := f.terms(c, now)
+			for _, n := range c.members {
+				review(&t, n)
+			}
+		}
+		return stalled
+	}
+	for _, n := range stale {
+		if n.cell != nil {
+			t := f.terms(n.cell, now)
+			review(&t, n)
+		}
+	}
+	return stalled
+}
+
+// review applies the rules that time drives to one machine, books its verdict and sets its timer.
+func (f *Fleet) review(t *terms, n *node) (halts bool) {
+	if f.latest != nil && n.bucketRelease != f.latest.ReleaseUUID {
+		n.bucketRelease, n.bucketValue = f.latest.ReleaseUUID, Bucket(n.UUID, f.latest.ReleaseUUID)
+	}
+	var due time.Time
+	if n.Slot != nil {
+		due, halts = f.tendSlot(t, n)
+	}
+	if retirable := f.retirable(n.Machine); retirable || t.env != nil && t.env.OfflineTolerancePct > 0 {
+		if silentAt := f.silentAt(n.Machine); t.now.Before(silentAt) {
+			due = sooner(due, silentAt)
+		} else if retirable {
+			n.Retired, n.Slot = true, nil
+			f.saveMachine(n)
+			f.announceMachine(n, EventRetired, "is ephemeral and has gone silent, so it was retired")
+		}
+	}
+	v := t.judge(n, &t.running)
+	// Without a tolerance silence decides nothing, and no timer keeps it current.
+	v.silent = v.silent && t.env != nil && t.env.OfflineTolerancePct > 0
+	n.cell.book(n, v)
+
+	if n.timerAt == 0 || !due.Equal(n.due) {
+		f.books.timers.remove(n)
+		if n.due = due; !due.IsZero() {
+			heap.Push(&f.books.timers, n)
+		}
+	}
+	return halts
+}

@@ -1,0 +1,145 @@
+package rollout
+
+import (
+	"time"
+
+	"kedge/internal/protocol"
+)
+
+// SilentAfter is how long a machine goes unheard, while the service is up, before it counts as silent.
+const SilentAfter = 10 * time.Minute
+
+// Join adds a new machine, and keeps the pointer. The caller fills in its identity, placement and Ephemeral.
+//
+// Like every method that takes a machine's UUID and returns no error, the rest of this file does nothing
+// for a machine that the Fleet does not have.
+func (f *Fleet) Join(m *Machine, now time.Time) {
+	m.LastSeen = now
+	m.GenerationOffset = -f.sharedGeneration(placementOf(m))
+	f.PutMachine(m)
+	f.saveMachine(f.machines[m.UUID])
+}
+
+// Place moves a machine; an empty slug unassigns it. A move frees its slot and keeps its generation.
+func (f *Fleet) Place(machineUUID, environment, ring string) {
+	n, to := f.machines[machineUUID], placement{environment, ring}
+	if n == nil || placementOf(n.Machine) == to {
+		return
+	}
+	n.GenerationOffset += f.sharedGeneration(placementOf(n.Machine)) - f.sharedGeneration(to)
+	f.leaveCell(n)
+	n.Environment, n.Ring, n.Slot = environment, ring, nil
+	f.enterCell(n)
+	f.saveMachine(n)
+}
+
+// SetPause sets or clears a machine's own breaker.
+func (f *Fleet) SetPause(machineUUID string, pause protocol.Pause) {
+	if n := f.machines[machineUUID]; n != nil {
+		n.Pause = pause
+		f.saveMachine(n)
+	}
+}
+
+// Heard notes a poll. Call it when the status differs from Machine.Agent or the machine is retired, and
+// often enough otherwise that LastSeen of a connected machine is never SilentAfter old.
+func (f *Fleet) Heard(machineUUID string, status protocol.AgentStatus, now time.Time) {
+	if n := f.machines[machineUUID]; n != nil {
+		n.Agent = status
+		f.see(n, now)
+	}
+}
+
+func (f *Fleet) see(n *node, now time.Time) {
+	n.LastSeen = later(n.LastSeen, now)
+	if n.Retired {
+		n.Retired = false
+		f.announceMachine(n, EventRejoined, "is back, and has rejoined the fleet")
+	}
+	f.saveMachine(n)
+}
+
+// silentAt is when the machine counts as silent unless it is heard first.
+func (f *Fleet) silentAt(m *Machine) time.Time {
+	return later(m.LastSeen, f.inputs.UpSince).Add(SilentAfter)
+}
+
+// retirable reports whether silence is all that it would take to retire the machine. One that the running
+// release may have killed stays, to gate it; one that an earlier release killed must not hold up the fix.
+func (f *Fleet) retirable(m *Machine) bool {
+	if !m.Ephemeral || m.Retired || m.Slot != nil && m.Slot.Started {
+		return false
+	}
+	if r := f.running(); r != nil {
+		return m.Given.ReleaseUUID != r.ReleaseUUID
+	}
+	return !m.Result.Failed
+}
+
+func (f *Fleet) sharedGeneration(at placement) int64 {
+	return f.reapplies.Environments[at.environment] + f.reapplies.Rings[at.ring]
+}
+
+// ReapplyMachine makes a machine apply its work again.
+func (f *Fleet) ReapplyMachine(machineUUID string) {
+	if n := f.machines[machineUUID]; n != nil {
+		n.GenerationOffset++
+		f.saveMachine(n)
+	}
+}
+
+// ReapplyRing makes a ring's machines apply their work again, and returns how many it has.
+func (f *Fleet) ReapplyRing(slug string) int {
+	set(&f.reapplies.Rings, slug, f.reapplies.Rings[slug]+1)
+	return f.reapplied(func(m *Machine) bool { return m.Ring == slug })
+}
+
+// ReapplyEnvironment makes an environment's machines apply their work again, and returns how many it has.
+func (f *Fleet) ReapplyEnvironment(slug string) int {
+	set(&f.reapplies.Environments, slug, f.reapplies.Environments[slug]+1)
+	return f.reapplied(func(m *Machine) bool { return m.Environment == slug })
+}
+
+func (f *Fleet) reapplied(inScope func(*Machine) bool) (machines int) {
+	f.changes.reapplies = true
+	f.touchAll()
+	for _, n := range f.machines {
+		if inScope(n.Machine) && !n.Retired {
+			machines++
+		}
+	}
+	return machines
+}
+
+// PauseOf returns the server's pause that covers a machine: its own, else its ring's, else its environment's.
+func (f *Fleet) PauseOf(m *Machine) protocol.Pause {
+	if m.ConfigPaused {
+		return m.Pause
+	}
+	return f.sharedPause(placementOf(m))
+}
+
+func (f *Fleet) sharedPause(at placement) protocol.Pause {
+	if ring := f.rings[at.ring]; ring != nil && ring.ConfigPaused {
+		return ring.Pause
+	}
+	if env := f.environments[at.environment]; env != nil && env.ConfigPaused {
+		return env.Pause
+	}
+	return protocol.Pause{}
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// sooner takes the zero time for never.
+func sooner(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

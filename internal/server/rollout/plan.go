@@ -1,0 +1,180 @@
+package rollout
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"time"
+
+	"kedge/internal/protocol"
+)
+
+// Bucket is a machine's place in [0, 100) for a release. It is eligible once the ladder has opened past it.
+func Bucket(machineUUID, releaseUUID string) int {
+	var buffer [80]byte
+	sum := sha256.Sum256(append(append(append(buffer[:0], machineUUID...), ':'), releaseUUID...))
+	return int(binary.BigEndian.Uint64(sum[:]) % 100)
+}
+
+// terms is all that the machines of one cell have in common at one moment.
+type terms struct {
+	fleet *Fleet
+	now   time.Time
+	// env and ring are both nil unless the cell has both.
+	env        *environment
+	ring       *protocol.Ring
+	paused     bool
+	open       bool
+	generation int64
+	running    admission
+	// catchUp is the last servable release that cleared the environment and did not halt the ring.
+	catchUp Given
+}
+
+// admission is how far one rollout has come in one cell. The zero value admits nobody.
+type admission struct {
+	release                string
+	fixes                  string
+	sequence               int64
+	passed, active, halted bool
+	pct                    int
+}
+
+func (f *Fleet) terms(c *cell, now time.Time) terms {
+	t := terms{fleet: f, now: now, paused: f.sharedPause(c.placement).ConfigPaused, generation: f.sharedGeneration(c.placement)}
+	env, ring := f.environments[c.environment], f.rings[c.ring]
+	if env == nil || ring == nil {
+		return t
+	}
+	t.env, t.ring, t.open = env, ring, env.isOpen(now)
+	if r := f.running(); r != nil && f.servable(r.ReleaseUUID) {
+		t.running = t.admission(r)
+	}
+	for _, cleared := range slices.Backward(f.cleared[env.UUID]) {
+		if r := cleared.rollout; f.servable(r.ReleaseUUID) && !r.halted(ring.Slug) {
+			t.catchUp = Given{r.ReleaseUUID, cleared.sequence}
+			break
+		}
+	}
+	return t
+}
+
+func (t *terms) admission(r *Rollout) admission {
+	a := admission{release: r.ReleaseUUID, sequence: r.Sequence}
+	if t.env == nil {
+		return a
+	}
+	if release := t.fleet.releases[r.ReleaseUUID]; release != nil {
+		a.fixes = release.Fixes
+	}
+	a.passed, a.active, a.halted = r.passed(t.env), r.activeIn(t.env), r.halted(t.ring.Slug)
+	a.pct = r.Stages[t.env.UUID].Reached[t.ring.Slug]
+	return a
+}
+
+// elects reports whether the machine's turn has come, whatever else may hold it back.
+func (a *admission) elects(n *node) bool {
+	if !a.active {
+		return a.passed
+	}
+	stuck := n.Slot != nil && n.Slot.Started && (n.Slot.Failed || n.Slot.Stalled)
+	return n.bucket(a.release) < a.pct || n.Given.Sequence == a.sequence || a.repairs(n.Machine) || stuck
+}
+
+// repairs reports whether the release is a hotfix for one that the machine applied or failed on.
+func (a *admission) repairs(m *Machine) bool {
+	return a.fixes != "" && (m.Applied.ReleaseUUID == a.fixes || m.Result.ReleaseUUID == a.fixes)
+}
+
+func (t *terms) pauses(m *Machine) bool { return t.paused || m.ConfigPaused || m.Agent.LocalPause }
+
+func (t *terms) capped() bool { return t.ring != nil && t.ring.MaxInFlight > 0 }
+
+// plan is what a machine should run, and what it can be told now.
+type plan struct {
+	// target is the release that it should take, if any. A pause, err or shut may keep it from doing so.
+	target Given
+	err    error
+	shut   bool // the maintenance windows are closed
+
+	action Action
+	work   protocol.WorkID
+	// fresh means that the work is new to the machine. needsSlot and queued then say that it takes a slot,
+	// and that the machine has none.
+	fresh, needsSlot, queued bool
+}
+
+// unrecorded reports whether the machine's row must change before it is sent the work.
+func (p *plan) unrecorded(m *Machine) bool { return p.fresh || p.action == Take && p.target != m.Given }
+
+// plan is the one answer to what a machine runs: assignments, the status and every gate rest on it.
+func (t *terms) plan(n *node) (p plan) {
+	if t.env == nil || n.Retired {
+		return p
+	}
+	p.target = t.target(n)
+	if t.pauses(n.Machine) {
+		return p
+	}
+	onDisk := n.onDisk()
+	if release := p.target.ReleaseUUID; release != "" {
+		p.shut = !t.open && release != onDisk
+		if p.work, p.err = t.work(n.Machine, release); p.err == nil && !p.shut {
+			p.action = Take
+		}
+	}
+	if p.action != Take {
+		if p.work, p.action = t.stay(n.Machine, onDisk); p.action == Keep {
+			return p
+		}
+	}
+
+	last := n.lastOffer()
+	// After a revert the machine is back on work that it has done. To offer that anew would let its
+	// success stand in for the work that failed, and free the slot.
+	reverted := p.action == Stay && p.work == n.Applied &&
+		last.ReleaseUUID == n.Given.ReleaseUUID && last.ReleaseUUID != onDisk
+	booting := n.Ephemeral && n.Applied.ReleaseUUID == "" && (last.ReleaseUUID == "" || last.ReleaseUUID == p.work.ReleaseUUID)
+	p.fresh = p.work != last.WorkID && !reverted
+	p.needsSlot = p.fresh && t.capped() && !booting
+	p.queued = p.needsSlot && n.Slot == nil
+	return p
+}
+
+// target is the running release once it is the machine's turn, or else the one to catch up with.
+// Neither is ever from before the release that the machine was last given.
+func (t *terms) target(n *node) Given {
+	switch {
+	case !t.running.halted && t.running.elects(n):
+		return Given{t.running.release, t.running.sequence}
+	case t.catchUp.Sequence > n.Given.Sequence:
+		return t.catchUp
+	case t.catchUp.ReleaseUUID == n.Given.ReleaseUUID:
+		return n.Given
+	default:
+		return Given{}
+	}
+}
+
+// stay refreshes the release on disk, provided that it may be given this environment's values.
+func (t *terms) stay(m *Machine, release string) (protocol.WorkID, Action) {
+	if t.admitted(release) {
+		if work, err := t.work(m, release); err == nil {
+			return work, Stay
+		}
+	}
+	return protocol.WorkID{}, Keep
+}
+
+func (t *terms) admitted(release string) bool {
+	r := t.fleet.byRelease[release]
+	return r != nil && t.fleet.releases[release] != nil && r.Stages[t.env.UUID].Admitted
+}
+
+func (t *terms) work(m *Machine, release string) (protocol.WorkID, error) {
+	hash, err := t.fleet.inputs.Render(m, release)
+	if err != nil {
+		return protocol.WorkID{}, err
+	}
+	return protocol.WorkID{ReleaseUUID: release, ValuesHash: hash, Generation: t.generation + m.GenerationOffset}, nil
+}

@@ -1,0 +1,136 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+
+	"kedge/internal/protocol"
+)
+
+// holdups names the machines of the active environment that keep a rollout from moving, by cause.
+type holdups struct {
+	failing, errored, paused, settling roll
+	// silent machines gate whatever the tolerance; excusable ones only when there are too many.
+	silent, excusable roll
+	// These are heard from, but are in observe mode, have sat on their work, or lie above their ladder's top.
+	observing, overdue, unelected roll
+	// stuck machines hold a slot for earlier work that has not succeeded.
+	stuck roll
+	// renderError is that of the first errored machine.
+	renderError error
+	// unstarted counts the machines that would have to start the release.
+	unstarted int
+}
+
+func (h *holdups) add(t *terms, a *admission, n *node, v *verdict) {
+	if v.settling {
+		h.settling.add(n.Hostname)
+	}
+	switch v.state {
+	case protocol.MachineApplied:
+	case protocol.MachineFailed:
+		h.failing.add(n.Hostname)
+	case protocol.MachineErrored:
+		if h.errored.add(n.Hostname); h.errored.first[0] == n.Hostname {
+			h.renderError = v.err
+		}
+	case protocol.MachinePaused:
+		if v.gates {
+			h.paused.add(n.Hostname)
+		}
+	default:
+		h.addComing(t, a, n, v)
+	}
+}
+
+func (h *holdups) addComing(t *terms, a *admission, n *node, v *verdict) {
+	if !t.open && n.onDisk() != a.release {
+		h.unstarted++
+	}
+	last, pending := n.lastOffer(), v.state == protocol.MachinePending
+	overdue := !last.At.IsZero() && !last.Succeeded && t.now.Sub(later(last.At, t.fleet.inputs.UpSince)) >= SilentAfter
+	switch {
+	case v.holds && !v.reserved && !v.settling && (v.silent || overdue) && (!pending || v.excusable):
+		h.stuck.add(n.Hostname)
+	case v.excusable:
+		h.excusable.add(n.Hostname)
+	case v.silent:
+		h.silent.add(n.Hostname)
+	case pending && n.Agent.Observing:
+		h.observing.add(n.Hostname)
+	case pending && overdue && last.ReleaseUUID == a.release:
+		h.overdue.add(n.Hostname)
+	case v.state == protocol.MachineWaiting:
+		if _, ok := stepPast(t.ring, n.bucket(a.release)); !ok {
+			h.unelected.add(n.Hostname)
+		}
+	}
+}
+
+// stallReason says in one sentence why the cursor is not moving. It is empty while machines are at work or
+// the ladder has steps to come, and for a rollout that is over.
+func (s *survey) stallReason() string {
+	r, env := s.rollout, s.active
+	switch {
+	case r.Status == protocol.RolloutHalted:
+		return because("The rollout is halted", r.Reason) + "."
+	case r.Status != protocol.RolloutRunning:
+		return ""
+	case env == nil:
+		return "The account has no environment to roll out to."
+	case env.ConfigPaused:
+		return because("Environment "+env.Slug+" is paused", env.ConfigPauseReason) + "."
+	case len(r.HaltedRings) > 0:
+		return "Promotion is blocked: " + haltedRingsReason(r) + "."
+	case !r.Cursor.Entered:
+		return fmt.Sprintf("The rollout needs approval to enter %s.", env.Slug)
+	}
+	if reason := s.holdups.reason(env, s.environments[env.Slug], s.now); reason != "" {
+		return reason
+	}
+	if end := s.fleet.soakEnd(r); s.now.Before(end) {
+		return fmt.Sprintf("Environment %s is soaking until %s.", env.Slug, clock(end))
+	}
+	return ""
+}
+
+// reason puts what needs an operator before what only needs time.
+func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
+	blocking, tolerated := sum.blocking(env)
+	say := func(format string, args ...any) string {
+		return fmt.Sprintf("In %s, %s.", env.Slug, fmt.Sprintf(format, args...))
+	}
+	switch {
+	case sum.total == 0:
+		return say("nothing can converge: no machine has both this environment and a ring")
+	case sum.states.Paused == sum.total:
+		return say("nothing can converge: every machine is paused")
+	case h.failing.count > 0:
+		return say("%s failing", h.failing.does("is", "are"))
+	case h.errored.count > 0:
+		return say("%s", because(h.errored.does("is", "are")+" errored", h.renderError.Error()))
+	case h.paused.count > 0:
+		return say("%s paused before applying the release: unpause to go on, or unassign the environment to promote without",
+			h.paused.does("was", "were"))
+	case h.stuck.count > 0 && blocking.Queued > 0:
+		return say("%s a slot for earlier work that has not succeeded, with %s in line", h.stuck.does("holds", "hold"), count(blocking.Queued, "machine"))
+	case h.silent.count > 0:
+		return say("%s been silent for over %s", h.silent.does("has", "have"), span(SilentAfter))
+	case h.excusable.count > 0 && tolerated == 0:
+		return say("%s silent, which is more than the offline tolerance of %d%%", h.excusable.does("is", "are"), env.OfflineTolerancePct)
+	case tolerated > 0 && tolerated+sum.states.Paused == sum.total:
+		return say("nothing can converge: every machine is silent or paused")
+	case h.observing.count > 0:
+		return say("%s in observe mode, which never applies a release", h.observing.does("is", "are"))
+	case h.unelected.count > 0:
+		return say("%s never elected, because the wave_ladder tops out below 100%%", h.unelected.does("is", "are"))
+	case h.unstarted > tolerated:
+		return fmt.Sprintf("The rollout waits for %s.", env.nextWindow(now))
+	case h.overdue.count > 0:
+		return say("%s offered the release over %s ago, with no result yet", h.overdue.does("was", "were"), span(SilentAfter))
+	case h.settling.count > 0 && blocking.Pending == 0:
+		return say("%s applied the release and the slot is still settling", h.settling.does("has", "have"))
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,155 @@
+package rollout
+
+import "kedge/internal/protocol"
+
+// verdict is where one machine stands. The status shows it, and the gates count it.
+type verdict struct {
+	// state is empty for a retired machine, which counts nowhere.
+	state    protocol.MachineState
+	err      error
+	eligible bool
+	// gates means that promotion waits for it, unless it is excusable and the environment's tolerance covers it.
+	gates, excusable bool
+	silent           bool
+	// failing is the release that it is failing on, if any.
+	failing string
+
+	// queued machines wait for a slot, lowest rank first. A reserved slot is one under which nothing was sent yet.
+	queued, holds, reserved, settling bool
+	rank                              int
+}
+
+// judge places a machine in the rollout that a describes. It renders values only where they decide something.
+func (t *terms) judge(n *node, a *admission) (v verdict) {
+	if n.Retired {
+		return v
+	}
+	v.eligible = a.elects(n)
+	v.silent = !t.now.Before(t.fleet.silentAt(n.Machine))
+	// A new generation is a new try, so the failures before it no longer count.
+	if n.Result.Failed && n.Result.Generation == t.generation+n.GenerationOffset {
+		v.failing = n.Result.ReleaseUUID
+	}
+	if n.Slot != nil {
+		v.holds, v.reserved, v.settling = true, !n.Slot.Started, n.settling()
+	}
+	var p plan
+	if v.eligible || t.capped() || a.release != "" && a.release == t.catchUp.ReleaseUUID {
+		p = t.plan(n)
+	}
+	if p.queued {
+		v.queued, v.rank = true, n.bucket(p.work.ReleaseUUID)
+		if p.work.ReleaseUUID != t.running.release || !t.running.repairs(n.Machine) {
+			v.rank += 100
+		}
+	}
+	if a.release == "" {
+		v.state = protocol.MachineWaiting
+		return v
+	}
+
+	applied := t.hasApplied(n, a.release, &p)
+	due := p.target.ReleaseUUID == a.release
+	switch {
+	case t.pauses(n.Machine):
+		v.state = protocol.MachinePaused
+	case applied:
+		v.state = protocol.MachineApplied
+	case due && p.err != nil:
+		v.state, v.err = protocol.MachineErrored, p.err
+	case v.failing == a.release, a.halted && (a.active || a.passed):
+		v.state = protocol.MachineFailed
+	default:
+		v.state = comingState(due, p.queued && p.action == Take)
+		v.excusable = v.silent && t.env != nil && t.env.OfflineTolerancePct > 0 && n.Given.ReleaseUUID != a.release
+	}
+	v.gates = !applied
+	return v
+}
+
+func comingState(due, queued bool) protocol.MachineState {
+	switch {
+	case !due:
+		return protocol.MachineWaiting
+	case queued:
+		return protocol.MachineQueued
+	default:
+		return protocol.MachinePending
+	}
+}
+
+// hasApplied reports whether the machine's latest work is the release with its current values and
+// generation, and has succeeded.
+func (t *terms) hasApplied(n *node, release string, p *plan) bool {
+	last := n.lastOffer()
+	if t.env == nil || !last.Succeeded || last.ReleaseUUID != release {
+		return false
+	}
+	if p.work.ReleaseUUID == release {
+		return p.work == last.WorkID
+	}
+	work, err := t.work(n.Machine, release)
+	return err == nil && work == last.WorkID
+}
+
+// tally adds up verdicts.
+type tally struct {
+	total, eligible, holders, settling int
+	// absent counts the silent machines that a rollout or a queue is waiting for.
+	absent int
+	// gating leaves out the excusable machines.
+	states, gating, excusable protocol.StateCounts
+}
+
+// add counts a verdict in, or with a sign of -1 out again.
+func (t *tally) add(v *verdict, sign int) {
+	if v.state == "" {
+		return
+	}
+	count := func(counter *int, condition bool) {
+		if condition {
+			*counter += sign
+		}
+	}
+	t.total += sign
+	*t.states.Of(v.state) += sign
+	count(&t.eligible, v.eligible)
+	count(&t.holders, v.holds)
+	count(&t.settling, v.settling)
+	count(&t.absent, v.excusable || v.silent && (v.queued || v.reserved))
+	count(t.gating.Of(v.state), v.gates && !v.excusable)
+	count(t.excusable.Of(v.state), v.excusable)
+}
+
+func (t *tally) merge(other *tally) {
+	t.total += other.total
+	t.eligible += other.eligible
+	t.holders += other.holders
+	t.settling += other.settling
+	t.absent += other.absent
+	for _, state := range protocol.MachineStates {
+		*t.states.Of(state) += *other.states.Of(state)
+		*t.gating.Of(state) += *other.gating.Of(state)
+		*t.excusable.Of(state) += *other.excusable.Of(state)
+	}
+}
+
+// tolerates reports whether an environment with this tally may go on without that many machines.
+func (t *tally) tolerates(env *environment, machines int) bool {
+	return machines*100 <= t.total*env.OfflineTolerancePct
+}
+
+// blocking is what keeps an environment with this tally from clearing, and how many machines it excuses.
+func (t *tally) blocking(env *environment) (blocking protocol.Blocking, tolerated int) {
+	blocking = protocol.Blocking{
+		Pending: t.gating.Pending, Queued: t.gating.Queued, Waiting: t.gating.Waiting,
+		Failed: t.gating.Failed, Errored: t.gating.Errored, Paused: t.gating.Paused, Settling: t.settling,
+	}
+	if silent := t.excusable.Pending + t.excusable.Queued + t.excusable.Waiting; t.tolerates(env, silent) {
+		return blocking, silent
+	}
+	blocking.Pending += t.excusable.Pending
+	blocking.Queued += t.excusable.Queued
+	blocking.Waiting += t.excusable.Waiting
+	return blocking, 0
+}

@@ -1,0 +1,122 @@
+package rollout
+
+import (
+	"fmt"
+	"time"
+)
+
+// Why says in one sentence why a machine runs what it runs, and when that will change.
+func (f *Fleet) Why(machineUUID string, now time.Time) string {
+	n := f.machines[machineUUID]
+	if n == nil {
+		return ""
+	}
+	t := f.terms(n.cell, now)
+	runs := "no release"
+	if release := n.onDisk(); release != "" {
+		runs = f.version(release)
+		if f.releases[release] != nil && !f.servable(release) {
+			runs += " (yanked)"
+		}
+	}
+	return fmt.Sprintf("%s runs %s%s.", n.Hostname, runs, t.explain(n))
+}
+
+// explain continues "HOST runs VERSION".
+func (t *terms) explain(n *node) string {
+	f, p := t.fleet, t.plan(n)
+	target := f.version(p.target.ReleaseUUID)
+	work := target
+	if p.work.ReleaseUUID == n.onDisk() {
+		work = "its changed values or reapply"
+	}
+	switch {
+	case n.Retired:
+		return " and was retired when it went silent; it rejoins if it comes back"
+	case t.env == nil:
+		return " and is served nothing until it has both an environment and a ring"
+	case t.pauses(n.Machine):
+		return " and changes nothing until " + t.explainPause(n.Machine)
+	case p.err != nil:
+		return because(fmt.Sprintf(" and cannot be given %s until its values render", target), p.err.Error())
+	case p.shut:
+		return fmt.Sprintf(" and takes %s in %s", target, t.env.nextWindow(t.now))
+	case p.queued:
+		return fmt.Sprintf(" and takes %s when it gets a slot in ring %s, where it is number %d in line", work, n.Ring, t.placeInLine(n))
+	case p.fresh && !t.now.Before(f.silentAt(n.Machine)):
+		return fmt.Sprintf(" and has been silent since %s; it takes %s when it is back", clock(n.LastSeen), work)
+	case p.fresh:
+		return fmt.Sprintf(" and is about to be offered %s", work)
+	case n.Result.Failed && n.Result.ReleaseUUID == n.Given.ReleaseUUID:
+		return fmt.Sprintf(" and failed on %s; %s", f.version(n.Result.ReleaseUUID), t.explainNext(n, "a fix, a change of its values or a new try"))
+	case p.action == Take && !n.lastOffer().Succeeded && n.Agent.Observing:
+		return fmt.Sprintf(" and only observes, so it applies %s once its agent leaves observe mode", target)
+	case p.action == Take && !n.lastOffer().Succeeded:
+		return fmt.Sprintf(" and was offered %s at %s, with no result yet", target, clock(n.lastOffer().At))
+	}
+	return t.explainSteady(n, &p) + "; " + t.explainNext(n, "the next rollout")
+}
+
+func (t *terms) explainPause(m *Machine) string {
+	switch {
+	case m.ConfigPaused:
+		return because("it is unpaused", m.ConfigPauseReason)
+	case t.ring.ConfigPaused:
+		return because("ring "+t.ring.Slug+" is unpaused", t.ring.ConfigPauseReason)
+	case t.env.ConfigPaused:
+		return because("environment "+t.env.Slug+" is unpaused", t.env.ConfigPauseReason)
+	default:
+		return because("its local pause ends", m.Agent.LocalPauseReason)
+	}
+}
+
+func (t *terms) placeInLine(n *node) int {
+	own, place := ticket{t.judge(n, &t.running).rank, n.UUID}, 1
+	for _, other := range n.cell.members {
+		if v := t.judge(other, &t.running); v.queued && own.compare(ticket{v.rank, other.UUID}) > 0 {
+			place++
+		}
+	}
+	return place
+}
+
+// explainSteady says why a machine with nothing to do has the release that it has.
+func (t *terms) explainSteady(n *node, p *plan) string {
+	switch onDisk := n.onDisk(); {
+	case p.action == Take && p.target.ReleaseUUID == t.running.release:
+		return ", which is being rolled out"
+	case p.action == Take:
+		return ", the last good release to clear " + t.env.Slug
+	case onDisk == "":
+		return " because no good release has cleared " + t.env.Slug
+	case !t.admitted(onDisk):
+		return " with its old values, because that release was never admitted to " + t.env.Slug
+	default:
+		return " because nothing later has cleared " + t.env.Slug + " for its ring"
+	}
+}
+
+// explainNext says when the running rollout reaches the machine, or else what it would take to change it.
+func (t *terms) explainNext(n *node, otherwise string) string {
+	f, a := t.fleet, &t.running
+	if a.release == "" || a.release == n.Given.ReleaseUUID && a.elects(n) {
+		return "that changes with " + otherwise
+	}
+	r, version := f.running(), f.version(a.release)
+	switch {
+	case a.halted:
+		return fmt.Sprintf("%s will not reach it, because ring %s halted", version, t.ring.Slug)
+	case a.active:
+		bucket := n.bucket(a.release)
+		if pct, at := r.stepAhead(t.env, t.ring, bucket, t.now); at != nil {
+			return fmt.Sprintf("%s reaches it at %s, when the ladder opens to %d%% (its bucket is %d)", version, clock(*at), pct, bucket)
+		}
+		return fmt.Sprintf("%s will not reach it until the ladder opens past its bucket, %d", version, bucket)
+	case r.Cursor.EnvironmentUUID == t.env.UUID:
+		return fmt.Sprintf("%s can reach it once it is approved for %s", version, t.env.Slug)
+	case r.Canary:
+		return fmt.Sprintf("%s is a canary, and stops after %s", version, f.cursorSlug(r))
+	default:
+		return fmt.Sprintf("%s is still in %s, and can reach it once it is promoted to %s", version, f.cursorSlug(r), t.env.Slug)
+	}
+}
