@@ -91,8 +91,8 @@ func (r *Report) sort(entries []*entry) {
 			}
 		case provisioned && configured:
 			r.Overlap = append(r.Overlap, e.finding())
-			r.Counts.Conflicts += one(e.verdict == conflict)
-			r.Counts.Unknown += one(e.verdict == unknown)
+			r.Counts.Conflicts += one(e.verdict == Conflict)
+			r.Counts.Unknown += one(e.verdict == Unknown)
 		case provisioned:
 			r.Counts.ProvisioningOnly++
 		case configured:
@@ -122,7 +122,7 @@ func driftWindow(entries []*entry, machines int, interval time.Duration) DriftWi
 			// What provisioning does not write comes back as the image's default.
 			w.Reverted += one(e.configured.Value != "default")
 		} else {
-			w.Reverted += one(e.verdict != agree)
+			w.Reverted += one(e.verdict != Agree)
 		}
 	}
 	w.Items = w.Reverted * machines

@@ -10,7 +10,7 @@ type entry struct {
 	configured *Definition
 	// provisioned is, of all the sources that write the item, the one that agrees least with configured.
 	provisioned *Definition
-	verdict     verdict
+	verdict     Verdict
 	// sensitive is set when any source calls the item sensitive.
 	sensitive bool
 	// pending is the latest definition in the source that is being added.
@@ -57,7 +57,9 @@ func (c *claims) provision(host string, definitions []*Definition) {
 	for _, d := range definitions {
 		name := prefix + d.Item
 		if d.Tentative {
-			if e := c.byName[name]; e == nil || e.configured == nil {
+			// What only may happen neither makes a claim nor clears a conflict.
+			e := c.byName[name]
+			if e == nil || e.configured == nil || e.pending != nil && compare(e.pending, e.configured) == Conflict {
 				continue
 			}
 		}
@@ -72,7 +74,7 @@ func (c *claims) provision(host string, definitions []*Definition) {
 		}
 	}
 	for _, e := range touched {
-		result := agree
+		result := Agree
 		if e.configured != nil {
 			result = compare(e.pending, e.configured)
 		}

@@ -6,32 +6,35 @@ import (
 	"strings"
 )
 
-// verdict is how two definitions of one item stand to each other, from best to worst.
-type verdict int
+// Verdict is how two definitions of one item stand to each other.
+type Verdict int
 
+// The verdicts, from best to worst.
 const (
-	agree verdict = iota
-	unknown
-	conflict
+	Agree Verdict = iota
+	Unknown
+	Conflict
 )
 
-func compare(provisioned, configured *Definition) verdict {
+func compare(provisioned, configured *Definition) Verdict {
 	switch {
 	case configured.Unknown != "":
-		return unknown
+		return Unknown
 	case provisioned.Unknown != "":
 		// A thing that is sure to exist settles the question when nothing more is asked of it.
 		if provisioned.Value == Present && configured.Value == Present {
-			return agree
+			return Agree
 		}
 		if provisioned.Value == Present && configured.Value == Absent {
-			return conflict
+			return Conflict
 		}
-		return unknown
-	case provisioned.Value == configured.Value, configured.Accepts != nil && configured.Accepts(provisioned):
-		return agree
+		return Unknown
+	case provisioned.Value == configured.Value:
+		return Agree
+	case configured.Judge != nil:
+		return configured.Judge(provisioned)
 	}
-	return conflict
+	return Conflict
 }
 
 func (e *entry) finding() Finding {
@@ -40,13 +43,13 @@ func (e *entry) finding() Finding {
 	f := Finding{
 		Item: e.name, Host: e.host,
 		Provisioning: show(provisioned, sensitive), Config: show(configured, sensitive),
-		Conflict: e.verdict == conflict, Unknown: e.verdict == unknown,
+		Conflict: e.verdict == Conflict, Unknown: e.verdict == Unknown,
 		ProvisioningAt: provisioned.At, ConfigAt: configured.At,
 		Change: Provisioning,
 	}
 	// Whichever runs last wins, but configuration leaves alone a value that it is content with.
 	f.AfterProvisioning, f.AfterReprovisioning = f.Config, f.Provisioning
-	if e.verdict == agree {
+	if e.verdict == Agree {
 		f.AfterProvisioning = f.Provisioning
 	}
 	if e.layer == Resource {
@@ -54,7 +57,7 @@ func (e *entry) finding() Finding {
 	}
 	switch {
 	case f.Unknown:
-		f.Detail = cmp.Or(provisioned.Unknown, configured.Unknown)
+		f.Detail = cmp.Or(configured.Unknown, provisioned.Unknown, "the two may be different spellings of one value")
 	case f.Conflict && !sensitive && provisioned.Body != nil && configured.Body != nil:
 		f.Detail = difference(*provisioned.Body, *configured.Body)
 	}

@@ -38,8 +38,8 @@ type Definition struct {
 	Sensitive bool
 	// Tentative marks an item that provisioning may or may not write. Alone, it claims nothing.
 	Tentative bool
-	// Accepts stands in for equality where configuration is content with more than one value.
-	Accepts func(provisioned *Definition) bool
+	// Judge, in configuration, rules on a known value that differs from Value. Without it, that is a conflict.
+	Judge func(provisioned *Definition) Verdict
 }
 
 // Present and Absent are the values of a thing that is only required to exist, or not to.

@@ -104,3 +104,28 @@ func readAll(reader io.Reader, limit int) (string, error) {
 	}
 	return data.String(), nil
 }
+
+// maxBrackets is far above MaxDepth, since TooDeep also counts the unmatched brackets in strings and comments.
+const maxBrackets = 10_000
+
+// TooDeep finds the line on which brackets or signs pile up enough to exhaust a recursive parser, or returns 0.
+func TooDeep(text string) (line int) {
+	depth, signs := 0, 0
+	for i := range len(text) {
+		switch text[i] {
+		case '(', '[', '{':
+			depth++
+		case ')', ']', '}':
+			depth = max(depth-1, 0)
+		case '!', '-':
+			signs++
+		case ' ':
+		default:
+			signs = 0
+		}
+		if depth+signs > maxBrackets {
+			return strings.Count(text[:i], "\n") + 1
+		}
+	}
+	return 0
+}

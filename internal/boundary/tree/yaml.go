@@ -3,10 +3,9 @@ package tree
 import (
 	"errors"
 	"io"
-	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 
 	"kedge/internal/boundary/source"
 )
@@ -39,15 +38,10 @@ func YAML(text string, locate source.Locator) (*Node, error) {
 	}
 }
 
-// syntaxError moves the line that the parser names in its message to the front, as a position.
 func syntaxError(err error, locate source.Locator) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	number, rest, _ := strings.Cut(strings.TrimPrefix(message, "line "), ": ")
-	line := 1
-	if n, err := strconv.Atoi(number); err == nil {
-		line, message = n, rest
-	}
-	return locate(line).Errorf("cannot read YAML: %s", message)
+	cause := &yaml.LoadError{Message: err.Error()}
+	errors.As(err, &cause)
+	return locate(max(cause.Mark.Line, 1)).Errorf("cannot read YAML: %s", cause.Message)
 }
 
 type converter struct {

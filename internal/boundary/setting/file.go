@@ -1,0 +1,199 @@
+package setting
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"path"
+	"slices"
+	"strings"
+
+	"kedge/internal/boundary"
+	"kedge/internal/boundary/source"
+)
+
+// The files that cloud-init generates.
+const (
+	EtcHosts   = "/etc/hosts"
+	ResolvConf = "/etc/resolv.conf"
+)
+
+// Directory is the content of a path that is a directory.
+const Directory = "a directory"
+
+func fileItem(file, field string) string { return "file." + path.Join("/", file) + "." + field }
+
+// Content names the item for what is at a path. Two files are no more than a setting.
+func Content(file string) string {
+	switch path.Clean(file) {
+	case "/etc/timezone", "/etc/localtime":
+		return Timezone
+	case "/etc/hostname":
+		return Hostname
+	}
+	return fileItem(file, "content")
+}
+
+// Digest spells a file's content, which is never printed.
+func Digest(sum [sha256.Size]byte) string { return "sha256:" + hex.EncodeToString(sum[:]) }
+
+// Write defines the content of a file, and the settings in it. lineAt locates its lines.
+func (l *List) Write(file, body string, at boundary.Position, lineAt source.Locator) {
+	item := Content(file)
+	switch {
+	case source.HasHole(body):
+		l.exists(item, "part of the content is not known until apply", at)
+	case item == Timezone || item == Hostname:
+		l.Set(item, strings.TrimSpace(body), at)
+	case item == Content(ResolvConf):
+		l.Set(item, resolver(body), at).Body = &body
+	default:
+		l.Set(item, Digest(sha256.Sum256([]byte(body))), at).Body = &body
+	}
+	l.inside(path.Clean(file), body, lineAt)
+}
+
+// Append adds to a file.
+func (l *List) Append(file, body string, at boundary.Position, lineAt source.Locator) {
+	item := Content(file)
+	if before := l.latest[item]; before != nil && before.Unknown == "" && before.Body != nil {
+		sensitive := l.Sensitive
+		l.Sensitive = sensitive || before.Sensitive
+		l.Write(file, *before.Body+body, at, source.At(at))
+		l.Sensitive = sensitive
+		return
+	}
+	l.exists(item, "provisioning appends to whatever the image has there", at)
+	l.inside(path.Clean(file), body, lineAt)
+}
+
+// Link defines a symbolic link.
+func (l *List) Link(file, target string, at boundary.Position) {
+	if _, zone, found := strings.Cut(target, "/zoneinfo/"); found && Content(file) == Timezone {
+		l.Set(Timezone, zone, at)
+		return
+	}
+	l.Set(Content(file), "a link to "+target, at)
+}
+
+// Mode defines a file's permissions, spelled as manifest.Mode does.
+func (l *List) Mode(file, mode string, at boundary.Position) { l.Set(fileItem(file, "mode"), mode, at) }
+
+// Owner defines a file's owner and group, except where they are empty.
+func (l *List) Owner(file, owner, group string, at boundary.Position) {
+	if owner != "" {
+		l.identity(fileItem(file, "owner"), owner, at)
+	}
+	if group != "" {
+		l.identity(fileItem(file, "group"), group, at)
+	}
+}
+
+// inside defines the settings that a file in a well-known place stands for.
+func (l *List) inside(file, body string, lineAt source.Locator) {
+	dir, name := path.Split(file)
+	var read func(line string, at boundary.Position)
+	switch extension := path.Ext(name); {
+	case file == "/etc/sysctl.conf", strings.HasSuffix(dir, "/sysctl.d/") && extension == ".conf":
+		read = l.sysctlLine
+	case dir == "/etc/apt/sources.list.d/" && extension == ".list":
+		read = func(line string, at boundary.Position) { l.AptSource(strings.TrimSuffix(name, extension), line, at) }
+	case dir == "/etc/apt/sources.list.d/" && extension == ".sources":
+		read = func(line string, at boundary.Position) { l.deb822Line(strings.TrimSuffix(name, extension), line, at) }
+	case dir == "/etc/yum.repos.d/" && extension == ".repo":
+		read = l.yumLines()
+	default:
+		return
+	}
+	for i, line := range strings.Split(body, "\n") {
+		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && line[0] != ';' {
+			read(line, lineAt(i+1))
+		}
+	}
+}
+
+func (l *List) sysctlLine(line string, at boundary.Position) {
+	if name, value, found := strings.Cut(strings.TrimPrefix(line, "-"), "="); found {
+		l.Sysctl(strings.TrimSpace(name), value, at)
+	}
+}
+
+// AptSource defines a repository from a line such as "deb [arch=amd64] URL SUITE COMPONENT...".
+func (l *List) AptSource(id, line string, at boundary.Position) {
+	line, _, _ = strings.Cut(line, "#")
+	if before, rest, found := strings.Cut(line, " ["); found {
+		_, after, _ := strings.Cut(rest, "]")
+		line = before + after
+	}
+	switch words := strings.Fields(line); {
+	case len(words) >= 3 && words[0] == "deb":
+		l.Repository(id, "url", words[1], at)
+		l.Repository(id, "suite", words[2], at)
+		l.Repository(id, "components", Members(words[3:]), at)
+	case len(words) > 0 && words[0] != "deb-src":
+		l.Vague("repository."+id+".url", "the source is not a plain deb line", at)
+	}
+}
+
+func (l *List) deb822Line(id, line string, at boundary.Position) {
+	key, value, _ := strings.Cut(line, ":")
+	if field, known := map[string]string{"uris": "url", "suites": "suite", "components": "components"}[strings.ToLower(key)]; known {
+		l.Repository(id, field, Members(strings.Fields(value)), at)
+	}
+}
+
+func (l *List) yumLines() func(string, boundary.Position) {
+	var id string
+	return func(line string, at boundary.Position) {
+		if line[0] == '[' {
+			id = strings.Trim(line, "[]")
+		} else if key, value, found := strings.Cut(line, "="); found {
+			l.YumOption(id, strings.TrimSpace(key), strings.TrimSpace(value), at)
+		}
+	}
+}
+
+// YumOption defines a field of a repository from an option in dnf's notation.
+func (l *List) YumOption(id, key, value string, at boundary.Position) {
+	switch key {
+	case "baseurl":
+		l.Repository(id, "url", value, at)
+	case "mirrorlist", "metalink":
+		l.Vague("repository."+id+".url", "a list of mirrors supplies the address", at)
+	case "priority":
+		l.Repository(id, key, value, at)
+	case "enabled":
+		l.Repository(id, key, Boolean(value), at)
+	}
+}
+
+// Boolean spells any of the ways to say yes as "true", and anything else that is known as "false".
+func Boolean(text string) string {
+	switch {
+	case source.HasHole(text):
+		return text
+	case slices.Contains([]string{"true", "yes", "on", "1"}, strings.ToLower(text)):
+		return "true"
+	}
+	return "false"
+}
+
+// resolver spells what a resolv.conf means. cloud-init adds comments to the file, and has its own order.
+func resolver(body string) string {
+	var directives [][]string
+	for line := range strings.Lines(body) {
+		words := strings.Fields(line)
+		if len(words) == 0 || strings.ContainsAny(words[0][:1], "#;") {
+			continue
+		}
+		if words[0] == "options" {
+			slices.Sort(words[1:])
+		}
+		directives = append(directives, words)
+	}
+	slices.SortStableFunc(directives, func(a, b []string) int { return strings.Compare(a[0], b[0]) })
+	lines := make([]string, len(directives))
+	for i, words := range directives {
+		lines[i] = strings.Join(words, " ")
+	}
+	return strings.Join(lines, "; ")
+}
