@@ -4,9 +4,12 @@
 set -eu
 
 packages='
+ansible-core
 debootstrap
 debian-archive-keyring
 git
+openssh-client
+skopeo
 systemd-container
 util-linux
 '

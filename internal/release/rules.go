@@ -19,6 +19,12 @@ const (
 	MaxNameBytes    = 255       // one element of a path
 )
 
+// The files at the root of a release that the outside engines start from.
+const (
+	SaltTop         = "top.sls"
+	AnsiblePlaybook = "site.yml"
+)
+
 // maxLinkHops is how many links Linux follows in one path.
 const maxLinkHops = 40
 

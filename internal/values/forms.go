@@ -40,7 +40,7 @@ func parts(secret string) []string {
 	}
 	var document any
 	if secret[0] == '{' && json.Unmarshal([]byte(secret), &document) == nil {
-		mapStrings(document, func(text string) string {
+		MapStrings(document, func(text string) string {
 			found = append(append(found, text), strings.Split(text, "\n")...)
 			return text
 		})

@@ -62,22 +62,22 @@ func combines(lower, higher any, lists ListMerge) bool {
 
 // Clone copies a value with all its maps and lists.
 func Clone(value any) any {
-	return mapStrings(value, nil)
+	return MapStrings(value, nil)
 }
 
-// mapStrings copies a value, passing each string that is not a key through change, unless that is nil.
-func mapStrings(value any, change func(string) string) any {
+// MapStrings copies a value, passing each string that is not a key through change, unless that is nil.
+func MapStrings(value any, change func(string) string) any {
 	switch typed := value.(type) {
 	case map[string]any:
 		object := make(map[string]any, len(typed))
 		for key, member := range typed {
-			object[key] = mapStrings(member, change)
+			object[key] = MapStrings(member, change)
 		}
 		return object
 	case []any:
 		list := make([]any, len(typed))
 		for i, item := range typed {
-			list[i] = mapStrings(item, change)
+			list[i] = MapStrings(item, change)
 		}
 		return list
 	case string:

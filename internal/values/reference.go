@@ -94,7 +94,7 @@ func Expand(values map[string]any, lookup func(Reference) (string, bool)) (map[s
 
 func substitute(values map[string]any, replace func(Reference) string) (map[string]any, error) {
 	var malformed []string
-	result := mapStrings(values, func(text string) string {
+	result := MapStrings(values, func(text string) string {
 		if !strings.Contains(text, "{{") {
 			return text
 		}
