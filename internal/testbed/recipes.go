@@ -49,12 +49,23 @@ createrepo_c ` + RPMDir + `
 `}
 
 // OpenRCImage has OpenRC for services and only BusyBox for accounts, under the name of Alpine. It has no apk.
+// Debian's build of BusyBox leaves the account tools out, so they are compiled from its source package.
 var OpenRCImage = &Image{Name: "openrc", Parent: baseImage, Recipe: `
-add openrc busybox
-rm /etc/os-release
-printf '%s\n' 'ID=alpine' 'VERSION_ID=3.21.0' >/etc/os-release
-for tool in useradd usermod userdel groupadd groupmod groupdel gpasswd chage chpasswd passwd adduser addgroup deluser delgroup; do
-	rm -f /usr/bin/$tool /usr/sbin/$tool
-	if busybox --list | grep -qx $tool; then ln -s /usr/bin/busybox /usr/sbin/$tool; fi
+sed -n 's/^deb /deb-src /p' /opt/online/sources.list | tee -a /opt/online/sources.list
+add openrc gcc make libc6-dev bzip2
+mkdir /tmp/busybox && cd /tmp/busybox
+online source --download-only busybox
+tar -xf busybox_*.orig.tar.bz2 --strip-components=1
+make -s allnoconfig
+for option in BUSYBOX SHOW_USAGE LFS LONG_OPTS ADDUSER ADDGROUP DELUSER DELGROUP PASSWD CHPASSWD USE_BB_CRYPT USE_BB_CRYPT_SHA \
+	FEATURE_SHADOWPASSWDS FEATURE_CHECK_NAMES FEATURE_ADDUSER_TO_GROUP FEATURE_DEL_USER_FROM_GROUP; do
+	sed -i "s/^# CONFIG_$option is not set/CONFIG_$option=y/" .config
 done
+yes '' | make -s oldconfig
+make -s -j"$(nproc)" EXTRA_CFLAGS=-w
+install busybox /usr/bin/
+rm -r /tmp/busybox /etc/os-release
+for tool in useradd usermod userdel groupadd groupmod groupdel gpasswd chage passwd chpasswd; do rm -f /usr/bin/$tool /usr/sbin/$tool; done
+for tool in adduser addgroup deluser delgroup passwd chpasswd; do ln -s /usr/bin/busybox /usr/sbin/$tool; done
+printf '%s\n' 'ID=alpine' 'VERSION_ID=3.21.0' >/etc/os-release
 `}

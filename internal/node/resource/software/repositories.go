@@ -1,0 +1,183 @@
+package software
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+	"unicode"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// repositoryFormat is how one package manager describes a repository.
+type repositoryFormat interface {
+	// paths lists every file that a repository may own: its definition first, then its keys.
+	paths(id string) []string
+	// render returns the files that should exist. key is nil when the repository declares none.
+	render(t *tools, want *manifest.Repository, key []byte) (map[string][]byte, error)
+	// refresh fetches the index of this repository alone, and fails if the manager cannot use it.
+	refresh(ctx context.Context, t *tools, id string) error
+}
+
+const managedNotice = "# Managed by Kedge. Changes here are undone.\n"
+
+func isEnabled(want *manifest.Repository) bool { return want.Enabled == nil || *want.Enabled }
+
+// repositories is the provider of the Repository kind.
+type repositories struct{ *tools }
+
+func (p repositories) Name() string { return p.family.name }
+
+// fileState is one file of a repository. Its zero value is no file.
+type fileState struct {
+	content []byte
+	mode    manifest.Mode
+}
+
+type fileChange struct {
+	path          string
+	before, after fileState
+}
+
+func (p repositories) Look(_ context.Context, request resource.Request) (difference resource.Difference, err error) {
+	want := request.Desired.(*manifest.Repository)
+	wanted, err := p.render(want)
+	if err != nil {
+		return difference, err
+	}
+	var changes []fileChange
+	var reasons []string
+	for i, path := range p.family.repositories.paths(want.ID) {
+		change := fileChange{path: path}
+		if change.before, err = p.current(path); err != nil {
+			return difference, err
+		}
+		var content *manifest.Content
+		if data, ok := wanted[path]; ok {
+			change.after, content = fileState{content: data, mode: 0o644}, manifest.ContentOf(data)
+			if i == 0 && request.Sensitive {
+				change.after.mode = 0o600
+			}
+		}
+		if change.before.mode == change.after.mode && bytes.Equal(change.before.content, change.after.content) {
+			continue
+		}
+		action, reason := change.describe()
+		changes, reasons = append(changes, change), append(reasons, reason)
+		if i == 0 {
+			difference.Action = action
+			p.Diff(request.Resource, path, content, &difference)
+		}
+	}
+	if changes == nil {
+		return difference, nil
+	}
+	difference.Action, difference.Reason = cmp.Or(difference.Action, protocol.ActionUpdate), strings.Join(reasons, ", ")
+	difference.Apply = func(ctx context.Context) error { return p.apply(ctx, request.Resource, changes) }
+	return difference, nil
+}
+
+func (c fileChange) describe() (protocol.Action, string) {
+	switch {
+	case c.before.content == nil:
+		return protocol.ActionCreate, c.path + " is missing"
+	case c.after.content == nil:
+		return protocol.ActionRemove, c.path + " exists"
+	}
+	return protocol.ActionUpdate, c.path + " differs"
+}
+
+func (p repositories) render(want *manifest.Repository) (map[string][]byte, error) {
+	if err := checkWord("repository id", want.ID, "-._@"); err != nil || want.Absent {
+		return nil, err
+	}
+	for _, text := range append([]string{want.URL, want.Suite}, want.Components...) {
+		if strings.ContainsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) }) {
+			return nil, errors.New("the url, the suite and each component must be one word, with no space or line break")
+		}
+	}
+	if want.SigningKey == nil {
+		return p.family.repositories.render(p.tools, want, nil)
+	}
+	key, err := want.SigningKey.Bytes()
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("cannot read the signing key: %w", err)
+	case len(key) == 0:
+		return nil, errors.New("the signing key is empty")
+	case bytes.Contains(key, []byte("PRIVATE KEY")):
+		return nil, errors.New("the signing key is a private key; give its public half")
+	case bytes.Contains(key, []byte("-----BEGIN ")): // text, which an editor may have saved in its own way
+		key = bytes.ReplaceAll(bytes.TrimPrefix(key, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+	}
+	return p.family.repositories.render(p.tools, want, key)
+}
+
+func (p repositories) current(path string) (fileState, error) {
+	content, err := p.Host.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fileState{}, nil
+	}
+	info, statErr := p.Host.Stat(path)
+	return fileState{content: append([]byte{}, content...), mode: info.Mode}, cmp.Or(err, statErr)
+}
+
+// apply puts the old files back when the manager cannot use the new ones, since one bad source can stop all installs.
+func (p repositories) apply(ctx context.Context, r *manifest.Resource, changes []fileChange) error {
+	want := r.Desired.(*manifest.Repository)
+	if !want.Absent {
+		slices.Reverse(changes) // a definition never names a key that is not there
+	}
+	var err error
+	for _, change := range changes {
+		if err == nil {
+			err = p.Keep(r, change.path)
+		}
+		if err == nil {
+			err = p.put(change.path, change.after)
+		}
+	}
+	if err == nil && !want.Absent && isEnabled(want) && p.Host.Live() {
+		if err = p.family.repositories.refresh(ctx, p.tools, want.ID); err != nil {
+			err = fmt.Errorf("cannot use the repository: %w", err)
+		}
+	}
+	if err != nil {
+		for _, change := range slices.Backward(changes) {
+			err = errors.Join(err, p.put(change.path, change.before))
+		}
+	}
+	return err
+}
+
+func (p repositories) put(path string, file fileState) error {
+	if file.content == nil {
+		return p.Host.Remove(path)
+	}
+	return p.Host.WriteFile(path, file.content, host.Attrs{Mode: &file.mode})
+}
+
+// otherFiles reads the files of a directory that have one of the suffixes, except own.
+func (t *tools) otherFiles(dir, own string, suffixes ...string) (map[string]string, error) {
+	names, err := t.Host.List(dir)
+	files := map[string]string{}
+	for _, name := range names {
+		path := dir + "/" + name
+		if path != own && slices.ContainsFunc(suffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) }) {
+			files[path], _ = t.read(path) // the manager itself has the last word on what cannot be read here
+		}
+	}
+	return files, err
+}
+
+func isArmoured(key []byte) bool {
+	return bytes.Contains(key, []byte("-----BEGIN PGP PUBLIC KEY BLOCK-----"))
+}
