@@ -1,0 +1,78 @@
+package service
+
+import (
+	"context"
+	"errors"
+)
+
+var errNoService = errors.New("there is no such service")
+
+// initSystem decides what starts at boot. It need not be running.
+type initSystem interface {
+	name() string
+	enablement(ctx context.Context, service string) (enablement, error)
+	setEnabled(ctx context.Context, service string, on bool) error
+}
+
+// manager is an init system that runs this machine. It is safe for concurrent use.
+type manager interface {
+	status(ctx context.Context, service string) (status, error)
+	// caveat says why a status or a verb means less than it seems to, if it does.
+	caveat(ctx context.Context, service string, now status, next verb) string
+	// refresh reads the definitions of services again if they changed, or if suspect says that they may have.
+	refresh(ctx context.Context, services []string, suspect bool) error
+	// perform returns when the init system is done. A service that cannot reload is restarted.
+	perform(ctx context.Context, service string, do verb) error
+	// holdsKedge reports whether stopping the service would end this process.
+	holdsKedge(ctx context.Context, service string) bool
+	// queue is perform for a caller that will not live to see the end.
+	queue(ctx context.Context, service string, do verb) error
+	// incarnation is a text that changes whenever the service is started anew.
+	incarnation(ctx context.Context, service string) (string, error)
+	// lastWords is the end of what the service has logged since the Unix time, if the init system keeps that.
+	lastWords(ctx context.Context, service string, since int64) string
+	close()
+}
+
+// enablement is whether a service starts at boot. Any other value is the init system's word for a
+// service that leaves no choice, such as "static".
+type enablement string
+
+const (
+	enabled  enablement = "enabled"
+	disabled enablement = "disabled"
+	masked   enablement = "masked"
+)
+
+type verb string
+
+const (
+	start   verb = "start"
+	stop    verb = "stop"
+	restart verb = "restart"
+	reload  verb = "reload"
+)
+
+type status struct {
+	phase  phase
+	masked bool
+	// hollow means that the service counts as running and has no process that could die.
+	hollow bool
+}
+
+type phase string
+
+const (
+	running  phase = "running"
+	starting phase = "starting"
+	stopping phase = "stopping"
+	// respawning is a service that died, and that the init system is about to start again.
+	respawning phase = "crashing"
+	stopped    phase = "stopped"
+	crashed    phase = "crashed"
+	// finished is a one-off job that has succeeded since boot.
+	finished phase = "finished"
+)
+
+// atRest reports whether nothing of the service runs, or is about to.
+func (p phase) atRest() bool { return p == stopped || p == crashed || p == finished }

@@ -1,0 +1,138 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"kedge/internal/node/host"
+)
+
+const (
+	openRCScripts = "/etc/init.d"
+	openRCLevels  = "/etc/runlevels"
+	openRCState   = "/run/openrc"
+)
+
+// bootLevels are the runlevels that a machine passes through by itself. Debian calls the last one "off".
+var bootLevels = []string{"sysinit", "boot", "default", "shutdown", "off"}
+
+// openRC reads OpenRC's own records, which takes no process, and leaves starting and stopping to rc-service.
+type openRC struct {
+	host *host.Host
+	// turn keeps two scripts from racing for a service that both depend on.
+	turn sync.Mutex
+}
+
+func openRCRuns(h *host.Host) bool { return h.Live() && h.Exists(openRCState+"/softlevel") }
+
+func (*openRC) name() string { return "openrc" }
+
+func (o *openRC) enablement(_ context.Context, service string) (enablement, error) {
+	if !o.host.Exists(path.Join(openRCScripts, service)) {
+		return "", errNoService
+	}
+	for _, level := range bootLevels {
+		if o.host.Exists(path.Join(openRCLevels, level, service)) {
+			return enabled, nil
+		}
+	}
+	return disabled, nil
+}
+
+func (o *openRC) setEnabled(_ context.Context, service string, on bool) (err error) {
+	if on {
+		return o.host.Symlink(path.Join(openRCLevels, "default", service), path.Join(openRCScripts, service), host.Attrs{})
+	}
+	for _, level := range bootLevels {
+		err = cmp.Or(err, o.host.Remove(path.Join(openRCLevels, level, service)))
+	}
+	return err
+}
+
+func (o *openRC) marked(state, service string) bool {
+	info, _ := o.host.Lstat(path.Join(openRCState, state, service))
+	return info.Exists()
+}
+
+func (o *openRC) status(_ context.Context, service string) (status, error) {
+	now, _ := o.inspect(service)
+	if now.phase.atRest() && !o.host.Exists(path.Join(openRCScripts, service)) {
+		return now, errNoService
+	}
+	return now, nil
+}
+
+// inspect also returns the processes of a running service.
+func (o *openRC) inspect(service string) (status, []int) {
+	switch {
+	case o.marked("stopping", service):
+		return status{phase: stopping}, nil
+	case o.marked("starting", service):
+		return status{phase: starting}, nil
+	case o.marked("inactive", service):
+		return status{phase: running, hollow: true}, nil
+	case o.marked("started", service):
+		now, pids := daemonsOf(o.host, service)
+		return status{phase: now, hollow: len(pids) == 0}, pids
+	case o.marked("failed", service):
+		return status{phase: crashed}, nil
+	}
+	return status{phase: stopped}, nil
+}
+
+func (o *openRC) caveat(_ context.Context, service string, now status, _ verb) string {
+	if now.hollow && o.marked("inactive", service) {
+		return "it is inactive until what it waits for is there"
+	}
+	return ""
+}
+
+// refresh has nothing to do, as OpenRC reads a script whenever it runs it.
+func (*openRC) refresh(context.Context, []string, bool) error { return nil }
+
+func (o *openRC) perform(ctx context.Context, service string, do verb) error {
+	o.turn.Lock()
+	defer o.turn.Unlock()
+	run := func(args ...string) (host.Output, error) {
+		// Killed halfway, a script would leave its service neither stopped nor started.
+		return o.host.Run(ctx, host.Command{Args: append([]string{"rc-service"}, args...), Timeout: jobLimit, Finish: true})
+	}
+	if now, _ := o.inspect(service); do == start && (now.phase == crashed || now.phase == respawning) {
+		// OpenRC will not start what it has on record as started, and may fail to stop what is dead.
+		_, _ = run("--nodeps", service, "stop")
+		if _, err := run(service, "zap"); err != nil {
+			return err
+		}
+	}
+	output, err := run(service, string(do))
+	if do == reload && err != nil && strings.Contains(string(output.Stderr), "unknown function") {
+		_, err = run(service, string(restart))
+	}
+	return err
+}
+
+func (o *openRC) holdsKedge(_ context.Context, service string) bool {
+	_, pids := o.inspect(service)
+	return slices.Contains(pids, os.Getpid())
+}
+
+func (o *openRC) queue(ctx context.Context, service string, do verb) error {
+	_, err := o.host.Run(ctx, host.Command{Args: []string{"sh", "-c", `rc-service "$@" >/dev/null 2>&1 &`, "sh", service, string(do)}})
+	return err
+}
+
+func (o *openRC) incarnation(_ context.Context, service string) (string, error) {
+	_, pids := o.inspect(service)
+	return fmt.Sprint(pids), nil
+}
+
+// lastWords has none to give, as OpenRC keeps no log of a service.
+func (*openRC) lastWords(context.Context, string, int64) string { return "" }
+
+func (*openRC) close() {}

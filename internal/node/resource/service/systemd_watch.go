@@ -1,0 +1,141 @@
+package service
+
+import (
+	"context"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/godbus/dbus/v5"
+)
+
+// reconnectPause is the wait for a systemd that has dropped the connection, as it does when it is upgraded.
+const reconnectPause = 500 * time.Millisecond
+
+func watchSystemd(ctx context.Context, names []string, seen *transitions) error {
+	// Only root's connection carries every signal, and only root could act on them.
+	if os.Geteuid() != 0 {
+		return nil
+	}
+	for connected := false; ; connected = true {
+		w := &unitWatch{names: names, seen: seen, hint: make(chan struct{}, 1), units: map[dbus.ObjectPath]*watchedUnit{}}
+		connection, err := dial(ctx, dbus.WithSignalHandler(signalFunc(w.hear)))
+		if err == nil {
+			w.follow(ctx, connection)
+			connection.close()
+		} else if !connected && ctx.Err() == nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(reconnectPause):
+		}
+	}
+}
+
+// unitWatch takes signals as hints and asks systemd for the truth. Between signals it does nothing.
+type unitWatch struct {
+	names []string
+	seen  *transitions
+	hint  chan struct{}
+
+	mu sync.Mutex
+	// units is filled by look. mu guards it and its values.
+	units map[dbus.ObjectPath]*watchedUnit
+}
+
+type watchedUnit struct {
+	id string
+	// signalled is the last ActiveState that systemd announced.
+	signalled string
+	// lastUp is when the unit was last seen running, and lastJob when its last job succeeded, if it did.
+	// A unit that is down after a later job was stopped, even if it went badly.
+	lastUp, lastJob dbus.Sequence
+}
+
+func (w *unitWatch) hear(signal *dbus.Signal) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	// After a reload, a name may stand for another unit.
+	news := signal.Name == managerInterface+".Reloading"
+	if job, ok := parseEndedJob(signal); ok {
+		for _, u := range w.units {
+			if u.id == job.unit {
+				news, u.lastJob = true, 0
+				if job.result == "done" {
+					u.lastJob = signal.Sequence
+				}
+			}
+		}
+	} else if u := w.units[signal.Path]; u != nil && len(signal.Body) > 1 {
+		changed, _ := signal.Body[1].(map[string]dbus.Variant)
+		if state, ok := changed["ActiveState"].Value().(string); ok && state != u.signalled {
+			news, u.signalled = true, state
+		}
+	}
+	if news {
+		select {
+		case w.hint <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// follow returns when ctx or the connection ends.
+func (w *unitWatch) follow(ctx context.Context, connection *bus) {
+	for w.look(ctx, connection) == nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-connection.conn.Context().Done():
+			return
+		case <-w.hint:
+		}
+	}
+}
+
+func (w *unitWatch) look(ctx context.Context, connection *bus) error {
+	names := make([]string, len(w.names))
+	for i, name := range w.names {
+		names[i] = unitName(name)
+	}
+	units, at, err := connection.units(ctx, names...)
+	if err != nil {
+		return err
+	}
+	// Signals about a unit are heard only from here on, so what was asked before may be out of date.
+	if w.adopt(units) {
+		return w.look(ctx, connection)
+	}
+	for i, u := range units {
+		if now := u.phase(); u.JobID == 0 && (now == running || now.atRest()) {
+			asked := w.wasAsked(u, at)
+			w.seen.see(w.names[i], now == running, now == crashed && !asked)
+		}
+	}
+	return nil
+}
+
+// adopt reports whether any of the units is new to the watch.
+func (w *unitWatch) adopt(units []unit) (added bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, u := range units {
+		if w.units[u.Path] == nil {
+			w.units[u.Path], added = &watchedUnit{id: u.ID}, true
+		}
+	}
+	return added
+}
+
+// wasAsked reports whether a job has acted on the unit since it was last seen running.
+func (w *unitWatch) wasAsked(u unit, at dbus.Sequence) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	watched := w.units[u.Path]
+	if u.phase() == running {
+		watched.lastUp = at
+	}
+	return watched.lastJob > watched.lastUp
+}

@@ -1,0 +1,72 @@
+package service
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"kedge/internal/node/host"
+)
+
+// Watch calls notify when one of the named services has gone down or come up, until ctx ends. died
+// means that it failed and nobody had asked it to stop; a clean exit counts as a stop. Watch is silent
+// during a restart, and while the init system itself brings a service back.
+//
+// It returns at once when no init system runs this root. notify is never called concurrently.
+func Watch(ctx context.Context, h *host.Host, names []string, notify func(name string, died bool)) error {
+	// A bad name fails its resource, and must not keep the others from being watched.
+	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return checkName(name) != nil })
+	seen := &transitions{notify: notify, up: map[string]bool{}}
+	switch {
+	case len(names) == 0:
+	case systemdRuns(h):
+		return watchSystemd(ctx, names, seen)
+	case openRCRuns(h):
+		watchOpenRC(ctx, &openRC{host: h}, names, seen)
+	}
+	return nil
+}
+
+// transitions turns what a watcher sees of services into notifications.
+type transitions struct {
+	notify func(name string, died bool)
+	up     map[string]bool
+}
+
+// see takes a service that is running or at rest. At first sight only a crash is news: it may have
+// come between the last pass and the start of the watch.
+func (t *transitions) see(name string, up, died bool) {
+	was, known := t.up[name]
+	t.up[name] = up
+	if known && was != up || !known && died {
+		t.notify(name, died)
+	}
+}
+
+// watchOpenRC polls, as OpenRC announces nothing. A healthy service costs a few system calls a round.
+func watchOpenRC(ctx context.Context, rc *openRC, names []string, seen *transitions) {
+	const period = 400 * time.Millisecond
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	phases, pids := map[string]phase{}, map[string][]int{}
+	for {
+		for _, name := range names {
+			gone := func(pid int) bool { return !lives(rc.host, pid) }
+			if len(pids[name]) > 0 && !slices.ContainsFunc(pids[name], gone) {
+				continue
+			}
+			var now status
+			now, pids[name] = rc.inspect(name)
+			// Being down counts the second time, since a restart passes through it.
+			if now.phase == running || now.phase.atRest() && now.phase == phases[name] {
+				seen.see(name, now.phase == running, now.phase == crashed)
+			}
+			phases[name] = now.phase
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+	}
+}
