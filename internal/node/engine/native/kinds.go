@@ -4,7 +4,11 @@ package native
 import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/account"
+	"kedge/internal/node/resource/mount"
+	"kedge/internal/node/resource/service"
 	"kedge/internal/node/resource/software"
+	"kedge/internal/node/resource/sysctl"
 )
 
 // Kinds is the implementation of each type of resource.
@@ -17,6 +21,11 @@ func Kinds() map[manifest.Type]resource.Kind {
 		// Files.
 
 		// The system.
+		manifest.TypeService: service.Kind(),
+		manifest.TypeSysctl:  sysctl.Kind(),
+		manifest.TypeUser:    account.UserKind(),
+		manifest.TypeGroup:   account.GroupKind(),
+		manifest.TypeMount:   mount.Kind(),
 
 		// Commands.
 	}

@@ -1,0 +1,101 @@
+package account
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+)
+
+const (
+	// noHome is the home that, by convention, must never exist.
+	noHome   = "/nonexistent"
+	keysFile = "authorized_keys"
+	// othersWrite are the permissions for which sshd ignores a directory.
+	othersWrite = 0o022
+)
+
+// compareHome works where the user has control. The host follows the user's links only to what is
+// the user's own, and replaces a link at the file itself.
+func (l *userLook) compareHome(u user) error {
+	h, want := l.env.Host, l.want
+	owned := func(mode manifest.Mode) host.Attrs { return host.Attrs{UID: &u.uid, GID: &u.gid, Mode: &mode} }
+	hasKeys := len(want.AuthorizedKeys) > 0
+	switch {
+	case hasKeys && (u.home == noHome || path.Dir(path.Clean(u.home)) == path.Clean(u.home)):
+		return fmt.Errorf("cannot give %s keys: it has no home of its own", want.Name)
+	case u.home == noHome, want.Home == "" && want.AuthorizedKeys == nil:
+		return nil
+	}
+	home, err := h.Stat(u.home)
+	if err == nil && !home.Exists() && (want.Home != "" || hasKeys) {
+		l.found.Note("no home")
+		l.found.Then(func(context.Context) error { return h.Mkdir(u.home, owned(0o700)) })
+	}
+	if err == nil && want.AuthorizedKeys != nil {
+		err = l.compareKeys(u.home, owned)
+	}
+	if errors.Is(err, fs.ErrPermission) && !h.Privileged() {
+		l.found.Skipped = "only root can look into " + u.home
+		return nil
+	}
+	return err
+}
+
+func (l *userLook) compareKeys(home string, owned func(manifest.Mode) host.Attrs) error {
+	h := l.env.Host
+	var text strings.Builder
+	for _, key := range l.want.AuthorizedKeys {
+		for line := range strings.Lines(strings.TrimSpace(key)) {
+			text.WriteString(strings.TrimSpace(line) + "\n")
+		}
+	}
+	data := []byte(text.String())
+	content := manifest.ContentOf(data)
+
+	dirPath, err := h.Resolve(path.Join(home, ".ssh"))
+	if err != nil {
+		return err
+	}
+	filePath := path.Join(dirPath, keysFile)
+	dir, dirErr := h.Lstat(dirPath)
+	file, fileErr := h.Lstat(filePath)
+	if err := errors.Join(dirErr, fileErr); err != nil || !file.Exists() && len(data) == 0 {
+		return err
+	}
+	if !dir.IsDir() || dir.Mode&othersWrite != 0 {
+		if dir.Exists() {
+			l.found.Note("sshd would not trust " + dirPath)
+		}
+		l.found.Then(func(context.Context) error { return h.Mkdir(dirPath, owned(0o700)) })
+	}
+
+	same := file.IsFile() && file.Size == content.Size
+	if same {
+		sum, err := h.Sum(filePath)
+		if err != nil {
+			return err
+		}
+		same = sum == content.Sum
+	}
+	if same && len(owned(0o600).Differences(file)) == 0 {
+		return nil
+	}
+	// Even a wrong owner is put right with a new file: the old one may be a hard link to any other.
+	l.found.Note("authorizedKeys")
+	if !same {
+		l.env.Diff(l.resource, filePath, content, &l.found)
+	}
+	l.found.Then(func(context.Context) error {
+		if err := l.env.Keep(l.resource, filePath); err != nil {
+			return err
+		}
+		return h.WriteFile(filePath, data, owned(0o600))
+	})
+	return nil
+}

@@ -1,0 +1,236 @@
+package account
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"unicode"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// UserKind is the resource type User.
+func UserKind() resource.Kind {
+	return resource.Kind{
+		Open: func(_ context.Context, env *resource.Env) (resource.Provider, error) {
+			shared, err := open(env, manifest.TypeUser)
+			if err != nil {
+				return nil, err
+			}
+			return users{shared}, nil
+		},
+		Targets: userTargets,
+	}
+}
+
+func userTargets(h *host.Host, r *manifest.Resource) []engine.Target {
+	want := r.Desired.(*manifest.User)
+	targets := []engine.Target{{Path: passwdFile}, {Path: groupFile}, {Path: shadowFile}}
+	if want.AuthorizedKeys != nil {
+		// A user who is yet to be made will get the usual home.
+		now, _ := h.User(context.Background(), want.Name)
+		targets = append(targets, engine.Target{Path: path.Join(cmp.Or(want.Home, now.Home, defaultHome(want.Name)), ".ssh", keysFile)})
+	}
+	return targets
+}
+
+func defaultHome(name string) string { return "/home/" + name }
+
+type users struct{ *provider }
+
+// userLook compares one user with the database.
+type userLook struct {
+	users
+	resource *manifest.Resource
+	want     *manifest.User
+	db       *database
+	found    resource.Difference
+}
+
+func (p users) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
+	look := &userLook{users: p, resource: request.Resource, want: request.Desired.(*manifest.User)}
+	want := look.want
+	err := checkUser(want)
+	if err == nil {
+		look.db, err = p.read()
+	}
+	if err != nil {
+		return resource.Difference{}, err
+	}
+	switch now, exists := look.db.users[want.Name]; {
+	case !exists:
+		if err = p.refuseForeign(ctx, "passwd", want.Name, want.Absent); err == nil && !want.Absent {
+			err = look.create(ctx)
+		}
+	case want.Absent:
+		err = look.remove(now)
+	default:
+		err = look.update(ctx, now)
+	}
+	return look.found, err
+}
+
+func checkUser(want *manifest.User) error {
+	texts := [][2]string{{"home", want.Home}, {"shell", want.Shell}}
+	if want.Comment != nil {
+		texts = append(texts, [2]string{"comment", *want.Comment})
+	}
+	for _, text := range texts {
+		if strings.Contains(text[1], ":") || strings.ContainsFunc(text[1], unicode.IsControl) {
+			return fmt.Errorf("the %s of %s holds a colon or a control character, which %s cannot store", text[0], want.Name, passwdFile)
+		}
+	}
+	return cmp.Or(checkName("user", want.Name), checkHash(want))
+}
+
+func (l *userLook) create(ctx context.Context) error {
+	want, h := l.want, l.env.Host
+	primary, err := l.primaryGroup(ctx)
+	if err != nil {
+		return err
+	}
+	// A mistyped group must not leave half an account behind.
+	if _, err := l.supplementaryGroups(); err != nil {
+		return err
+	}
+	if own, exists := l.db.groups[want.Name]; exists && want.PrimaryGroup == "" {
+		primary = &own
+	}
+	home := cmp.Or(want.Home, defaultHome(want.Name))
+	user := newUser{
+		name: want.Name, uid: want.UID, system: want.System,
+		fields:   fields{group: primary, comment: want.Comment, home: want.Home, shell: want.Shell},
+		makeHome: (want.Home != "" || !want.System) && home != noHome && !h.Exists(home),
+	}
+	if user.system {
+		user.shell = cmp.Or(user.shell, noLogin(h))
+	}
+	l.found.Action, l.found.Reason = protocol.ActionCreate, "missing"
+	l.found.Apply = func(ctx context.Context) error {
+		if user.makeHome {
+			// The tools follow any link on the way there, and not all of them make parents.
+			parent, err := h.Resolve(path.Dir(home))
+			if err == nil && !h.Exists(parent) {
+				err = h.Mkdir(parent, host.Attrs{})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		if err := l.tools.addUser(ctx, user); err != nil {
+			return err
+		}
+		return l.finish(ctx)
+	}
+	return nil
+}
+
+func noLogin(h *host.Host) string {
+	for _, shell := range []string{"/usr/sbin/nologin", "/sbin/nologin"} {
+		if h.Exists(shell) {
+			return shell
+		}
+	}
+	return "/bin/false"
+}
+
+// finish gives a new account the rest of its fields, in the way that an old one gets them.
+func (l *userLook) finish(ctx context.Context) error {
+	db, err := readDatabase(l.env.Host)
+	if err != nil {
+		return err
+	}
+	now, exists := db.users[l.want.Name]
+	if !exists {
+		return fmt.Errorf("cannot make %s: it is still not in %s", l.want.Name, passwdFile)
+	}
+	rest := &userLook{users: l.users, resource: l.resource, want: l.want, db: db}
+	if err := rest.update(ctx, now); err != nil || rest.found.Apply == nil {
+		return err
+	}
+	return rest.found.Apply(ctx)
+}
+
+func (l *userLook) remove(now user) error {
+	name := l.want.Name
+	if now.uid == 0 && name == "root" {
+		return errors.New("cannot remove root")
+	}
+	l.found.Action, l.found.Reason = protocol.ActionRemove, "present"
+	l.found.Apply = func(ctx context.Context) error { return l.tools.removeUser(ctx, name) }
+
+	own, exists := l.db.groups[name]
+	declared := slices.ContainsFunc(l.env.Manifest.Resources, func(r *manifest.Resource) bool {
+		g, isGroup := r.Desired.(*manifest.Group)
+		return isGroup && g.Name == name && !g.Absent
+	})
+	if exists && declared {
+		l.found.Then(func(ctx context.Context) error {
+			db, err := readDatabase(l.env.Host)
+			if _, kept := db.groups[name]; kept || err != nil {
+				return err
+			}
+			return l.tools.addGroup(ctx, name, &own.gid, false)
+		})
+	}
+	return nil
+}
+
+func (l *userLook) update(ctx context.Context, now user) error {
+	want := l.want
+	if want.UID != nil && *want.UID != now.uid {
+		l.found.Unfixable = fmt.Sprintf("its uid is %d, not %d, and a new one would orphan its files", now.uid, *want.UID)
+	}
+	if err := l.comparePassword(); err != nil {
+		return err
+	}
+	next, err := l.compareFields(ctx, now)
+	if err == nil {
+		err = errors.Join(l.compareGroups(next), l.compareHome(next))
+	}
+	if err == nil || l.found.Apply == nil {
+		return err
+	}
+	// The rest is applied before the failure, or users could fend off a lock by spoiling their home.
+	l.found.Note(err.Error())
+	l.found.Then(func(context.Context) error { return err })
+	return nil
+}
+
+// compareFields returns the user as it will be.
+func (l *userLook) compareFields(ctx context.Context, now user) (user, error) {
+	want, next := l.want, now
+	var changed fields
+	primary, err := l.primaryGroup(ctx)
+	if err != nil {
+		return next, err
+	}
+	if primary != nil && primary.gid != now.gid {
+		changed.group, next.gid = primary, primary.gid
+		l.found.Note(fmt.Sprintf("primaryGroup %s → %s", l.db.groupName(now.gid), primary.name))
+	}
+	if want.Comment != nil && *want.Comment != now.comment {
+		changed.comment = want.Comment
+		l.found.Note(fmt.Sprintf("comment %q → %q", now.comment, *want.Comment))
+	}
+	if want.Home != "" && path.Clean(want.Home) != path.Clean(now.home) {
+		changed.home, next.home = want.Home, want.Home
+		l.found.Note(fmt.Sprintf("home %s → %s", now.home, want.Home))
+	}
+	if want.Shell != "" && want.Shell != now.shell {
+		changed.shell = want.Shell
+		l.found.Note(fmt.Sprintf("shell %s → %s", now.shell, want.Shell))
+	}
+	if changed != (fields{}) {
+		l.found.Then(func(ctx context.Context) error { return l.tools.setFields(ctx, want.Name, changed) })
+	}
+	return next, nil
+}

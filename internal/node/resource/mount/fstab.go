@@ -1,0 +1,94 @@
+package mount
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+)
+
+const fstabFile = "/etc/fstab"
+
+// entry is a line of fstab, unescaped.
+type entry struct {
+	device, path, fsType, options, dump, pass string
+}
+
+// parseEntry gives a comment or a blank line no path. Only the first two fields are required.
+func parseEntry(line string) entry {
+	fields := strings.Fields(line)
+	if len(fields) < 2 || fields[0][0] == '#' {
+		return entry{}
+	}
+	field := func(i int, otherwise string) string {
+		if i >= len(fields) {
+			return otherwise
+		}
+		return unescape(fields[i])
+	}
+	return entry{field(0, ""), path.Clean(field(1, "")), field(2, "auto"), field(3, "defaults"), field(4, "0"), field(5, "0")}
+}
+
+func (e entry) String() string {
+	fields := []string{e.device, e.path, e.fsType, e.options, e.dump, e.pass}
+	for i, field := range fields {
+		fields[i] = escape(field)
+	}
+	return strings.Join(fields, " ")
+}
+
+// differences says how next differs from the entry.
+func (e entry) differences(next entry) (reasons []string) {
+	for _, field := range [][3]string{{"device", e.device, next.device}, {"fstype", e.fsType, next.fsType}, {"options", e.options, next.options}} {
+		// Options are not quoted, as somebody's may hold a password.
+		if name := field[0]; field[1] != field[2] && name == "options" {
+			reasons = append(reasons, "options → "+field[2])
+		} else if field[1] != field[2] {
+			reasons = append(reasons, fmt.Sprintf("%s %s → %s", name, field[1], field[2]))
+		}
+	}
+	return reasons
+}
+
+// over fills in what is not declared from the old entry, or else with the usual values.
+func (e entry) over(old entry) entry {
+	pass := "0"
+	if strings.HasPrefix(e.fsType, "ext") && !e.binds() && (strings.HasPrefix(e.device, "/dev/") || strings.Contains(e.device, "=")) {
+		pass = "2"
+	}
+	return entry{
+		cmp.Or(e.device, old.device), e.path, cmp.Or(e.fsType, old.fsType, "auto"),
+		cmp.Or(e.options, old.options, "defaults"), cmp.Or(old.dump, "0"), cmp.Or(old.pass, pass),
+	}
+}
+
+func (e entry) has(option string) bool { return strings.Contains(","+e.options+",", ","+option+",") }
+func (e entry) binds() bool            { return e.has("bind") || e.has("rbind") }
+
+// escape writes in octal what would end a field or start a comment.
+func escape(field string) string {
+	var text strings.Builder
+	for i, b := range []byte(field) {
+		if b <= ' ' || b == '\\' || b == '#' && i == 0 {
+			fmt.Fprintf(&text, `\%03o`, b)
+		} else {
+			text.WriteByte(b)
+		}
+	}
+	return text.String()
+}
+
+func unescape(field string) string {
+	var text strings.Builder
+	for i := 0; i < len(field); i++ {
+		b := field[i]
+		if b == '\\' && i+3 < len(field) {
+			if code, err := strconv.ParseUint(field[i+1:i+4], 8, 8); err == nil {
+				b, i = byte(code), i+3
+			}
+		}
+		text.WriteByte(b)
+	}
+	return text.String()
+}

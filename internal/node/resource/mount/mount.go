@@ -1,0 +1,168 @@
+// Package mount manages file systems: their lines in fstab, and whether they are mounted. It never formats.
+package mount
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// Kind is the resource type Mount.
+func Kind() resource.Kind {
+	return resource.Kind{
+		Open: func(_ context.Context, env *resource.Env) (resource.Provider, error) {
+			if env.Host.Live() && !env.Host.Has("mount") {
+				return nil, resource.NoProvider(env.Host, manifest.TypeMount)
+			}
+			return &provider{env: env}, nil
+		},
+		Targets: func(*host.Host, *manifest.Resource) []engine.Target { return []engine.Target{{Path: fstabFile}} },
+	}
+}
+
+type provider struct {
+	env     *resource.Env
+	fstab   host.Cache[[]byte]
+	mounted host.Cache[mounted]
+}
+
+func (*provider) Name() string { return "fstab" }
+
+func (p *provider) Look(_ context.Context, request resource.Request) (resource.Difference, error) {
+	want, h := request.Desired.(*manifest.Mount), p.env.Host
+	point := path.Clean(want.Path)
+	switch {
+	case request.Sensitive:
+		return resource.Difference{}, fmt.Errorf("cannot mount %s with a secret: every user can read %s, so name a credentials file", point, fstabFile)
+	case want.Absent && point == "/":
+		return resource.Difference{}, errors.New("cannot remove the root file system")
+	}
+	table, err := p.fstab.Get(h, func() ([]byte, error) { return h.ReadFile(fstabFile) })
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return resource.Difference{}, err
+	}
+	var old entry
+	entries := 0
+	isOurs := func(line string) bool { return parseEntry(line).path == point }
+	for line := range strings.Lines(string(table)) {
+		if isOurs(line) {
+			old, entries = parseEntry(line), entries+1
+		}
+	}
+	next := entry{device: want.Device, path: point, fsType: want.FSType, options: strings.Join(want.Options, ",")}.over(old)
+
+	var found resource.Difference
+	rewrite := func(line string, action protocol.Action, reason string) {
+		found = p.env.Rewrite(request.Resource, fstabFile, resource.ReplaceLines(string(table), isOurs, line), action, reason)
+		found.Then(p.tellSystemd)
+	}
+	switch {
+	case want.Absent && entries > 0:
+		rewrite("", protocol.ActionRemove, "in fstab")
+	case want.Absent:
+	case next.device == "":
+		return found, fmt.Errorf("cannot mount %s: it has no device", point)
+	case entries == 0:
+		rewrite(next.String(), protocol.ActionCreate, "not in fstab")
+	case entries > 1:
+		rewrite(next.String(), protocol.ActionUpdate, fmt.Sprintf("in fstab %d times", entries))
+	case old != next:
+		rewrite(next.String(), protocol.ActionUpdate, strings.Join(old.differences(next), ", "))
+	}
+	if !h.Live() {
+		return found, nil
+	}
+	err = p.lookAtKernel(want.Absent, old, next, &found)
+	return found, err
+}
+
+// lookAtKernel puts the live change first: a line that does not mount could stop the next boot.
+func (p *provider) lookAtKernel(absent bool, old, next entry, found *resource.Difference) error {
+	h := p.env.Host
+	table, err := p.mounted.Get(h, func() (mounted, error) { return readMounted(h) })
+	if err != nil {
+		return err
+	}
+	now, point, err := table.at(h, next.path)
+	if err != nil {
+		return err
+	}
+	next.path = point
+	switch isMounted, unmet := now.path != "", unmetFlags(now, next); {
+	case absent && isMounted:
+		found.Note("mounted")
+		found.First(func(ctx context.Context) error { return p.run(ctx, "unmount", point, "umount", point) })
+		found.Action = protocol.ActionRemove
+	case absent:
+	case !isMounted:
+		found.Note("not mounted")
+		found.First(func(ctx context.Context) error { return p.mount(ctx, next) })
+	case isOther(h, now, next):
+		return fmt.Errorf("cannot mount %s on %s: %s (%s) is mounted there, and Kedge does not swap a file system under its users", next.device, point, now.device, now.fsType)
+	case len(unmet) > 0:
+		found.Note("mounted without " + strings.Join(unmet, ","))
+		fallthrough
+	case old.path != "" && old.options != next.options:
+		found.First(func(ctx context.Context) error { return p.remount(ctx, old, next) })
+	}
+	return nil
+}
+
+func (p *provider) mount(ctx context.Context, e entry) error {
+	h := p.env.Host
+	if !h.Exists(e.path) {
+		var err error
+		if source, _ := h.Stat(e.device); e.binds() && source.Exists() && !source.IsDir() {
+			err = h.WriteFile(e.path, nil, host.Attrs{})
+		} else {
+			err = h.Mkdir(e.path, host.Attrs{})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := p.run(ctx, "mount", e.path, "mount", "-t", e.fsType, "-o", e.options, "--", e.device, e.path); err != nil {
+		return err
+	}
+	// With nofail, mount succeeds without the device.
+	table, err := readMounted(h)
+	if err == nil && table[e.path].path == "" {
+		return fmt.Errorf("cannot mount %s: mount did nothing (is %s there?)", e.path, e.device)
+	}
+	return err
+}
+
+// remount undoes by name the flags that are no longer declared, since mount may carry them over.
+func (p *provider) remount(ctx context.Context, old, next entry) error {
+	options := "remount,"
+	for _, flag := range flags {
+		if old.has(flag[0]) && !next.has(flag[0]) {
+			options += flag[1] + ","
+		}
+	}
+	return p.run(ctx, "remount", next.path, "mount", "-o", options+next.options, "--", next.device, next.path)
+}
+
+// tellSystemd makes systemd read fstab again. It acts on the mount units that it made from the old one.
+func (p *provider) tellSystemd(ctx context.Context) error {
+	if h := p.env.Host; !h.Live() || !h.Exists("/run/systemd/system") {
+		return nil
+	}
+	return p.run(ctx, "make systemd read", fstabFile, "systemctl", "daemon-reload")
+}
+
+func (p *provider) run(ctx context.Context, verb, subject string, args ...string) error {
+	if _, err := p.env.Host.Run(ctx, host.Command{Args: args}); err != nil {
+		return fmt.Errorf("cannot %s %s: %w", verb, subject, err)
+	}
+	return nil
+}
