@@ -1,8 +1,10 @@
 package host
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -22,16 +24,19 @@ type Attrs struct {
 	Mode     *manifest.Mode
 	// NewMode is the mode of a new path when Mode is nil. Zero means 0644, or 0755 for a directory.
 	NewMode manifest.Mode
+
+	// names are what Owners was asked for, to word a difference.
+	names manifest.Ownership
 }
 
 // Differences says how info falls short of the attributes, such as "mode 0600 → 0644".
 func (a Attrs) Differences(info Info) []string {
 	var differences []string
 	if a.UID != nil && *a.UID != info.UID {
-		differences = append(differences, fmt.Sprintf("owner %d → %d", info.UID, *a.UID))
+		differences = append(differences, fmt.Sprintf("owner %d → %s", info.UID, cmp.Or(a.names.Owner, strconv.Itoa(*a.UID))))
 	}
 	if a.GID != nil && *a.GID != info.GID {
-		differences = append(differences, fmt.Sprintf("group %d → %d", info.GID, *a.GID))
+		differences = append(differences, fmt.Sprintf("group %d → %s", info.GID, cmp.Or(a.names.Group, strconv.Itoa(*a.GID))))
 	}
 	if a.Mode != nil && *a.Mode != info.Mode {
 		differences = append(differences, fmt.Sprintf("mode %s → %s", info.Mode, *a.Mode))
@@ -129,4 +134,10 @@ func copyXattrs(from, to int) error {
 		}
 	}
 	return nil
+}
+
+// Or fills in an undeclared owner and group from info.
+func (a Attrs) Or(info Info) Attrs {
+	a.UID, a.GID = cmp.Or(a.UID, &info.UID), cmp.Or(a.GID, &info.GID)
+	return a
 }

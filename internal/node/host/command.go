@@ -49,6 +49,8 @@ type Command struct {
 	// Outside runs the running machine's program, for tools that take the root as an argument.
 	// Otherwise a root that is not live is entered with chroot, which takes privilege.
 	Outside bool
+	// ReadOnly has the kernel refuse the command's writes to files. Without Landlock it does not start.
+	ReadOnly bool
 }
 
 // Output is what a command left behind.
@@ -80,10 +82,6 @@ func (e *ExitError) Error() string {
 // Run runs a command to its end. A status other than 0 is an *ExitError, and the output is valid
 // with any error. No error quotes the arguments.
 func (h *Host) Run(ctx context.Context, command Command) (Output, error) {
-	return h.run(ctx, command, (*exec.Cmd).Run)
-}
-
-func (h *Host) run(ctx context.Context, command Command, run func(*exec.Cmd) error) (Output, error) {
 	name := command.Args[0]
 	if ctx.Err() != nil {
 		return Output{Code: -1}, failure("run", name, context.Cause(ctx))
@@ -101,7 +99,11 @@ func (h *Host) run(ctx context.Context, command Command, run func(*exec.Cmd) err
 	limit := cmp.Or(command.MaxOutput, defaultOutput)
 	stdout, stderr := capped{room: limit}, capped{room: limit}
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	err = run(cmd)
+	if command.ReadOnly {
+		err = runReadOnly(cmd)
+	} else {
+		err = cmd.Run()
+	}
 	output := Output{Stdout: stdout.lines(), Stderr: stderr.lines(), Code: cmd.ProcessState.ExitCode(), Truncated: stdout.full || stderr.full}
 	switch {
 	case output.Code == 0:

@@ -129,3 +129,26 @@ func removeAll(dir int, base string) error {
 	}
 	return cmp.Or(err, unix.Unlinkat(dir, base, unix.AT_REMOVEDIR))
 }
+
+// Save gives the file at name a second name, the real path outside, or where that cannot be, copies it there.
+// A second name takes no space, and also catches what a program that has the file open writes later.
+func (h *Host) Save(name, outside string) error {
+	err := h.inParent(name, func(dir int, base string) error { return unix.Linkat(dir, base, unix.AT_FDCWD, outside, 0) })
+	if err == nil {
+		return nil
+	}
+	source, err := h.OpenFile(name)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	target, err := os.OpenFile(outside, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = target.ReadFrom(source)
+	if err = cmp.Or(err, target.Sync(), target.Close()); err != nil {
+		os.Remove(outside)
+	}
+	return err
+}

@@ -44,6 +44,7 @@ func (h *Host) Group(ctx context.Context, name string) (Account, error) {
 // Owners turns names or numbers into attributes. In a tree managed without privilege, the user
 // that Kedge runs as stands in for root.
 func (h *Host) Owners(ctx context.Context, ownership manifest.Ownership) (attrs Attrs, err error) {
+	attrs.names = ownership
 	if attrs.UID, err = h.ownerID(ctx, ownership.Owner, h.User, h.self); err != nil {
 		return attrs, err
 	}

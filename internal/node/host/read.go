@@ -6,7 +6,9 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -181,4 +183,40 @@ func (h *Host) List(name string) ([]string, error) {
 	names, err := dir.Readdirnames(0)
 	slices.Sort(names)
 	return names, failure("list", name, err)
+}
+
+// Walk visits name and all below it, parents first. It follows no link, and visit may return fs.SkipDir.
+func (h *Host) Walk(name string, visit func(name string, info Info) error) error {
+	info, err := h.Lstat(name)
+	if err != nil || !info.Exists() {
+		return err
+	}
+	if err := visit(name, info); errors.Is(err, fs.SkipDir) {
+		return nil
+	} else if err != nil || !info.IsDir() {
+		return err
+	}
+	entries, err := h.List(name)
+	for _, entry := range entries {
+		if err := h.Walk(path.Join(name, entry), visit); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+// Holds reports whether the file that info describes, at name, has exactly this content.
+// It reads the bytes: a size and a time can be kept by an edit.
+func (h *Host) Holds(name string, info Info, content *manifest.Content) (bool, error) {
+	if !info.IsFile() || info.Size != content.Size {
+		return false, nil
+	}
+	sum, err := h.Sum(name)
+	return sum == content.Sum, err
+}
+
+// Within reports whether name is dir or lies below it. Both are clean and absolute.
+func Within(name, dir string) bool {
+	rest, ok := strings.CutPrefix(name, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
 }

@@ -44,8 +44,7 @@ func (h *Host) WriteFile(name string, data []byte, attrs Attrs) error {
 	if err != nil {
 		return err
 	}
-	h.Commit(staged)
-	return staged.Err
+	return h.Commit(staged)
 }
 
 // Stage prepares a replacement for name, to be given to Commit or discarded. It makes missing
@@ -126,9 +125,9 @@ func (s *Staged) Discard() {
 	_ = s.host.inParent(s.Path(), func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) })
 }
 
-// Commit puts staged files in their places, and sets the Err of each. All content reaches the disk
-// before any name changes, so after a power cut each file is wholly old or wholly new.
-func (h *Host) Commit(files ...*Staged) {
+// Commit puts staged files in their places, sets the Err of each and returns the first. All content
+// reaches the disk before any name changes, so after a power cut each file is wholly old or wholly new.
+func (h *Host) Commit(files ...*Staged) (err error) {
 	paths := make([]string, len(files))
 	for i, file := range files {
 		paths[i] = file.Path()
@@ -145,7 +144,9 @@ func (h *Host) Commit(files ...*Staged) {
 	synced := h.Sync()
 	for _, file := range files {
 		file.Err = cmp.Or(file.Err, synced)
+		err = cmp.Or(err, file.Err)
 	}
+	return err
 }
 
 func (s *Staged) install() error {

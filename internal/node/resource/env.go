@@ -33,7 +33,26 @@ type Files interface {
 	// Diff adds to a difference the unified diff between the file at path and next, which is nil
 	// for a removal. It shows nothing that is or was sensitive, binary or large.
 	Diff(r *manifest.Resource, path string, next *manifest.Content, to *Difference)
+	// Secret reports whether the file at path is or was sensitive.
+	Secret(path string) bool
+	// Claim says whether anything but r has a use for a path whose parent has no links in it.
+	Claim(r *manifest.Resource, path string) Claim
 }
+
+// KeepLimit is the most content, in bytes, that one pass keeps.
+const KeepLimit = 256 << 20
+
+// Claim is how a path matters to the desired state.
+type Claim int
+
+// The claims.
+const (
+	Unclaimed Claim = iota
+	// Holds marks a directory that is needed only for something further down.
+	Holds
+	// Managed marks the target of a resource, or one of Kedge's own directories.
+	Managed
+)
 
 // Awaits reports whether this is a plan in which an earlier step would change a resource of one of
 // these types. What Look finds missing, such as a unit that a Package brings, may then be there in

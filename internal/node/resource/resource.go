@@ -21,6 +21,11 @@ type Kind struct {
 	Targets func(h *host.Host, r *manifest.Resource) []engine.Target
 }
 
+// Always is the Open of a kind that has one provider, for every machine.
+func Always[P Provider](provider func(env *Env) P) func(context.Context, *Env) (Provider, error) {
+	return func(_ context.Context, env *Env) (Provider, error) { return provider(env), nil }
+}
+
 // Provider looks at the resources of one type during one pass. What it reads for many of them
 // belongs in a host.Cache, which is emptied after every change. It may be an io.Closer.
 type Provider interface {
@@ -36,6 +41,16 @@ type Batcher interface {
 	// ApplyAll takes the place of Difference.Apply. It is given every resource that needs work and
 	// waits for no other, and sets Err on those that failed.
 	ApplyAll(ctx context.Context, changes []*Change)
+}
+
+// Together makes a Batcher of a provider whose changes are independent, so that they share one sync.
+type Together struct{}
+
+// ApplyAll calls the Apply of each change.
+func (Together) ApplyAll(ctx context.Context, changes []*Change) {
+	for _, change := range changes {
+		change.Err = change.Apply(ctx)
+	}
 }
 
 // Trigger is what a resource is owed because another one changed. A greater one covers a lesser.
@@ -88,6 +103,12 @@ type Change struct {
 type Skip string
 
 func (s Skip) Error() string { return string(s) }
+
+// Untouched is the error of a change that failed before it altered anything, and so triggers nothing.
+type Untouched struct{ Err error }
+
+func (u Untouched) Error() string { return u.Err.Error() }
+func (u Untouched) Unwrap() error { return u.Err }
 
 // NoProvider is the Skip of a type that nothing on the machine can manage.
 func NoProvider(h *host.Host, kind manifest.Type) Skip {

@@ -1,0 +1,88 @@
+package converge
+
+import (
+	"bytes"
+	"path"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+)
+
+// maxDiffed is the largest file whose changes are shown.
+const maxDiffed = 256 << 10
+
+// files is the resource.Files of one pass.
+type files struct {
+	*keeper
+	machine *Machine
+	ledger  *ledger
+	claims  func() claims
+}
+
+func newFiles(p *Program, ledger *ledger) *files {
+	m := p.machine
+	return &files{keeper: &keeper{host: m.host, state: m.state}, machine: m, ledger: ledger, claims: sync.OnceValue(p.claims)}
+}
+
+func (f *files) Secret(name string) bool {
+	if len(f.ledger.Sensitive) == 0 {
+		return false
+	}
+	resolved, _ := f.host.Resolve(name)
+	return f.ledger.Sensitive[name] || f.ledger.Sensitive[resolved]
+}
+
+func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, to *resource.Difference) {
+	withhold := func(why string) { to.Reason += " (" + why + ", so no diff)" }
+	if r.Sensitive || f.Secret(name) {
+		withhold("sensitive")
+		return
+	}
+	info, err := f.host.Lstat(name)
+	if info.Size > maxDiffed || next != nil && next.Size > maxDiffed {
+		withhold("large")
+		return
+	}
+	var before, after []byte
+	beforeName, afterName := "/dev/null", "/dev/null"
+	if err == nil && info.IsFile() {
+		before, err = f.host.ReadFile(name)
+		beforeName = "a" + name
+	}
+	if err == nil && next != nil {
+		after, err = next.Bytes()
+		afterName = "b" + name
+	}
+	switch {
+	case err != nil:
+		withhold("unreadable")
+	case !isText(before) || !isText(after):
+		withhold("binary")
+	default:
+		to.Diff += udiff.Unified(beforeName, afterName, string(before), string(after))
+		if len(before) > 0 && !f.worldReadable(name, info) && !f.machine.written.holds(f.state, name, before) {
+			to.LocalDiff = true
+		}
+	}
+}
+
+func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
+
+// worldReadable also asks whether everybody can reach the file.
+func (f *files) worldReadable(name string, info host.Info) bool {
+	if info.Mode&0o004 == 0 {
+		return false
+	}
+	resolved, err := f.host.Resolve(name)
+	for dir := path.Dir(resolved); err == nil && dir != "/"; dir = path.Dir(dir) {
+		if info, err = f.host.Lstat(dir); info.Mode&0o001 == 0 {
+			return false
+		}
+	}
+	return err == nil
+}

@@ -1,0 +1,92 @@
+package converge
+
+import (
+	"fmt"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+)
+
+// ownPaths lists Kedge's own places within the root, as they are written and as links lead.
+func ownPaths(h *host.Host, protected []string) []string {
+	own := []string{host.SystemStateDir, host.ConfigDir}
+	for _, outside := range protected {
+		outside, err := filepath.Abs(outside)
+		if err != nil {
+			continue
+		}
+		resolved, _ := filepath.EvalSymlinks(outside)
+		for _, name := range []string{outside, resolved} {
+			if name != h.Root() && host.Within(name, h.Root()) {
+				own = append(own, path.Join("/", strings.TrimPrefix(name, h.Root())))
+			}
+		}
+	}
+	for _, name := range own {
+		if resolved, err := h.Resolve(name); err == nil {
+			own = append(own, resolved)
+		}
+	}
+	slices.Sort(own)
+	return slices.Compact(own)
+}
+
+func asWritten(name string) string { return name }
+
+// throughLinks is the entry that a write to name would reach.
+func (m *Machine) throughLinks(name string) string {
+	parent, err := m.host.Resolve(path.Dir(name))
+	if err != nil {
+		return name // the write will fail for the same reason
+	}
+	return path.Join(parent, path.Base(name))
+}
+
+// guard refuses a resource that would change Kedge's identity, trust or state. Whoever can push
+// one bad release must not be able to cut the machine off from the next.
+func (m *Machine) guard(r *manifest.Resource, locate func(string) string) error {
+	at := placeOf(r)
+	if at.path == "" {
+		return nil
+	}
+	names := []string{locate(at.path)}
+	// A directory or a mount may hold Kedge's own; anything else would take the place of what does.
+	mayHold := r.Ref.Type == manifest.TypeMount
+	switch d := r.Desired.(type) {
+	case *manifest.Directory:
+		mayHold = !d.Absent
+		for _, entry := range d.Tree {
+			names = append(names, path.Join(names[0], entry.Path))
+		}
+	case *manifest.Archive:
+		mayHold = !d.Absent
+	case *manifest.Line:
+		names = append(names, path.Dir(locate(at.path+"/x")))
+	}
+	for _, own := range m.own {
+		for _, name := range names {
+			if host.Within(name, own) || !mayHold && host.Within(own, name) {
+				return fmt.Errorf("cannot manage %s: %s is Kedge's own", at.path, own)
+			}
+		}
+	}
+	return nil
+}
+
+// spares refuses to remove a tree in which another resource should be present.
+func (p *Program) spares(r *manifest.Resource) error {
+	at := placeOf(r)
+	if !at.absent || r.Ref.Type != manifest.TypeDirectory && r.Ref.Type != manifest.TypeArchive {
+		return nil
+	}
+	for _, n := range p.nodes {
+		if other := placeOf(n.Resource); !other.absent && other.path != at.path && host.Within(other.path, at.path) {
+			return fmt.Errorf("cannot remove %s: %s is in it", at.path, n.Ref)
+		}
+	}
+	return nil
+}

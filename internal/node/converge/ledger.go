@@ -1,0 +1,98 @@
+package converge
+
+import (
+	"fmt"
+	"maps"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+)
+
+const ledgerFile = "native/ledger.json"
+
+// ledger is what one pass must tell the next. A plan changes it only in memory.
+type ledger struct {
+	debts
+	// Applied has the fingerprint at which each resource with `drift: report` last converged.
+	Applied map[string]string `json:"applied"`
+	// Sensitive has every path that has ever held a secret.
+	Sensitive map[string]bool `json:"sensitive"`
+
+	state *host.State
+	// saved is the debts as they are on disk, and dirty says that anything else is not.
+	saved debts
+	dirty bool
+}
+
+// debts is what changes have left to be done. It outlives the resources that it names, since a
+// release that was reverted may come back.
+type debts struct {
+	Owed map[string]resource.Trigger `json:"owed"`
+	// ChangedInBoot is the boot in which a resource that requires a reboot last changed.
+	ChangedInBoot string `json:"changed_in_boot"`
+}
+
+func (d debts) clone() debts { return debts{maps.Clone(d.Owed), d.ChangedInBoot} }
+
+func readLedger(state *host.State) (*ledger, error) {
+	l := &ledger{state: state, Applied: map[string]string{}, Sensitive: map[string]bool{}}
+	l.Owed = map[string]resource.Trigger{}
+	_, err := state.Read(ledgerFile, l)
+	l.saved = l.clone()
+	return l, err
+}
+
+// save writes only if there is news.
+func (l *ledger) save() error {
+	if !l.dirty && l.ChangedInBoot == l.saved.ChangedInBoot && maps.Equal(l.Owed, l.saved.Owed) {
+		return nil
+	}
+	if err := l.state.Write(ledgerFile, l); err != nil {
+		return err
+	}
+	l.saved, l.dirty = l.clone(), false
+	return nil
+}
+
+// owe records what a change of the node i entails.
+func (l *ledger) owe(p *Program, i int) {
+	for _, trigger := range p.nodes[i].triggers {
+		ref := p.nodes[trigger.target].Ref.String()
+		l.Owed[ref] = max(l.Owed[ref], trigger.kind)
+	}
+	if p.nodes[i].RebootRequired {
+		l.ChangedInBoot = host.BootID()
+	}
+}
+
+// settle records that a resource has converged.
+func (l *ledger) settle(r *manifest.Resource) {
+	if len(l.Owed) == 0 && len(l.Applied) == 0 && !r.ReportDrift {
+		return
+	}
+	ref, applied := r.Ref.String(), ""
+	delete(l.Owed, ref)
+	if r.ReportDrift {
+		applied = fingerprint(r)
+	}
+	if l.Applied[ref] != applied {
+		if l.Applied[ref], l.dirty = applied, true; applied == "" {
+			delete(l.Applied, ref)
+		}
+	}
+}
+
+func (l *ledger) markSensitive(path string) {
+	if !l.Sensitive[path] {
+		l.Sensitive[path], l.dirty = true, true
+	}
+}
+
+// fingerprint changes with the desired state. Unlike the digest, it does so when a file's secret is rotated.
+func fingerprint(r *manifest.Resource) string {
+	if file, ok := r.Desired.(*manifest.File); ok && file.Content != nil {
+		return fmt.Sprintf("%s %x", r.Digest, file.Content.Sum)
+	}
+	return r.Digest
+}

@@ -1,0 +1,215 @@
+package converge
+
+import (
+	"context"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// pass is one run of a program.
+type pass struct {
+	*Program
+	env       *resource.Env
+	files     *files
+	ledger    *ledger
+	providers map[manifest.Type]resource.Provider
+	// wanted is nil when the pass covers everything.
+	wanted *selection
+	leave  map[int]string
+	// reached says of each node that the pass has finished with whether it is broken.
+	reached map[int]bool
+	units   []protocol.Unit
+	changed bool
+}
+
+// item is a resource on its way through a step. It is settled once its unit has a state.
+type item struct {
+	index int
+	unit  *protocol.Unit
+	// change is set when the resource needs work.
+	change *resource.Change
+	// upToDate means that it needed none.
+	upToDate bool
+}
+
+func (p *Program) begin(options engine.Options) (*pass, error) {
+	m := p.machine
+	m.host.Forget()
+	ledger, err := readLedger(m.state)
+	if err != nil {
+		return nil, err
+	}
+	run := &pass{
+		Program: p, ledger: ledger, providers: map[manifest.Type]resource.Provider{},
+		leave: map[int]string{}, reached: map[int]bool{},
+	}
+	if options.Only != nil {
+		run.wanted = p.selection(options.Only)
+	} else {
+		run.units = make([]protocol.Unit, 0, len(p.nodes))
+		m.written = written{} // another process may have made a pass since
+	}
+	for ref, reason := range options.Leave {
+		if i, ok := p.find(ref); ok {
+			run.leave[i] = reason
+		}
+	}
+	for _, path := range p.sensitive {
+		ledger.markSensitive(path)
+		if resolved, err := m.host.Resolve(path); err == nil {
+			ledger.markSensitive(resolved)
+		}
+	}
+	run.files = newFiles(p, ledger)
+	run.env = &resource.Env{
+		Host: m.host, State: m.state, Manifest: p.manifest, Files: run.files,
+		Plan: options.Plan, NoExecution: options.NoExecution, Revert: options.Revert,
+	}
+	return run, nil
+}
+
+// step converges resources of one type, none of which needs another.
+func (p *pass) step(ctx context.Context, indexes []int) {
+	start := len(p.units)
+	p.units = slices.Grow(p.units, len(indexes))[:start+len(indexes)]
+	provider, err := p.provider(ctx, p.nodes[indexes[0]].Ref.Type)
+	items := make([]item, len(indexes))
+	for k, i := range indexes {
+		items[k] = item{index: i, unit: &p.units[start+k]}
+		*items[k].unit = protocol.Unit{Ref: p.nodes[i].Ref.String(), Action: protocol.ActionNone}
+		p.admit(items[k], provider, err)
+	}
+	size := 1
+	if _, ok := provider.(resource.Batcher); ok {
+		size = len(items)
+	}
+	for batch := range slices.Chunk(items, size) {
+		p.converge(ctx, provider, batch)
+	}
+	kept := p.units[:start]
+	for _, it := range items {
+		broken := it.unit.State == protocol.UnitFailed || it.unit.State == protocol.UnitBlocked
+		if broken || p.nodes[it.index].broken {
+			p.reached[it.index] = broken
+		}
+		// A container that was only looked at for the sake of its contents is no news.
+		if p.wanted == nil || p.wanted.asked[it.index] || broken || it.unit.Changed() {
+			kept = append(kept, *it.unit)
+		}
+	}
+	p.units = kept
+}
+
+func (p *pass) provider(ctx context.Context, kind manifest.Type) (resource.Provider, error) {
+	if provider, ok := p.providers[kind]; ok {
+		return provider, nil
+	}
+	open := p.machine.kinds[kind].Open
+	if open == nil {
+		return nil, resource.NoProvider(p.machine.host, kind)
+	}
+	provider, err := open(ctx, p.env)
+	if err != nil {
+		return nil, err
+	}
+	p.providers[kind] = provider
+	return provider, nil
+}
+
+// admit settles a resource that is not even to be looked at.
+func (p *pass) admit(it item, provider resource.Provider, noProvider error) {
+	n := &p.nodes[it.index]
+	if provider != nil {
+		it.unit.Provider = provider.Name()
+	}
+	reason, left := p.leave[it.index]
+	blocker := slices.IndexFunc(n.needs, p.isBroken)
+	switch {
+	case left:
+		it.fail(resource.Skip(reason))
+	case blocker >= 0:
+		it.block("it needs " + p.nodes[n.needs[blocker]].Ref.String())
+	case noProvider != nil:
+		it.fail(noProvider)
+	case n.Err != nil:
+		it.fail(n.Err)
+	default:
+		if err := p.machine.guard(n.Resource, asWritten); err != nil {
+			it.fail(err)
+		}
+	}
+}
+
+// isBroken also knows of the resources that a partial pass leaves out, from the passes before it.
+func (p *pass) isBroken(i int) bool {
+	if broken, ok := p.reached[i]; ok {
+		return broken
+	}
+	return p.nodes[i].broken
+}
+
+func (it item) block(reason string) {
+	it.unit.Action, it.unit.State, it.unit.Reason = protocol.ActionSkip, protocol.UnitBlocked, reason
+}
+
+func (it item) fail(err error) {
+	it.unit.State, it.unit.Reason = protocol.UnitFailed, err.Error()
+	if _, skip := errors.AsType[resource.Skip](err); skip {
+		it.unit.Action, it.unit.State, it.unit.Diff = protocol.ActionSkip, protocol.UnitSkipped, ""
+	}
+}
+
+// settle records a look that found nothing, or nothing more, for Apply to do.
+func (it item) settle(reason string, last resource.Difference) {
+	it.unit.State, it.unit.Reason = protocol.UnitConverged, join(reason, last.Unfixable, last.Skipped)
+	switch {
+	case last.Unfixable != "":
+		it.unit.State = protocol.UnitDrifted
+	case last.Skipped != "":
+		if it.unit.State = protocol.UnitSkipped; it.unit.Action == protocol.ActionNone {
+			it.unit.Action = protocol.ActionSkip
+		}
+	}
+}
+
+func (it item) spent(duration time.Duration) {
+	microseconds := int64(it.unit.DurationMS*1000+0.5) + duration.Microseconds()
+	it.unit.DurationMS = float64(microseconds) / 1000
+}
+
+func join(reasons ...string) string {
+	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
+}
+
+func (p *pass) end() protocol.Pass {
+	for _, provider := range p.providers {
+		if closer, ok := provider.(io.Closer); ok {
+			closer.Close()
+		}
+	}
+	// A plan tells what is broken too, so that it stands in for the passes that an observer never makes.
+	for i, broken := range p.reached {
+		p.nodes[i].broken = broken
+	}
+	m := p.machine
+	if !p.env.Plan {
+		// Nothing that is lost here is unsafe to lose: at worst a restart is repeated, or a diff withheld.
+		_, _ = p.ledger.save(), m.written.save(m.state)
+		m.kept.prune(m.state, p.files.keeper)
+	}
+	reboot := p.ledger.ChangedInBoot != "" && p.ledger.ChangedInBoot == host.BootID() || m.host.WantsReboot()
+	result := protocol.NewPass(p.manifest.Host, p.manifest.Digest, p.units, reboot)
+	if p.changed && result.Outcome != protocol.OutcomeFailed {
+		result.Outcome = protocol.OutcomeChanged
+	}
+	return result
+}

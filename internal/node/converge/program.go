@@ -1,0 +1,120 @@
+// Package converge makes a machine match a manifest: it orders the resources, looks at each,
+// changes those that differ, and looks again.
+package converge
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// Machine is a host, with what Kedge remembers of it and the kinds that can change it.
+type Machine struct {
+	host  *host.Host
+	state *host.State
+	kinds map[manifest.Type]resource.Kind
+	// own holds the paths, within the root, that no resource may change.
+	own []string
+
+	// mu allows one pass at a time, and guards the rest, and what Programs remember of their passes.
+	mu      sync.Mutex
+	kept    keptIndex
+	written written
+}
+
+// New changes nothing. Kedge's usual directories and state cannot be targets, nor can the real paths in protected.
+func New(h *host.Host, state *host.State, kinds map[manifest.Type]resource.Kind, protected ...string) *Machine {
+	return &Machine{host: h, state: state, kinds: kinds, own: ownPaths(h, append(protected, state.Path()))}
+}
+
+// Program is a manifest in the order in which it is applied.
+type Program struct {
+	machine  *Machine
+	manifest *manifest.Manifest
+	// nodes has the resources in the order of the manifest, and steps has them in the order of a pass.
+	nodes []node
+	steps [][]int
+	index map[manifest.Ref]int
+	// sensitive holds the paths that have secrets in them.
+	sensitive []string
+}
+
+// node is a resource and its place among the others, which are known by their indexes.
+type node struct {
+	*manifest.Resource
+	step  int
+	needs []int
+	// container is the Directory, Mount or Symlink that the target lies in, or -1.
+	container int
+	triggers  []trigger
+	// broken means that the last pass to reach the resource left it failed or blocked.
+	broken bool
+}
+
+type trigger struct {
+	target int
+	kind   resource.Trigger
+}
+
+// Load orders a manifest.
+func (m *Machine) Load(desired *manifest.Manifest) (*Program, error) {
+	p := &Program{
+		machine: m, manifest: desired,
+		nodes: make([]node, len(desired.Resources)), index: make(map[manifest.Ref]int, len(desired.Resources)),
+	}
+	for i, r := range desired.Resources {
+		p.nodes[i], p.index[r.Ref] = node{Resource: r, container: -1}, i
+		if at := placeOf(r); r.Sensitive && at.path != "" {
+			p.sensitive = append(p.sensitive, at.path)
+		}
+	}
+	if err := p.order(); err != nil {
+		return nil, fmt.Errorf("cannot order the resources: %w", err)
+	}
+	return p, nil
+}
+
+// Targets implements engine.Watchable.
+func (p *Program) Targets() []engine.Target {
+	targets := make([]engine.Target, 0, len(p.nodes))
+	for _, n := range p.nodes {
+		for _, target := range p.targetsOf(n.Resource) {
+			target.Ref = n.Ref.String()
+			targets = append(targets, target)
+		}
+	}
+	return targets
+}
+
+func (p *Program) targetsOf(r *manifest.Resource) []engine.Target {
+	if find := p.machine.kinds[r.Ref.Type].Targets; find != nil && r.Desired != nil {
+		return find(p.machine.host, r)
+	}
+	return nil
+}
+
+// Run implements engine.Program, but redacts nothing.
+func (p *Program) Run(ctx context.Context, options engine.Options) (protocol.Pass, error) {
+	p.machine.mu.Lock()
+	defer p.machine.mu.Unlock()
+	run, err := p.begin(options)
+	if err != nil {
+		return protocol.Pass{}, err
+	}
+	if options.Only == nil {
+		for _, step := range p.steps {
+			run.step(ctx, step)
+		}
+	} else {
+		for step := run.wanted.next(p); step != nil; step = run.wanted.next(p) {
+			run.step(ctx, step)
+		}
+	}
+	return run.end(), nil
+}

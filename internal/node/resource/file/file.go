@@ -1,0 +1,136 @@
+// Package file manages regular files.
+package file
+
+import (
+	"context"
+	"fmt"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+)
+
+// Kind implements File.
+func Kind() resource.Kind {
+	return resource.Kind{
+		Open: resource.Always(func(env *resource.Env) provider { return provider{resource.PosixFiles{Env: env}} }),
+		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
+			return []engine.Target{{Path: r.Desired.(*manifest.File).Path}}
+		},
+	}
+}
+
+type provider struct{ resource.PosixFiles }
+
+// write is the Detail of a change that needs new content. Any other change has an Apply.
+type write struct {
+	content *manifest.Content
+	attrs   host.Attrs
+	// replaces means that something is there to keep.
+	replaces bool
+}
+
+func (p provider) Look(ctx context.Context, request resource.Request) (difference resource.Difference, err error) {
+	file := request.Desired.(*manifest.File)
+	info, err := p.Host.Lstat(file.Path)
+	if err != nil {
+		return difference, err
+	}
+	if info.Exists() && !info.IsFile() && !info.IsLink() {
+		return difference, resource.InTheWay(file.Path, info)
+	}
+	if file.Absent {
+		if difference = p.Removal(request.Resource, file.Path, info); info.IsFile() {
+			p.Diff(request.Resource, file.Path, nil, &difference)
+		}
+		return difference, nil
+	}
+	attrs, ways, err := p.Metadata(ctx, file.Ownership, file.Mode, info)
+	if err != nil {
+		return difference, err
+	}
+	content, right := file.Content, info.IsFile()
+	if content != nil {
+		if right, err = p.Host.Holds(file.Path, info, content); err != nil {
+			return difference, err
+		}
+	}
+	switch {
+	case right && len(ways) == 0:
+		return difference, nil
+	case right:
+		return resource.Update(ways, func(context.Context) error { return p.Host.SetAttrs(file.Path, attrs) }), nil
+	case info.IsFile():
+		difference = resource.Update(append([]string{"content of " + file.Path}, ways...), nil)
+	case info.IsLink() && content == nil:
+		return difference, fmt.Errorf("%w, and no content is declared to replace it", resource.InTheWay(file.Path, info))
+	case info.IsLink():
+		difference = resource.Update([]string{file.Path + " is a link to " + info.Target}, nil)
+	default:
+		difference = resource.Create(file.Path, nil)
+	}
+	if content == nil {
+		content = manifest.ContentOf(nil)
+	}
+	if request.Sensitive {
+		attrs.NewMode = 0o600
+	}
+	difference.Detail = write{content: content, attrs: attrs, replaces: info.Exists()}
+	p.Diff(request.Resource, file.Path, content, &difference)
+	return difference, nil
+}
+
+// ApplyAll commits the files that need no validator first, since a validator may look for them.
+func (p provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
+	var plain, validated []*resource.Change
+	for _, change := range changes {
+		switch file := change.Desired.(*manifest.File); {
+		case change.Apply != nil:
+			change.Err = change.Apply(ctx)
+		case file.Validator != "" || file.ValidateCommand != nil:
+			validated = append(validated, change)
+		default:
+			plain = append(plain, change)
+		}
+	}
+	p.writeAll(ctx, plain, func(*resource.Change, *host.Staged) error { return nil })
+	p.writeAll(ctx, validated, p.validator(ctx))
+}
+
+func (p provider) writeAll(ctx context.Context, changes []*resource.Change, validate func(*resource.Change, *host.Staged) error) {
+	staged := make([]*host.Staged, len(changes))
+	resource.Parallel(len(changes), func(i int) {
+		change := changes[i]
+		if change.Err = context.Cause(ctx); change.Err == nil {
+			detail := change.Detail.(write)
+			staged[i], change.Err = p.Stage(change.Desired.(*manifest.File).Path, detail.content, detail.attrs)
+		}
+	})
+	var ready []*host.Staged
+	for i, change := range changes {
+		if change.Err == nil {
+			change.Err = validate(change, staged[i])
+		}
+		if change.Err == nil && change.Detail.(write).replaces {
+			change.Err = p.Keep(change.Resource, change.Desired.(*manifest.File).Path)
+		}
+		if change.Err == nil {
+			ready = append(ready, staged[i])
+			continue
+		}
+		change.Err = resource.Untouched{Err: change.Err}
+		if staged[i] != nil {
+			staged[i].Discard()
+		}
+	}
+	_ = p.Host.Commit(ready...) // each file has its own error
+	for i, change := range changes {
+		if change.Err != nil {
+			continue
+		}
+		if change.Err = staged[i].Err; staged[i].InPlace {
+			change.Reason += " (a mount point, so written in place)"
+		}
+	}
+}

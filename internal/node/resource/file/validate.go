@@ -1,0 +1,130 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"sync"
+	"time"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+)
+
+const validatorTimeout = time.Minute
+
+// errCannotValidate means that a root which is not live has no way to run a validator.
+var errCannotValidate = errors.New("its validator cannot run in this root")
+
+// validator returns the check of staged files for one batch.
+func (p provider) validator(ctx context.Context) func(*resource.Change, *host.Staged) error {
+	nginxTree := sync.OnceValue(func() error { return p.validateNginxTree(ctx) })
+	return func(change *resource.Change, staged *host.Staged) (err error) {
+		file := change.Desired.(*manifest.File)
+		switch {
+		case file.ValidateCommand != nil:
+			err = p.probe(ctx, file.ValidateCommand, staged)
+		case file.Validator == "sudoers":
+			err = p.probe(ctx, []string{"visudo", "-c", "-f", "%s"}, staged)
+		case file.Validator == "sshd":
+			err = p.validateSSHD(ctx, staged)
+		case file.Validator == "systemd-unit":
+			err = p.validateUnit(ctx, file.Path, change.Detail.(write).content)
+		case host.Within(file.Path, nginxDir):
+			err = nginxTree()
+		default:
+			err = p.run(ctx, nil, "nginx", "-t", "-q", "-c", staged.Path())
+		}
+		if errors.Is(err, errCannotValidate) && file.ValidateCommand == nil {
+			change.Reason += " (not validated: " + file.Validator + " cannot be checked in this root)"
+			return nil
+		}
+		if err == nil {
+			return nil
+		}
+		message := resource.Discreet(err, p.Secret(file.Path)).Error()
+		return fmt.Errorf("cannot validate %s, so it is unchanged: %s", file.Path, strings.ReplaceAll(message, staged.Path(), file.Path))
+	}
+}
+
+// probe runs a validator that needs only the staged file, so that the machine's own program will do.
+func (p provider) probe(ctx context.Context, template []string, staged *host.Staged) error {
+	resolved, err := p.Host.Resolve(staged.Path())
+	if err != nil {
+		return err
+	}
+	ran, err := p.Probe(ctx, host.Command{Timeout: validatorTimeout}, func(root string) []string {
+		args := make([]string, len(template))
+		for i, arg := range template {
+			args[i] = strings.ReplaceAll(arg, "%s", root+resolved)
+		}
+		return args
+	})
+	if !ran {
+		return errCannotValidate
+	}
+	return err
+}
+
+// available is the error for a validator that reads more of the root than one file, and is not in it.
+func (p provider) available(program string) error {
+	if !p.Host.Live() && !p.Host.Has(program) {
+		return errCannotValidate
+	}
+	return nil
+}
+
+func (p provider) run(ctx context.Context, env []string, args ...string) error {
+	err := p.available(args[0])
+	if err == nil {
+		_, err = p.Host.Run(ctx, host.Command{Args: args, Env: env, Timeout: validatorTimeout})
+	}
+	return err
+}
+
+func (p provider) validateSSHD(ctx context.Context, staged *host.Staged) error {
+	// Debian's sshd tests nothing without the directory that its service makes when it starts.
+	const privilegeSeparation = "/run/sshd"
+	if p.Host.Has("sshd") && !p.Host.Exists(privilegeSeparation) {
+		if err := p.Host.Mkdir(privilegeSeparation, host.Attrs{}); err != nil {
+			return err
+		}
+	}
+	return p.run(ctx, nil, "sshd", "-t", "-f", staged.Path())
+}
+
+// validateUnit shows systemd a unit or a drop-in under its real name, ahead of the installed ones.
+func (p provider) validateUnit(ctx context.Context, target string, content *manifest.Content) error {
+	if err := p.available("systemd-analyze"); err != nil {
+		return err
+	}
+	unit, name := path.Base(target), path.Base(target)
+	if owner, dropIn := strings.CutSuffix(path.Base(path.Dir(target)), ".d"); dropIn {
+		unit, name = owner, path.Join(owner+".d", name)
+	}
+	return p.inScratch("/etc/systemd", func(scratch string) error {
+		data, err := content.Bytes()
+		if err == nil {
+			err = p.Host.WriteFile(path.Join(scratch, name), data, host.Attrs{})
+		}
+		if err != nil {
+			return err
+		}
+		return p.run(ctx, []string{"SYSTEMD_UNIT_PATH=" + scratch + ":"}, "systemd-analyze", "verify", "--man=no", "--", unit)
+	})
+}
+
+// inScratch lends use a private directory beside another.
+func (p provider) inScratch(beside string, use func(scratch string) error) error {
+	scratch := host.StagingPath(beside)
+	if err := p.Host.RemoveAll(scratch); err != nil {
+		return err
+	}
+	if err := p.Host.Mkdir(scratch, host.Attrs{NewMode: 0o700}); err != nil {
+		return err
+	}
+	return errors.Join(use(scratch), p.Host.RemoveAll(scratch))
+}
