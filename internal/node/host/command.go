@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 )
 
 const (
-	searchPath     = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	defaultTimeout = 5 * time.Minute
 	defaultOutput  = 1 << 20
 	// pipeGrace is how long a background child may hold the output open after the command has ended.
@@ -115,27 +113,12 @@ func (h *Host) Run(ctx context.Context, command Command) (Output, error) {
 }
 
 func (h *Host) prepare(ctx context.Context, command Command) (*exec.Cmd, error) {
-	dir := cmp.Or(command.Dir, "/")
-	program := command.Args[0]
-	if strings.Contains(program, "/") && !path.IsAbs(program) {
-		program = path.Join(dir, program)
-	}
-	search := searchPath
-	for _, setting := range command.Env {
-		if value, ok := strings.CutPrefix(setting, "PATH="); ok {
-			search = value
-		}
-	}
-	runnable := h.runnable
-	if command.Outside {
-		runnable = runnableOutside
-	}
-	program, found := lookPath(program, search, runnable)
+	program, found := h.locate(command)
 	if !found {
 		return nil, ErrNoProgram
 	}
 	cmd := exec.CommandContext(ctx, program, command.Args[1:]...)
-	cmd.Args[0], cmd.Dir, cmd.WaitDelay = command.Args[0], dir, pipeGrace
+	cmd.Args[0], cmd.Dir, cmd.WaitDelay = command.Args[0], cmp.Or(command.Dir, "/"), pipeGrace
 	// A session of its own also takes away the terminal, so nothing can stop to ask a question there.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
@@ -193,43 +176,6 @@ func (h *Host) impersonate(ctx context.Context, cmd *exec.Cmd, name string) erro
 	}
 	cmd.SysProcAttr.Credential = credential
 	return nil
-}
-
-// Has reports whether Run would find a program in the root, and could run it there.
-func (h *Host) Has(program string) bool {
-	_, found := lookPath(program, searchPath, h.runnable)
-	return found
-}
-
-// HasOutside is Has for a Command that sets Outside.
-func (h *Host) HasOutside(program string) bool {
-	_, found := lookPath(program, searchPath, runnableOutside)
-	return found
-}
-
-func (h *Host) runnable(name string) bool {
-	if h.Live() {
-		return runnableOutside(name)
-	}
-	info, _ := h.Stat(name)
-	return h.Privileged() && info.IsFile() && info.Mode&0o111 != 0
-}
-
-func runnableOutside(name string) bool {
-	_, err := exec.LookPath(name)
-	return err == nil
-}
-
-func lookPath(program, search string, runnable func(string) bool) (string, bool) {
-	if path.IsAbs(program) {
-		return program, runnable(program)
-	}
-	for dir := range strings.SplitSeq(search, ":") {
-		if candidate := path.Join("/", dir, program); runnable(candidate) {
-			return candidate, true
-		}
-	}
-	return "", false
 }
 
 // capped keeps the start of a stream and swallows the rest.

@@ -1,0 +1,114 @@
+// Package exec runs commands when their guards allow.
+package exec
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// Kind implements Exec.
+func Kind() resource.Kind {
+	return resource.Kind{Open: resource.Always(func(env *resource.Env) provider { return provider{env} })}
+}
+
+type provider struct{ *resource.Env }
+
+func (provider) Name() string { return "command" }
+
+func (p provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
+	exec := request.Desired.(*manifest.Exec)
+	reason, err := p.due(ctx, exec, request)
+	if reason == "" || err != nil {
+		return resource.Difference{}, resource.Discreet(err, request.Sensitive)
+	}
+	if err := p.runnable(exec, exec.Command); err != nil {
+		return resource.Difference{}, err
+	}
+	return resource.Difference{Action: protocol.ActionUpdate, Reason: reason, Apply: func(ctx context.Context) error {
+		_, err := p.Host.Run(ctx, command(exec, exec.Command))
+		return resource.Discreet(err, request.Sensitive)
+	}}, nil
+}
+
+// due says why the command should run, which it does only if all of its guards agree.
+// Of those, creates and unless describe its result, so a run is verified by them alone.
+func (p provider) due(ctx context.Context, exec *manifest.Exec, request resource.Request) (reason string, err error) {
+	if exec.RunOn != nil && !request.Verify {
+		if request.Trigger == resource.NoTrigger {
+			return "", nil
+		}
+		reason = "what it runs on has changed"
+	}
+	if exec.Creates != "" {
+		if info, err := p.Host.Stat(exec.Creates); err != nil || info.Exists() {
+			return "", err
+		}
+		reason = cmp.Or(reason, exec.Creates+" is missing")
+	}
+	if exec.OnlyIf != nil && !request.Verify {
+		if passed, err := p.guard(ctx, exec, exec.OnlyIf); err != nil || !passed {
+			return p.undecided("onlyIf", err)
+		}
+		reason = cmp.Or(reason, "its onlyIf succeeds")
+	}
+	if exec.Unless != nil {
+		if passed, err := p.guard(ctx, exec, exec.Unless); err != nil || passed {
+			return p.undecided("unless", err)
+		}
+		reason = cmp.Or(reason, "its unless fails")
+	}
+	return reason, nil
+}
+
+// undecided ends due at a guard that said no, or could not be asked.
+func (p provider) undecided(field string, err error) (string, error) {
+	if _, skip := errors.AsType[resource.Skip](err); err == nil || skip {
+		return "", err
+	}
+	if p.Plan && len(p.Changed) > 0 {
+		return "its " + field + " cannot run before the earlier changes", nil
+	}
+	return "", fmt.Errorf("cannot evaluate %s: %w", field, err)
+}
+
+func (p provider) guard(ctx context.Context, exec *manifest.Exec, args []string) (passed bool, err error) {
+	if p.NoExecution {
+		return false, resource.Skip("its guard is a command, and this plan runs none")
+	}
+	if err := p.runnable(exec, args); err != nil {
+		return false, err
+	}
+	_, err = p.Host.Run(ctx, command(exec, args))
+	if _, exited := errors.AsType[*host.ExitError](err); exited {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// runnable skips a command that a root cannot run within itself. Outside, it would change the wrong machine.
+func (p provider) runnable(exec *manifest.Exec, args []string) error {
+	if p.Host.Live() || p.Host.Can(command(exec, args)) || p.Host.Privileged() && p.Awaits(manifest.TypePackage) {
+		return nil
+	}
+	if !p.Host.Privileged() {
+		return resource.Skip("only root can run a command inside another root")
+	}
+	return resource.Skip("the root has no " + args[0] + " to run")
+}
+
+func command(exec *manifest.Exec, args []string) host.Command {
+	env := make([]string, 0, len(exec.Env))
+	for _, name := range slices.Sorted(maps.Keys(exec.Env)) {
+		env = append(env, name+"="+exec.Env[name])
+	}
+	return host.Command{Args: args, Env: env, Dir: exec.Cwd, User: exec.User, Timeout: exec.Timeout}
+}
