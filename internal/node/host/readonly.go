@@ -43,9 +43,9 @@ func runReadOnly(cmd *exec.Cmd) error {
 }
 
 func forbidWrites() error {
-	attr := unix.LandlockRulesetAttr{Access_fs: writeAccess}
+	attr := unix.LandlockRulesetAttr{Handled_access_fs: writeAccess}
 	if landlockVersion() >= 3 {
-		attr.Access_fs |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
+		attr.Handled_access_fs |= unix.LANDLOCK_ACCESS_FS_TRUNCATE
 	}
 	ruleset, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, uintptr(unsafe.Pointer(&attr)), unsafe.Sizeof(attr), 0)
 	if errno != 0 {

@@ -5,9 +5,15 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/resource/account"
+	"kedge/internal/node/resource/check"
+	"kedge/internal/node/resource/directory"
+	"kedge/internal/node/resource/exec"
+	"kedge/internal/node/resource/file"
+	"kedge/internal/node/resource/line"
 	"kedge/internal/node/resource/mount"
 	"kedge/internal/node/resource/service"
 	"kedge/internal/node/resource/software"
+	"kedge/internal/node/resource/symlink"
 	"kedge/internal/node/resource/sysctl"
 )
 
@@ -19,6 +25,10 @@ func Kinds() map[manifest.Type]resource.Kind {
 		manifest.TypeRepository: software.Repositories(),
 
 		// Files.
+		manifest.TypeFile:      file.Kind(),
+		manifest.TypeDirectory: directory.Kind(),
+		manifest.TypeSymlink:   symlink.Kind(),
+		manifest.TypeLine:      line.Kind(),
 
 		// The system.
 		manifest.TypeService: service.Kind(),
@@ -28,5 +38,7 @@ func Kinds() map[manifest.Type]resource.Kind {
 		manifest.TypeMount:   mount.Kind(),
 
 		// Commands.
+		manifest.TypeExec:  exec.Kind(),
+		manifest.TypeCheck: check.Kind(),
 	}
 }
