@@ -30,8 +30,8 @@ func (f *Fleet) Advance(now time.Time) {
 	// Each step works on current books, so a step that changes something starts the round again.
 	for again := true; again; again = f.books.outdated() {
 		if f.books.rescan || reached(f.books.nextStep, now) {
-			f.automate(now)
 			f.steer(now)
+			f.automate(now)
 		}
 		f.haltStalled(f.refresh(now))
 		if f.books.outdated() {

@@ -96,8 +96,10 @@ func (m *Machine) addOffer(work protocol.WorkID, now time.Time) {
 	}
 	m.Offers = append(m.Offers, Offer{WorkID: work, At: now})
 	m.Offers = slices.Delete(m.Offers, 0, max(0, len(m.Offers)-maxOffers))
-	if m.Slot != nil {
-		m.Slot.Started, m.Slot.Since, m.Slot.PausedAt = true, now, time.Time{}
+	if slot := m.Slot; slot != nil {
+		// A machine that was merely late for its turn is not stuck on any work.
+		slot.Stalled = slot.Stalled && slot.Started
+		slot.Started, slot.Since, slot.PausedAt = true, now, time.Time{}
 	}
 }
 

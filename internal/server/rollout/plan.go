@@ -134,9 +134,8 @@ func (t *terms) plan(n *node) (p plan) {
 	// success stand in for the work that failed, and free the slot.
 	reverted := p.action == Stay && p.work == n.Applied &&
 		last.ReleaseUUID == n.Given.ReleaseUUID && last.ReleaseUUID != onDisk
-	booting := n.Ephemeral && n.Applied.ReleaseUUID == "" && (last.ReleaseUUID == "" || last.ReleaseUUID == p.work.ReleaseUUID)
 	p.fresh = p.work != last.WorkID && !reverted
-	p.needsSlot = p.fresh && t.capped() && !booting
+	p.needsSlot = p.fresh && t.capped() && !n.bootsInto(p.work.ReleaseUUID)
 	p.queued = p.needsSlot && n.Slot == nil
 	return p
 }

@@ -1,6 +1,11 @@
 package rollout
 
-import "time"
+import (
+	"iter"
+	"maps"
+	"slices"
+	"time"
+)
 
 // restartGrace is how long after a start the agents get to deliver what they could not report meanwhile.
 const restartGrace = time.Minute
@@ -74,33 +79,47 @@ func (t *terms) runningSequence(p *plan) int64 {
 func (f *Fleet) grantSlots(cells []*cell, now time.Time) {
 	for _, c := range cells {
 		env, ring := f.environments[c.environment], f.rings[c.ring]
-		if env == nil || ring == nil || c.queue.Len()+c.silentQueue.Len()+len(c.silentHolders) == 0 {
+		if env == nil || ring == nil || c.queue.Len()+c.silentQueue.Len()+c.tally.reserved == 0 {
 			continue
 		}
 		// A silent machine may be a cluster member that is already down, so it keeps its turn, and the rest
 		// wait, unless the environment tolerates its absence.
 		sum := f.tallyOf(env)
 		passOver := sum.tolerates(env, sum.absent)
-		free := ring.MaxInFlight - c.tally.holders
-		if passOver {
-			for n := range c.silentHolders {
-				n.Slot = nil
-				f.saveMachine(n)
-			}
+		switch free := ring.MaxInFlight - c.tally.holders; {
+		case free < 0 && c.tally.reserved > 0: // the cap was lowered
+			f.takeBack(slices.Values(c.members))
+		case passOver && len(c.silentHolders) > 0:
+			f.takeBack(maps.Keys(c.silentHolders))
+		default:
+			f.grant(c, free, passOver, now)
 		}
-		for ; free > 0; free-- {
-			n := c.queue.first()
-			if silent := c.silentQueue.first(); silent != nil && !passOver && (n == nil || c.queue.less(silent, n)) {
-				n = silent
-			}
-			if n == nil {
-				break
-			}
-			n.Slot = &Slot{Since: now}
-			granted := n.verdict
-			granted.queued, granted.holds, granted.reserved = false, true, true
-			c.book(n, granted)
+	}
+}
+
+// takeBack frees those slots under which nothing was sent.
+func (f *Fleet) takeBack(machines iter.Seq[*node]) {
+	for n := range machines {
+		if n.verdict.reserved {
+			n.Slot = nil
 			f.saveMachine(n)
 		}
+	}
+}
+
+func (f *Fleet) grant(c *cell, slots int, passOverSilent bool, now time.Time) {
+	for range slots {
+		n := c.queue.first()
+		if silent := c.silentQueue.first(); silent != nil && !passOverSilent && (n == nil || c.queue.less(silent, n)) {
+			n = silent
+		}
+		if n == nil {
+			return
+		}
+		n.Slot = &Slot{Since: now}
+		granted := n.verdict
+		granted.queued, granted.holds, granted.reserved = false, true, true
+		c.book(n, granted)
+		f.saveMachine(n)
 	}
 }

@@ -49,9 +49,10 @@ func (h *holdups) addComing(t *terms, a *admission, n *node, v *verdict) {
 	}
 	last, pending := n.lastOffer(), v.state == protocol.MachinePending
 	overdue := !last.At.IsZero() && !last.Succeeded && t.now.Sub(later(last.At, t.fleet.inputs.UpSince)) >= SilentAfter
-	switch {
-	case v.holds && !v.reserved && !v.settling && (v.silent || overdue) && (!pending || v.excusable):
+	if v.holds && !v.reserved && overdue && last.ReleaseUUID != a.release {
 		h.stuck.add(n.Hostname)
+	}
+	switch {
 	case v.excusable:
 		h.excusable.add(n.Hostname)
 	case v.silent:
@@ -110,8 +111,8 @@ func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
 	case h.errored.count > 0:
 		return say("%s", because(h.errored.does("is", "are")+" errored", h.renderError.Error()))
 	case h.paused.count > 0:
-		return say("%s paused before applying the release: unpause to go on, or unassign the environment to promote without",
-			h.paused.does("was", "were"))
+		return say("%s paused before applying the release, and %s it until unpaused or unassigned from the environment",
+			h.paused.does("was", "were"), h.paused.verb("holds", "hold"))
 	case h.stuck.count > 0 && blocking.Queued > 0:
 		return say("%s a slot for earlier work that has not succeeded, with %s in line", h.stuck.does("holds", "hold"), count(blocking.Queued, "machine"))
 	case h.silent.count > 0:
@@ -129,7 +130,7 @@ func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
 	case h.overdue.count > 0:
 		return say("%s offered the release over %s ago, with no result yet", h.overdue.does("was", "were"), span(SilentAfter))
 	case h.settling.count > 0 && blocking.Pending == 0:
-		return say("%s applied the release and the slot is still settling", h.settling.does("has", "have"))
+		return say("%s applied the release and %s still settling", h.settling.does("has", "have"), h.settling.verb("is", "are"))
 	default:
 		return ""
 	}

@@ -177,6 +177,13 @@ func (m *Machine) onDisk() string {
 	return m.Applied.ReleaseUUID
 }
 
+// bootsInto reports whether the machine is ephemeral and this is its first release. It serves nothing yet,
+// so it needs no slot.
+func (m *Machine) bootsInto(release string) bool {
+	return m.Ephemeral && m.Applied.ReleaseUUID == "" &&
+		!slices.ContainsFunc(m.Offers, func(o Offer) bool { return o.ReleaseUUID != release })
+}
+
 // settling reports whether the machine has done the work for which it holds a slot.
 func (m *Machine) settling() bool { return m.Slot != nil && m.Slot.Started && m.lastOffer().Succeeded }
 

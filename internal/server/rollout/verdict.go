@@ -48,13 +48,14 @@ func (t *terms) judge(n *node, a *admission) (v verdict) {
 		return v
 	}
 
-	applied := t.hasApplied(n, a.release, &p)
 	due := p.target.ReleaseUUID == a.release
+	v.gates = true
 	switch {
 	case t.pauses(n.Machine):
-		v.state = protocol.MachinePaused
-	case applied:
-		v.state = protocol.MachineApplied
+		// The release is what counts here, so that a rotation during maintenance wedges nothing.
+		v.state, v.gates = protocol.MachinePaused, n.Applied.ReleaseUUID != a.release || n.Result.Failed
+	case t.hasApplied(n, a.release, &p):
+		v.state, v.gates = protocol.MachineApplied, false
 	case due && p.err != nil:
 		v.state, v.err = protocol.MachineErrored, p.err
 	case v.failing == a.release, a.halted && (a.active || a.passed):
@@ -63,7 +64,6 @@ func (t *terms) judge(n *node, a *admission) (v verdict) {
 		v.state = comingState(due, p.queued && p.action == Take)
 		v.excusable = v.silent && t.env != nil && t.env.OfflineTolerancePct > 0 && n.Given.ReleaseUUID != a.release
 	}
-	v.gates = !applied
 	return v
 }
 
@@ -94,7 +94,7 @@ func (t *terms) hasApplied(n *node, release string, p *plan) bool {
 
 // tally adds up verdicts.
 type tally struct {
-	total, eligible, holders, settling int
+	total, eligible, holders, reserved, settling int
 	// absent counts the silent machines that a rollout or a queue is waiting for.
 	absent int
 	// gating leaves out the excusable machines.
@@ -115,6 +115,7 @@ func (t *tally) add(v *verdict, sign int) {
 	*t.states.Of(v.state) += sign
 	count(&t.eligible, v.eligible)
 	count(&t.holders, v.holds)
+	count(&t.reserved, v.reserved)
 	count(&t.settling, v.settling)
 	count(&t.absent, v.excusable || v.silent && (v.queued || v.reserved))
 	count(t.gating.Of(v.state), v.gates && !v.excusable)
@@ -125,6 +126,7 @@ func (t *tally) merge(other *tally) {
 	t.total += other.total
 	t.eligible += other.eligible
 	t.holders += other.holders
+	t.reserved += other.reserved
 	t.settling += other.settling
 	t.absent += other.absent
 	for _, state := range protocol.MachineStates {

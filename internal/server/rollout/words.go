@@ -37,12 +37,16 @@ func (r *roll) String() string {
 	return strings.Join(names, "")
 }
 
+func (r *roll) verb(singular, plural string) string {
+	if r.count == 1 {
+		return singular
+	}
+	return plural
+}
+
 // does follows the names with the verb that agrees with them.
 func (r *roll) does(singular, plural string) string {
-	if r.count == 1 {
-		return r.String() + " " + singular
-	}
-	return r.String() + " " + plural
+	return r.String() + " " + r.verb(singular, plural)
 }
 
 func count(n int, noun string) string {

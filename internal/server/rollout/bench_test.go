@@ -1,0 +1,116 @@
+package rollout_test
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"testing"
+	"time"
+
+	"kedge/internal/protocol"
+	"kedge/internal/server/rollout"
+)
+
+// large is one environment of four rings, with a rollout at 100% that an absent machine keeps from completing.
+type large struct {
+	*rollout.Fleet
+	uuids []string
+}
+
+func uuidOf(name string) string {
+	sum := sha256.Sum256([]byte(name))
+	return fmt.Sprintf("%x-%x-%x-%x-%x", sum[:4], sum[4:6], sum[6:8], sum[8:10], sum[10:16])
+}
+
+func newLarge(tb testing.TB, machines, maxInFlight int) large {
+	// The server's memo is a map by machine too.
+	hashes := map[string]string{}
+	l := large{Fleet: rollout.New(rollout.Inputs{
+		UpSince: monday,
+		NewUUID: func() string { return uuidOf("rollout") },
+		Render:  func(m *rollout.Machine, _ string) (string, error) { return hashes[m.UUID], nil },
+	})}
+	l.PutEnvironment(protocol.Environment{UUID: uuidOf("prod"), Slug: "prod", OfflineTolerancePct: 1})
+	rings := []string{"web", "db", "edge", "batch"}
+	for _, slug := range rings {
+		l.PutRing(protocol.Ring{UUID: uuidOf(slug), Slug: slug, WaveLadder: ladder(0, 100), FailureCountThreshold: 10, MaxInFlight: maxInFlight})
+	}
+	for i := range machines {
+		name := fmt.Sprintf("host-%d.example.org", i*7919%machines)
+		l.uuids = append(l.uuids, uuidOf(name))
+		hashes[l.uuids[i]] = uuidOf(l.uuids[i])
+		l.Join(&rollout.Machine{UUID: l.uuids[i], Hostname: name, Environment: "prod", Ring: rings[i%len(rings)]}, monday)
+	}
+	l.Join(&rollout.Machine{UUID: "absent", Environment: "prod", Ring: "web"}, monday)
+	l.PutRelease(protocol.Release{UUID: uuidOf("v1"), Version: "v1"})
+	l.commit()
+	if _, err := l.Start(rollout.Request{ReleaseUUID: uuidOf("v1")}, monday); err != nil {
+		tb.Fatal(err)
+	}
+	return l
+}
+
+func (l large) commit() rollout.Changes {
+	l.Advance(monday)
+	return l.Drain()
+}
+
+// apply takes a machine through an offer and its result, each in a transaction of its own.
+func (l large) apply(uuid string) {
+	work := l.Offer(uuid, monday).Work
+	l.commit()
+	l.Record(uuid, result(work, protocol.UnitConverged), monday)
+	l.commit()
+}
+
+func TestWideChangesRewriteNoMachine(t *testing.T) {
+	l := newLarge(t, 1000, 0)
+	for name, change := range map[string]func(){
+		"start":  func() { _, _ = l.Start(rollout.Request{ReleaseUUID: uuidOf("v1")}, monday) },
+		"values": l.AllValuesChanged,
+		"ring":   func() { l.PutRing(protocol.Ring{Slug: "web", Pause: protocol.Pause{ConfigPaused: true}}) },
+	} {
+		change()
+		if changes := l.commit(); len(changes.Machines) > 0 || !changes.WakeAll || l.Due(monday.Add(time.Minute)) {
+			t.Errorf("%s: stored %d machines, woke all %t, left work due %t", name, len(changes.Machines), changes.WakeAll, l.Due(monday))
+		}
+	}
+}
+
+func BenchmarkRules(b *testing.B) {
+	for _, machines := range []int{1000, 100_000} {
+		l := newLarge(b, machines, 0)
+		l.commit()
+		for _, uuid := range l.uuids[:machines/2] {
+			l.apply(uuid)
+		}
+		capped := newLarge(b, machines, 10)
+		capped.commit()
+		status := func(l large, query rollout.Query) func(string) {
+			return func(string) { _, _ = l.Status(l.Running(), query, monday) }
+		}
+		for _, c := range []struct {
+			name string
+			run  func(uuid string)
+		}{
+			{"idle", func(string) { l.Advance(monday) }},
+			{"assign", func(uuid string) { l.Assign(uuid, monday) }},
+			{"status", status(l, rollout.Query{Limit: 500})},
+			{"status-last-page", status(l, rollout.Query{Limit: 500, Offset: machines - 500})},
+			{"status-capped", status(capped, rollout.Query{Limit: 500})},
+			{"rescan", func(string) { l.AllValuesChanged(); l.commit() }},
+			{"offer-and-result", func(uuid string) { l.ReapplyMachine(uuid); l.apply(uuid) }},
+			{"leave-and-rejoin-the-line", func(uuid string) {
+				for _, paused := range []bool{true, false} {
+					capped.SetPause(uuid, protocol.Pause{ConfigPaused: paused})
+					capped.commit()
+				}
+			}},
+		} {
+			b.Run(fmt.Sprintf("%s/%d", c.name, machines), func(b *testing.B) {
+				for i := 0; b.Loop(); i++ {
+					c.run(l.uuids[i%machines])
+				}
+			})
+		}
+	}
+}
