@@ -1,0 +1,225 @@
+package fleet
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"kedge/internal/fleet/yamldoc"
+)
+
+// conventionalFile is where a Fleet document is looked for first.
+const conventionalFile = "datum.yaml"
+
+// Detect reports whether a tree holds a Fleet document, or a datum.yaml too broken to tell.
+func Detect(fsys fs.FS) (bool, error) {
+	found, err := newLoader(fsys).findFleets(".")
+	return len(found) > 0, err
+}
+
+// loader finds and reads the files of a repository.
+type loader struct {
+	*files
+	parsed             memo[*documentFile]
+	problems, warnings Problems
+}
+
+func newLoader(fsys fs.FS) *loader { return &loader{files: &files{fsys: fsys, root: "."}} }
+
+func isYAML(name string) bool {
+	return strings.EqualFold(path.Ext(name), ".yaml") || strings.EqualFold(path.Ext(name), ".yml")
+}
+
+// isHidden also covers what editors and macOS leave beside a file: .#base.yaml and ._base.yaml.
+func isHidden(entry fs.DirEntry) bool {
+	name := entry.Name()
+	return entry.IsDir() && name[0] == '.' || strings.HasPrefix(name, ".#") || strings.HasPrefix(name, "._")
+}
+
+// findFleets returns the file of each Fleet document that has no other above it.
+func (l *loader) findFleets(dir string) ([]*documentFile, error) {
+	entries, err := l.list(dir)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the repository: %w", err)
+	}
+	var candidates, dirs []string
+	for _, entry := range entries {
+		switch name := entry.Name(); {
+		case isHidden(entry):
+		case entry.IsDir():
+			dirs = append(dirs, path.Join(dir, name))
+		case name == conventionalFile:
+			candidates = slices.Insert(candidates, 0, name)
+		case isYAML(name):
+			candidates = append(candidates, name)
+		}
+	}
+	for _, name := range candidates {
+		file := l.file(path.Join(dir, name), name != conventionalFile)
+		if file != nil && (len(file.fleets) > 0 || name == conventionalFile && file.incomplete) {
+			return []*documentFile{file}, nil
+		}
+	}
+	var found []*documentFile
+	for _, dir := range dirs {
+		more, err := l.findFleets(dir)
+		if err != nil && !errors.Is(err, fs.ErrPermission) {
+			return nil, err
+		}
+		found = append(found, more...)
+	}
+	return found, nil
+}
+
+// file reads and decodes a file. If it is doubtful and cannot hold a document, the result is nil: much
+// YAML is some other program's, and need not be parsed.
+func (l *loader) file(name string, doubtful bool) *documentFile {
+	if file, known := l.parsed.peek(name); known {
+		return file
+	}
+	found, err := l.find(name, 0)
+	var data []byte
+	if err == nil {
+		data, err = l.read(found, yamldoc.MaxSize)
+	}
+	if err != nil {
+		return &documentFile{name: name, incomplete: true, problems: Problems{{Position: startOf(name), Message: err.Error()}}}
+	}
+	if isUTF16 := bytes.IndexByte(data, 0) >= 0; doubtful && !isUTF16 && !bytes.Contains(data, []byte("datum")) {
+		return nil
+	}
+	return l.parsed.get(name, func() *documentFile { return decodeFile(name, data) })
+}
+
+// walk lists the YAML files below the fleet root, sorted, one level of directories at a time.
+func (l *loader) walk(exclude []string) []string {
+	var names []string
+	for level := []string{l.root}; len(level) > 0; {
+		inParallel(len(level), func(i int) { _, _ = l.list(level[i]) }) // the loop below gets the result
+		var next []string
+		for _, dir := range level {
+			entries, err := l.list(dir)
+			if err != nil {
+				l.problems.add(startOf(dir), "cannot read the directory: %v", err)
+			}
+			for _, entry := range entries {
+				if isHidden(entry) || entry.Type().IsRegular() && !isYAML(entry.Name()) {
+					continue
+				}
+				switch name := path.Join(dir, entry.Name()); {
+				case l.isExcluded(exclude, name):
+				case entry.IsDir():
+					next = append(next, name)
+				case isYAML(name):
+					names = append(names, name)
+				default:
+					l.warnOfLinkedDirectory(name)
+				}
+			}
+		}
+		level = next
+	}
+	slices.Sort(names)
+	return names
+}
+
+func (l *loader) isExcluded(globs []string, name string) bool {
+	relative, _ := below(l.root, name)
+	return slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, relative) })
+}
+
+func (l *loader) warnOfLinkedDirectory(name string) {
+	if _, _, err := l.locate(name); errors.Is(err, errLeavesRoot) {
+		l.warnings.add(startOf(name), "this symbolic link leaves the fleet root, so nothing behind it is read")
+	}
+}
+
+// documentFiles reads every YAML file that no resource names as its content.
+func (l *loader) documentFiles(exclude []string) []*documentFile {
+	names := l.walk(exclude)
+	files := make([]*documentFile, len(names))
+	inParallel(len(names), func(i int) { files[i] = l.file(names[i], true) })
+
+	// What looks like a resource inside a content file names nothing.
+	content := l.contentOf(files, l.contentOf(files, contentSet{}))
+	inParallel(len(names), func(i int) {
+		if content.has(names[i]) {
+			files[i] = nil
+		} else if files[i] == nil {
+			files[i] = l.file(names[i], false)
+		}
+	})
+	return slices.DeleteFunc(files, func(file *documentFile) bool { return file == nil })
+}
+
+// contentSet is the YAML files and the trees that resources name. A path with placeholders is a pattern.
+type contentSet struct {
+	paths    map[string]bool
+	patterns []string
+}
+
+func (c contentSet) has(name string) bool {
+	if len(c.paths)+len(c.patterns) == 0 {
+		return false
+	}
+	for ; name != "."; name = path.Dir(name) {
+		if c.paths[name] || slices.ContainsFunc(c.patterns, func(pattern string) bool { return matches(pattern, name) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *loader) contentOf(files []*documentFile, except contentSet) contentSet {
+	files = slices.DeleteFunc(slices.Clone(files), func(file *documentFile) bool { return file == nil || except.has(file.name) })
+	layers := map[string]*layer{}
+	for _, file := range files {
+		for _, layer := range file.layers {
+			layers[layer.dir] = layer
+		}
+	}
+	content := contentSet{paths: map[string]bool{}}
+	for _, file := range files {
+		if len(file.declarations) == 0 {
+			continue
+		}
+		// With no layer the resource is an error, which its content should not add to.
+		dir := path.Dir(file.name)
+		if layer := nearestLayer(layers, dir); layer != nil {
+			dir = layer.dir
+		}
+		for _, declaration := range file.declarations {
+			for _, setting := range declaration.settings {
+				l.noteContent(&content, file.name, dir, setting)
+			}
+		}
+	}
+	return content
+}
+
+func (l *loader) noteContent(content *contentSet, from, dir string, setting *setting) {
+	if !setting.isPath() {
+		return
+	}
+	written := setting.items[0]
+	if written.template != nil {
+		// A pattern that would swallow its own document, as a bare placeholder does, says nothing.
+		if pattern := path.Join(dir, written.pattern()); !(contentSet{patterns: []string{pattern}}).has(from) {
+			content.patterns = append(content.patterns, pattern)
+		}
+		return
+	}
+	name := path.Join(dir, written.raw)
+	if _, swallows := below(name, from); swallows {
+		return
+	}
+	if found, kind, err := l.locate(name); err == nil && (kind.IsDir() || isYAML(name) || isYAML(found)) {
+		content.paths[name], content.paths[found] = true, true
+	}
+}

@@ -1,0 +1,216 @@
+package fleet
+
+import (
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/bmatcuk/doublestar/v4"
+	"go.yaml.in/yaml/v4"
+
+	"kedge/internal/fleet/schema"
+	"kedge/internal/fleet/suggest"
+	"kedge/internal/fleet/yamldoc"
+)
+
+// Version is the version of the format, which every document states.
+const Version = "v1alpha1"
+
+// documentFile is the documents of one file, and their faults.
+type documentFile struct {
+	name         string
+	fleets       []*fleetDocument
+	hosts        []*hostDocument
+	layers       []*layer
+	declarations []*declaration
+	problems     Problems
+	// incomplete means that a document was left out.
+	incomplete bool
+}
+
+type fleetDocument struct {
+	name    string
+	at      Position
+	exclude []string
+}
+
+type hostDocument struct {
+	name   string
+	at     Position
+	labels map[string]string
+}
+
+type layer struct {
+	id         int
+	name, dir  string
+	at         Position
+	precedence int
+	match      []term
+	values     map[string]any
+	// valuesNode knows where each value was written.
+	valuesNode   *yaml.Node
+	declarations []*declaration
+}
+
+func decodeFile(name string, data []byte) *documentFile {
+	documents, faults := yamldoc.Parse(data)
+	file := &documentFile{name: name, incomplete: len(faults) > 0}
+	for _, fault := range faults {
+		file.problems.add(Position{name, fault.Line, fault.Column}, "%s", fault.Message)
+	}
+	for _, document := range documents {
+		if !file.decode(document) {
+			file.incomplete = true
+		}
+	}
+	return file
+}
+
+func (f *documentFile) at(node *yaml.Node) Position { return Position{f.name, node.Line, node.Column} }
+
+func (f *documentFile) fail(node *yaml.Node, format string, args ...any) {
+	f.problems.add(f.at(node), format, args...)
+}
+
+// decode adds one document to the file, and reports whether it could tell what that is.
+func (f *documentFile) decode(document *yaml.Node) bool {
+	if yamldoc.Get(document, "datum") == nil && (yamldoc.Get(document, "type") == nil || yamldoc.Get(document, "name") == nil) {
+		f.fail(document, "this is not a fleet document, which starts with datum: %s; if it is something else, add it to the Fleet's exclude", Version)
+		return false
+	}
+	var header [3]*yaml.Node
+	for i, key := range [...]string{"datum", "type", "name"} {
+		if header[i] = yamldoc.Get(document, key); header[i] == nil || header[i].Value == "" {
+			f.fail(document, "the document needs %s, with a single value", key)
+			return false
+		}
+	}
+	version, kind, name := header[0], header[1], header[2]
+	if !strings.EqualFold(version.Value, Version) {
+		f.fail(version, "unknown version %q; this Kedge reads %s", version.Value, Version)
+		return false
+	}
+	switch {
+	case strings.EqualFold(kind.Value, "Fleet"):
+		f.decodeFleet(document, name)
+	case strings.EqualFold(kind.Value, "Host"):
+		f.decodeHost(document, name)
+	case strings.EqualFold(kind.Value, "Layer"):
+		f.decodeLayer(document, name)
+	default:
+		resourceType, err := schema.ParseType(kind.Value, "Fleet", "Host", "Layer")
+		if err != nil {
+			f.fail(kind, "%v", err)
+			return false
+		}
+		return f.decodeResource(document, resourceType, name)
+	}
+	return true
+}
+
+func isHeader(key string) bool { return key == "datum" || key == "type" || key == "name" }
+
+func (f *documentFile) failUnknownKey(key *yaml.Node, where string, known ...string) {
+	hint := suggest.Hint(key.Value, slices.Values(known))
+	if hint == "" {
+		hint = "; it takes " + strings.Join(known, ", ")
+	}
+	f.fail(key, "unknown key %q in %s%s", key.Value, where, hint)
+}
+
+// onlyKeys reports each key of a document that is neither known nor part of its header.
+func (f *documentFile) onlyKeys(document *yaml.Node, where string, known ...string) {
+	for key := range yamldoc.Pairs(document) {
+		if !isHeader(key.Value) && !slices.Contains(known, key.Value) {
+			f.failUnknownKey(key, where, known...)
+		}
+	}
+}
+
+// mapping returns an empty node for one that is missing, null or, with a problem, of another kind.
+func (f *documentFile) mapping(node *yaml.Node, what string) *yaml.Node {
+	if node == nil {
+		return &yaml.Node{}
+	}
+	if node.Kind != yaml.MappingNode && !yamldoc.IsNull(node) {
+		f.fail(node, "%s must be a map", what)
+	}
+	return node
+}
+
+func (f *documentFile) scalar(node *yaml.Node, what string) string {
+	if node.Kind != yaml.ScalarNode {
+		f.fail(node, "%s must be a single value", what)
+	}
+	return node.Value
+}
+
+// scalars reads a list, or a single value as a list of one.
+func (f *documentFile) scalars(node *yaml.Node, what string) []string {
+	switch {
+	case node == nil || yamldoc.IsNull(node):
+		return nil
+	case node.Kind == yaml.ScalarNode:
+		return []string{node.Value}
+	case node.Kind == yaml.MappingNode:
+		f.fail(node, "%s must be a list", what)
+		return nil
+	}
+	list := make([]string, len(node.Content))
+	for i, item := range node.Content {
+		list[i] = f.scalar(item, "each entry of "+what)
+	}
+	return list
+}
+
+func (f *documentFile) decodeFleet(document, name *yaml.Node) {
+	f.onlyKeys(document, "a Fleet", "exclude")
+	fleet := &fleetDocument{name: name.Value, at: f.at(name)}
+	exclude := yamldoc.Get(document, "exclude")
+	for _, glob := range f.scalars(exclude, "exclude") {
+		if !doublestar.ValidatePattern(glob) {
+			f.fail(exclude, "%q is not a valid glob", glob)
+			continue
+		}
+		fleet.exclude = append(fleet.exclude, path.Clean(strings.TrimPrefix(glob, "/")))
+	}
+	f.fleets = append(f.fleets, fleet)
+}
+
+func (f *documentFile) decodeHost(document, name *yaml.Node) {
+	f.onlyKeys(document, "a Host", "labels")
+	if !isHostName(name.Value) {
+		f.fail(name, "%q is not a host name: use letters, digits and . - _", name.Value)
+	}
+	host := &hostDocument{name: name.Value, at: f.at(name), labels: map[string]string{}}
+	for key, value := range yamldoc.Pairs(f.mapping(yamldoc.Get(document, "labels"), "labels")) {
+		if strings.HasPrefix(key.Value, "datum/") || isControlPlaneLabel(key.Value) {
+			f.fail(key, "the label %q has a reserved prefix", key.Value)
+		}
+		host.labels[key.Value] = f.scalar(value, "a label")
+	}
+	f.hosts = append(f.hosts, host)
+}
+
+func isHostName(name string) bool {
+	return !strings.HasPrefix(name, ".") && !strings.ContainsFunc(name, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune(".-_", r)
+	})
+}
+
+func (f *documentFile) decodeLayer(document, name *yaml.Node) {
+	f.onlyKeys(document, "a Layer", "precedence", "match", "values")
+	layer := &layer{name: name.Value, dir: path.Dir(f.name), at: f.at(name)}
+	if node := yamldoc.Get(document, "precedence"); node != nil {
+		var err error
+		if layer.precedence, err = strconv.Atoi(node.Value); err != nil {
+			f.fail(node, "precedence must be a whole number, not %q", node.Value)
+		}
+	}
+	layer.match = f.decodeMatch(f.mapping(yamldoc.Get(document, "match"), "match"))
+	layer.valuesNode = f.mapping(yamldoc.Get(document, "values"), "values")
+	layer.values, _ = yamldoc.Value(layer.valuesNode).(map[string]any)
+	f.layers = append(f.layers, layer)
+}

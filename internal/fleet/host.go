@@ -1,0 +1,199 @@
+package fleet
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"kedge/internal/fleet/suggest"
+	"kedge/internal/fleet/template"
+	"kedge/internal/values"
+)
+
+// Target is a machine, and the data that its manifest is made with.
+type Target struct {
+	Host string
+	// Enrolled means that Host needs no Host document.
+	Enrolled bool
+	// Labels go over those of the Host document.
+	Labels map[string]string
+	// Values go over those of the layers.
+	Values map[string]any
+	// Facts are the control plane's and, for Resolve, the machine's own.
+	Facts map[string]any
+	// Secret finds a secret. Only Resolve calls it, and never twice at once.
+	Secret func(name string) (string, error)
+	// KnownSecrets are the secrets inside Values. A resource that ends up holding one is sensitive.
+	KnownSecrets []string
+}
+
+// machineFacts are known only on the machine.
+var machineFacts = []string{"os_id", "os_version", "os_codename", "arch", "cpus", "memory_mb", "ipv4"}
+
+// unknowns says which data may exist although a Target lacks it.
+type unknowns byte
+
+const (
+	unknownMachineFacts unknowns = 1 << iota
+	unknownFacts
+	unknownValues
+	unknownControlPlaneLabels
+	unknownLabels
+)
+
+// offline is what a command cannot know away from the machine and the control plane.
+func (t Target) offline() unknowns {
+	unknown := unknownMachineFacts | unknownControlPlaneLabels
+	if t.Values == nil {
+		unknown |= unknownValues
+	}
+	if t.Facts == nil {
+		unknown |= unknownFacts
+	}
+	return unknown
+}
+
+// host is a Target joined with the repository. It is the data of templates.
+type host struct {
+	target  Target
+	files   *files
+	labels  map[string]string
+	stack   *stack
+	unknown unknowns
+
+	labelRoot, valueRoot, factRoot lazyRoot
+}
+
+type lazyRoot struct {
+	once sync.Once
+	data map[string]any
+}
+
+func (l *lazyRoot) get(build func() map[string]any) map[string]any {
+	l.once.Do(func() { l.data = build() })
+	return l.data
+}
+
+func (r *Repository) host(target Target, unknown unknowns) (*host, error) {
+	labels := make(map[string]string, 8)
+	if document := r.hosts[hostKey(target.Host)]; document != nil {
+		target.Host = document.name
+		maps.Copy(labels, document.labels)
+	} else if len(r.hosts) > 0 && !target.Enrolled {
+		return nil, fmt.Errorf("the fleet has no Host named %q%s", target.Host, suggest.Hint(target.Host, slices.Values(r.Hosts())))
+	}
+	if !isHostName(target.Host) {
+		return nil, fmt.Errorf("%q is not a host name", target.Host)
+	}
+	maps.Copy(labels, target.Labels)
+	labels[hostLabel] = target.Host
+	return &host{target: target, files: r.files, labels: labels, stack: r.stack(labels), unknown: unknown}, nil
+}
+
+// Root implements template.Data.
+func (h *host) Root(name string) any {
+	switch name {
+	case template.Labels:
+		return h.labelRoot.get(func() map[string]any {
+			labels := make(map[string]any, len(h.labels))
+			for key, value := range h.labels {
+				labels[key] = value
+			}
+			return labels
+		})
+	case template.Values:
+		return h.valueRoot.get(h.mergeValues)
+	case template.Facts:
+		return h.factRoot.get(h.mergeFacts)
+	}
+	return h.target.Host
+}
+
+// mergeValues copies only what the host's own values touch.
+func (h *host) mergeValues() map[string]any {
+	shared := h.stack.values.merged
+	if len(h.target.Values) == 0 {
+		return shared
+	}
+	touched := map[string]any{}
+	for key := range h.target.Values {
+		touched[key] = shared[key]
+	}
+	all := maps.Clone(shared)
+	maps.Copy(all, values.Merge(values.Replace, values.Layer{Values: touched}, values.Layer{Values: h.target.Values}))
+	return all
+}
+
+func (h *host) mergeFacts() map[string]any {
+	facts := make(map[string]any, len(machineFacts)+len(h.target.Facts))
+	if h.unknown&unknownMachineFacts != 0 {
+		for _, key := range machineFacts {
+			facts[key] = template.Unknown{Key: "facts." + key}
+		}
+	}
+	maps.Copy(facts, h.target.Facts)
+	return facts
+}
+
+// Secret implements template.Data with a stand-in, so that a rendering can be shared and shown.
+func (h *host) Secret(name string) (string, error) { return "<secret " + name + ">", nil }
+
+// MayExist implements template.Data.
+func (h *host) MayExist(ref template.Ref) bool {
+	switch ref.Root {
+	case template.Labels:
+		return h.unknown&unknownLabels != 0 || h.unknown&unknownControlPlaneLabels != 0 && isControlPlaneLabel(ref.Keys[0])
+	case template.Facts:
+		return h.unknown&unknownFacts != 0
+	}
+	return h.unknown&unknownValues != 0
+}
+
+// fingerprint is the same for two hosts only if they give the same for every input.
+func (h *host) fingerprint(inputs []template.Ref) string {
+	key := append(make([]byte, 0, 128), byte(h.unknown))
+	for _, ref := range inputs {
+		switch ref.Root {
+		case template.Labels:
+			if value, set := h.labels[ref.Keys[0]]; set {
+				key = appendText(append(key, '='), value)
+			}
+		case template.Values:
+			key = appendPart(appendText(key, h.stack.values.key), h.target.Values, ref.Keys)
+		case template.Facts:
+			key = appendPart(key, h.target.Facts, ref.Keys)
+		}
+		key = append(key, ';')
+	}
+	if len(key) > 1<<10 {
+		sum := sha256.Sum256(key)
+		return string(sum[:])
+	}
+	return string(key)
+}
+
+func appendText(out []byte, text string) []byte {
+	return append(binary.AppendUvarint(out, uint64(len(text))), text...)
+}
+
+// appendPart encodes what data has at keys, or on the way there.
+func appendPart(out []byte, data map[string]any, keys []string) []byte {
+	var part any = data
+	for _, key := range keys {
+		object, isMap := part.(map[string]any)
+		if !isMap {
+			break
+		}
+		var set bool
+		if part, set = object[key]; !set {
+			return out
+		}
+		out = append(out, '.')
+	}
+	encoded, _ := json.Marshal(part) // values have JSON's types
+	return append(out, encoded...)
+}

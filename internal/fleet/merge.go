@@ -1,0 +1,145 @@
+package fleet
+
+import (
+	"path"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+
+	"kedge/internal/fleet/schema"
+	"kedge/internal/fleet/template"
+)
+
+// maxRenderings bounds how many renderings of one resource are kept for other hosts.
+const maxRenderings = 256
+
+// merged is the declarations of one resource, lowest layer first.
+type merged struct {
+	declarations []*declaration
+	fields       *schema.Type
+
+	// prepare sets the rest.
+	prepare sync.Once
+	// settings has the winner of each field, with state first, and all settings of a united one.
+	settings []*setting
+	// rivals pairs a winner with each setting that differs from it at the same precedence.
+	rivals  [][2]*setting
+	forEach *setting
+	// inputs is all that a rendering can depend on, unless it is perHost.
+	inputs  []template.Ref
+	perHost bool
+	// fixed is the rendering if nothing can vary it.
+	fixed      *rendering
+	renderings memo[*rendering]
+}
+
+func (r *Repository) merge(declarations []*declaration) *merged {
+	return r.merged.get(idsKey(declarations, func(d *declaration) int { return d.id }), func() *merged {
+		m := &merged{declarations: slices.Clone(declarations), fields: schema.For(declarations[0].kind)}
+		m.renderings.limit = maxRenderings
+		return m
+	})
+}
+
+// top is the declaration of the highest layer.
+func (m *merged) top() *declaration { return m.declarations[len(m.declarations)-1] }
+
+// winner returns the setting of a slot, or nil.
+func (m *merged) winner(slot string) *setting {
+	for _, s := range m.settings {
+		if s.field.Slot() == slot {
+			return s
+		}
+	}
+	return nil
+}
+
+// prepared folds the declarations on first use.
+func (m *merged) prepared(files *files) *merged {
+	m.prepare.Do(func() {
+		m.fold()
+		m.findInputs(files)
+		if len(m.inputs) == 0 && !m.perHost {
+			m.fixed = m.render(&host{files: files})
+		}
+	})
+	return m
+}
+
+func (m *merged) fold() {
+	m.settings = make([]*setting, 0, len(m.top().settings))
+	for _, d := range slices.Backward(m.declarations) {
+		for _, s := range d.settings {
+			switch winner := m.winner(s.field.Slot()); {
+			case winner == nil && s.field.Name == "state":
+				m.settings = slices.Insert(m.settings, 0, s)
+			case winner == nil || s.field.Is(schema.United):
+				m.settings = append(m.settings, s)
+			case winner.of.layer.precedence == d.layer.precedence && !winner.agreesWith(s):
+				m.rivals = append(m.rivals, [2]*setting{winner, s})
+			}
+		}
+	}
+	m.forEach = m.winner("forEach")
+}
+
+func (s *setting) agreesWith(other *setting) bool {
+	switch {
+	case s.field != other.field:
+		return false
+	case s.isPath():
+		return s.pathTo(s.items[0].raw) == other.pathTo(other.items[0].raw)
+	case s.value == nil || other.value == nil:
+		return reflect.DeepEqual(s.written(), other.written())
+	}
+	return reflect.DeepEqual(s.value, other.value)
+}
+
+// pathTo starts a path at the layer that set it.
+func (s *setting) pathTo(relative string) string { return path.Join(s.of.layer.dir, relative) }
+
+func (s *setting) forEachRef() template.Ref {
+	return template.Ref{Root: template.Values, Keys: strings.Split(s.value.(string), ".")[1:]}
+}
+
+func (m *merged) findInputs(files *files) {
+	refs := slices.Clone(m.top().name.refs())
+	if m.forEach != nil {
+		refs = append(refs, m.forEach.forEachRef())
+	}
+	for _, s := range m.settings {
+		for _, item := range s.items {
+			refs = append(refs, item.refs()...)
+		}
+		if s.field.Use != schema.TemplateFile {
+			continue
+		}
+		if relative, literal := s.value.(string); !literal {
+			m.perHost = true
+		} else if file, err := files.template(s.pathTo(relative)); err == nil {
+			refs = append(refs, file.Refs...)
+		}
+	}
+	seen := map[string]bool{}
+	for _, ref := range refs {
+		switch {
+		case ref.Root == template.Item || ref.Root == template.Secrets || seen[ref.String()]:
+		case ref.Root == template.Host || ref.Root == template.Labels && (len(ref.Keys) == 0 || ref.Keys[0] == hostLabel):
+			m.perHost = true
+		default:
+			seen[ref.String()], m.inputs = true, append(m.inputs, ref)
+		}
+	}
+}
+
+// renderFor renders the resource, unless another host has shown what would come out.
+func (m *merged) renderFor(h *host) *rendering {
+	switch m.prepared(h.files); {
+	case m.fixed != nil:
+		return m.fixed
+	case m.perHost:
+		return m.render(h)
+	}
+	return m.renderings.get(h.fingerprint(m.inputs), func() *rendering { return m.render(h) })
+}

@@ -1,0 +1,141 @@
+package fleet
+
+import (
+	"cmp"
+	"slices"
+
+	"kedge/internal/fleet/template"
+	"kedge/internal/manifest"
+	"kedge/internal/values"
+)
+
+// Resolve makes the manifest of a machine, with its resources sorted by type and then by name. Faults of the
+// repository come as Problems. A secret that cannot be found fails only the resources that need it.
+func (r *Repository) Resolve(target Target) (*manifest.Manifest, error) {
+	h, err := r.host(target, 0)
+	if err != nil {
+		return nil, err
+	}
+	return r.evaluate(h, inParallel).manifest()
+}
+
+// Secrets names, sorted, the secrets that a machine's manifest may need, or says why it has no manifest.
+// It needs neither the machine's own facts, which cannot add to the names, nor any secret. It reads no
+// content but templates, and renders only what earlier calls have not.
+func (r *Repository) Secrets(target Target) ([]string, error) {
+	h, err := r.host(target, unknownMachineFacts)
+	if err != nil {
+		return nil, err
+	}
+	e := r.evaluate(h, inOrder)
+	if err := e.err(); err != nil {
+		return nil, err
+	}
+	return e.secrets(), nil
+}
+
+// evaluation is all that is known of a host before any content is hashed or secret read.
+type evaluation struct {
+	host     *host
+	graph    *graph
+	problems Problems
+	unknown  []string
+}
+
+func (r *Repository) evaluate(h *host, each func(count int, work func(i int))) *evaluation {
+	resources := h.stack.resources
+	renderings := make([]*rendering, len(resources))
+	each(len(resources), func(i int) { renderings[i] = resources[i].renderFor(h) })
+
+	e := &evaluation{host: h, problems: slices.Clone(h.stack.values.problems)}
+	instances := make([]*instance, 0, len(resources))
+	var unlisted []*merged
+	for i, rendering := range renderings {
+		instances = append(instances, rendering.instances...)
+		if len(rendering.problems)+len(rendering.unknown) > 0 {
+			e.problems, e.unknown = append(e.problems, rendering.problems...), append(e.unknown, rendering.unknown...)
+			unlisted = append(unlisted, resources[i])
+		}
+		if len(instances) > maxResources {
+			e.problems.add(resources[i].top().at, "the host is past the limit of %d resources", maxResources)
+			e.graph = &graph{}
+			return e
+		}
+	}
+	instances = r.mergeNamesakes(e, instances)
+	for _, in := range instances {
+		if len(in.problems)+len(in.unknown) > 0 {
+			e.problems, e.unknown = append(e.problems, in.problems...), append(e.unknown, in.unknown...)
+		}
+	}
+	e.graph = h.stack.link(instances, unlisted)
+	e.problems = append(e.problems, e.graph.problems...)
+	return e
+}
+
+// mergeNamesakes sorts the instances, and merges those whose names met only when they were rendered.
+// That is how a layer overrides one resource of another layer's forEach.
+func (r *Repository) mergeNamesakes(e *evaluation, instances []*instance) []*instance {
+	slices.SortFunc(instances, func(a, b *instance) int { return compareRefs(a.ref, b.ref) })
+	distinct := instances[:0]
+	for len(instances) > 0 {
+		first, count := instances[0], 1
+		for count < len(instances) && instances[count].ref == first.ref {
+			count++
+		}
+		if count > 1 {
+			first = r.mergeInstances(e, instances[:count])
+		}
+		distinct, instances = append(distinct, first), instances[count:]
+	}
+	return distinct
+}
+
+func (r *Repository) mergeInstances(e *evaluation, namesakes []*instance) *instance {
+	slices.SortFunc(namesakes, func(a, b *instance) int {
+		return cmp.Or(a.from.top().layer.id-b.from.top().layer.id, a.from.top().id-b.from.top().id)
+	})
+	scope := &template.Scope{Data: e.host}
+	var declarations []*declaration
+	for _, in := range namesakes {
+		declarations = append(declarations, in.from.declarations...)
+		if in.item != nil {
+			scope.Item = in.item
+		}
+	}
+	slices.SortStableFunc(declarations, func(a, b *declaration) int { return a.layer.id - b.layer.id })
+	first := namesakes[0]
+	for i, d := range declarations[1:] {
+		switch previous := declarations[i]; {
+		case d == previous:
+			e.problems.add(d.at, "forEach makes %s twice; give each its own name, with item.key or item.value", first.ref)
+			return first
+		case d.layer == previous.layer:
+			e.problems.add(d.at, "%s is declared twice in layer %s; the first is at %s", first.ref, d.layer.name, previous.at)
+			return first
+		}
+	}
+	return r.merge(declarations).prepared(r.files).instantiate(r.files, scope, first.ref.Name)
+}
+
+// err keeps the secrets inside values out of the messages that quote a value.
+func (e *evaluation) err() error {
+	redactor := values.NewRedactor(e.host.target.KnownSecrets...)
+	for i := range e.problems {
+		e.problems[i].Message = redactor.String(e.problems[i].Message)
+	}
+	return e.problems.err()
+}
+
+func (e *evaluation) secrets() []string {
+	var names []string
+	for _, in := range e.graph.instances {
+		names = append(names, in.secrets...)
+	}
+	return sortedSet(names)
+}
+
+func sortedSet(list []string) []string {
+	slices.Sort(list)
+	return slices.Compact(list)
+}

@@ -1,0 +1,220 @@
+package template
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v4"
+)
+
+// A helper is a function that templates call. It is never given an Unknown as an argument.
+type helper struct {
+	usage       string
+	least, most int
+	run         func(s *Scope, args []any) (any, error)
+}
+
+var helpers = sync.OnceValue(func() map[string]helper {
+	const many = math.MaxInt
+	return map[string]helper{
+		"and":        {"and A B...", 1, many, nil},
+		"or":         {"or A B...", 1, many, nil},
+		"not":        {"not A", 1, 1, func(_ *Scope, args []any) (any, error) { return !truth(args[0]), nil }},
+		"eq":         {"eq A B...", 2, many, onText(func(t []string) any { return slices.Contains(t[1:], t[0]) })},
+		"ne":         {"ne A B", 2, 2, onText(func(t []string) any { return t[0] != t[1] })},
+		"lt":         {"lt A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) < 0 })},
+		"le":         {"le A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) <= 0 })},
+		"gt":         {"gt A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) > 0 })},
+		"ge":         {"ge A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) >= 0 })},
+		"len":        {"len A", 1, 1, length},
+		"index":      {"index MAP KEY...", 2, many, index},
+		"get":        {"get MAP KEY...", 1, many, get},
+		"default":    {"default FALLBACK VALUE", 2, 2, fallback},
+		"print":      {"print A...", 1, many, func(s *Scope, args []any) (any, error) { return join(s, []any{"", args}) }},
+		"printf":     {"printf FORMAT A...", 1, many, printf},
+		"join":       {"join SEPARATOR LIST", 2, 2, join},
+		"indent":     {"indent WIDTH TEXT", 2, 2, indent},
+		"quote":      {"quote TEXT", 1, 1, onText(func(t []string) any { return strconv.Quote(t[0]) })},
+		"shellQuote": {"shellQuote TEXT", 1, 1, onText(func(t []string) any { return "'" + strings.ReplaceAll(t[0], "'", `'\''`) + "'" })},
+		"urlquery":   {"urlquery TEXT", 1, 1, onText(func(t []string) any { return url.QueryEscape(t[0]) })},
+		"toJson":     {"toJson VALUE", 1, 1, toJSON},
+		"toYaml":     {"toYaml VALUE", 1, 1, toYAML},
+	}
+})
+
+func onText(run func([]string) any) func(*Scope, []any) (any, error) {
+	return func(_ *Scope, args []any) (any, error) {
+		words, err := texts(args)
+		if err != nil {
+			return nil, err
+		}
+		return run(words), nil
+	}
+}
+
+func length(_ *Scope, args []any) (any, error) {
+	switch value := args[0].(type) {
+	case []any:
+		return len(value), nil
+	case map[string]any:
+		return len(value), nil
+	}
+	text, err := Text(args[0])
+	return len(text), err
+}
+
+func index(s *Scope, args []any) (any, error) {
+	keys, err := texts(args[1:])
+	if err != nil {
+		return nil, err
+	}
+	return s.follow(args[0], Ref{Keys: keys})
+}
+
+func get(s *Scope, args []any) (any, error) {
+	keys, err := texts(args[1:])
+	if err != nil {
+		return nil, err
+	}
+	value := args[0]
+	for _, key := range keys {
+		var found bool
+		if value, found = s.child(value, key); !found {
+			return absent, nil
+		}
+	}
+	return value, nil
+}
+
+// fallback keeps false and 0, which somebody set on purpose.
+func fallback(_ *Scope, args []any) (any, error) {
+	if args[1] == nil || args[1] == absent {
+		return args[0], nil
+	}
+	return args[1], nil
+}
+
+// affords refuses text that would pass the output limit before it is made.
+func (s *Scope) affords(size int) error {
+	defer func() { s.output -= size }()
+	return s.spend(size)
+}
+
+func printf(s *Scope, args []any) (any, error) {
+	words, err := texts(args)
+	if err != nil {
+		return nil, err
+	}
+	format, operands, widest := words[0], make([]any, len(words)-1), 0
+	for i, word := range words[1:] {
+		operands[i], widest = scalar{word, &err}, max(widest, len(word))
+	}
+	size := 0
+	for _, verb := range strings.Split(format, "%")[1:] {
+		flags := verb[:len(verb)-len(strings.TrimLeft(verb, "+-# .[]0123456789"))]
+		for digits := range strings.FieldsFuncSeq(flags, func(r rune) bool { return r < '0' || r > '9' }) {
+			width, _ := strconv.Atoi(digits)
+			size += min(width, maxOutput+1)
+		}
+		size += widest
+	}
+	if err := s.affords(size); err != nil {
+		return nil, err
+	}
+	text := fmt.Sprintf(format, operands...)
+	if strings.Contains(text, "%!") && !slices.ContainsFunc(words, func(w string) bool { return strings.Contains(w, "%!") }) {
+		return nil, errors.New("the format does not fit its arguments")
+	}
+	return text, err
+}
+
+// join takes its separator and its list in either order.
+func join(s *Scope, args []any) (any, error) {
+	separator, collection := args[0], args[1]
+	if _, listFirst := separator.([]any); listFirst {
+		separator, collection = collection, separator
+	}
+	list, isList := collection.([]any)
+	if !isList && collection != absent {
+		return nil, fmt.Errorf("%s is not a list", describe(collection))
+	}
+	words, err := texts(append([]any{separator}, list...))
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	for _, word := range words[1:] {
+		size += len(word) + len(words[0])
+	}
+	if err := s.affords(size); err != nil {
+		return nil, err
+	}
+	return strings.Join(words[1:], words[0]), nil
+}
+
+func indent(s *Scope, args []any) (any, error) {
+	words, err := texts(args)
+	if err != nil {
+		return nil, err
+	}
+	width, err := strconv.ParseUint(words[0], 10, 16)
+	if err != nil {
+		return nil, errors.New("the width must be a small whole number")
+	}
+	if err := s.affords(int(width) * (1 + strings.Count(words[1], "\n"))); err != nil {
+		return nil, err
+	}
+	var out strings.Builder
+	padding := strings.Repeat(" ", int(width))
+	for line := range strings.Lines(words[1]) {
+		if line != "\n" {
+			out.WriteString(padding)
+		}
+		out.WriteString(line)
+	}
+	return out.String(), nil
+}
+
+func toJSON(_ *Scope, args []any) (any, error) {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(args[0])
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+func toYAML(_ *Scope, args []any) (any, error) {
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	err := errors.Join(encoder.Encode(withPlainNumbers(args[0])), encoder.Close())
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// withPlainNumbers keeps the encoder from quoting or respelling numbers.
+func withPlainNumbers(value any) any {
+	switch value := value.(type) {
+	case json.Number:
+		return &yaml.Node{Kind: yaml.ScalarNode, Value: string(value)}
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = withPlainNumbers(item)
+		}
+		return list
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for key, item := range value {
+			object[key] = withPlainNumbers(item)
+		}
+		return object
+	}
+	return value
+}

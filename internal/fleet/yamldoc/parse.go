@@ -1,0 +1,141 @@
+// Package yamldoc reads YAML into plain trees that keep their positions and the text of their scalars.
+package yamldoc
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"runtime"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v4"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// MaxSize is the size of the largest file that is read.
+const MaxSize = 16 << 20
+
+// pieceSize is the least that is worth parsing on a core of its own.
+const pieceSize = 16 << 10
+
+// Error is a fault at a place in the file.
+type Error struct {
+	Line, Column int
+	Message      string
+}
+
+func (e Error) Error() string { return fmt.Sprintf("%d:%d: %s", e.Line, e.Column, e.Message) }
+
+// Parse returns the root of each document that is not empty. The trees hold only scalars, sequences
+// and mappings with distinct scalar keys: aliases and merge keys are expanded. A document with an error
+// is left out, as is all that follows a syntax error.
+func Parse(data []byte) ([]*yaml.Node, []Error) {
+	if len(data) > MaxSize {
+		return nil, []Error{{1, 1, fmt.Sprintf("the file is past the size limit of %d MiB", MaxSize>>20)}}
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, []Error{{1, 1, err.Error()}}
+	}
+	var (
+		documents []*yaml.Node
+		expander  expander
+	)
+	for _, piece := range parsePieces(data) {
+		expander.linesBefore = piece.linesBefore
+		for _, root := range piece.roots {
+			if document, ok := expander.document(root); ok && !IsNull(document) {
+				documents = append(documents, document)
+			}
+		}
+		if piece.err != nil {
+			expander.errors = append(expander.errors, syntaxError(data, piece.err))
+		}
+	}
+	return documents, expander.errors
+}
+
+// A piece is a run of whole documents.
+type piece struct {
+	data        []byte
+	linesBefore int
+	roots       []*yaml.Node
+	err         error
+}
+
+func (p *piece) parse() {
+	decoder := yaml.NewDecoder(bytes.NewReader(p.data))
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); err != nil {
+			if !errors.Is(err, io.EOF) {
+				p.err = err
+			}
+			return
+		}
+		p.roots = append(p.roots, document.Content...)
+	}
+}
+
+// parsePieces parses a long file on all cores. A line of "---" starts a document wherever it stands,
+// so pieces that all parse mean what the whole does.
+func parsePieces(data []byte) []*piece {
+	pieces := split(data, max(pieceSize, len(data)/runtime.GOMAXPROCS(0)))
+	var group sync.WaitGroup
+	for _, p := range pieces[1:] {
+		group.Go(p.parse)
+	}
+	pieces[0].parse()
+	group.Wait()
+	for _, p := range pieces {
+		if p.err != nil && len(pieces) > 1 {
+			whole := &piece{data: data}
+			whole.parse()
+			return []*piece{whole}
+		}
+	}
+	return pieces
+}
+
+func split(data []byte, size int) []*piece {
+	var pieces []*piece
+	lines := 0
+	for len(data) > size {
+		next := bytes.Index(data[size:], []byte("\n---\n"))
+		if next < 0 {
+			break
+		}
+		head := data[:size+next+1]
+		pieces = append(pieces, &piece{data: head, linesBefore: lines})
+		lines += bytes.Count(head, []byte("\n"))
+		data = data[len(head):]
+	}
+	return append(pieces, &piece{data: data, linesBefore: lines})
+}
+
+// syntaxError adds the likely cause to the parser's message, which speaks of its own states.
+func syntaxError(data []byte, err error) Error {
+	var cause *yaml.LoadError
+	if !errors.As(err, &cause) {
+		return Error{1, 1, "invalid YAML: " + err.Error()}
+	}
+	fault := Error{max(cause.Mark.Line, 1), max(cause.Mark.Column, 1), "invalid YAML: " + cause.Message}
+	var line string
+	if lines := strings.SplitN(string(data), "\n", fault.Line+1); len(lines) >= fault.Line {
+		line = lines[fault.Line-1]
+	}
+	switch {
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		fault.Message = "invalid YAML: a tab indents this line; use spaces"
+	case strings.Contains(line, "{{"):
+		fault.Message += "; " + quotePlaceholder
+	case strings.Count(line, "[") > 1:
+		fault.Message += `; inside [ ], quote each reference: ["Package[nginx]"]`
+	}
+	return fault
+}
+
+const quotePlaceholder = `quote a value that starts with a placeholder: "{{ host }}"`
