@@ -2,77 +2,97 @@ package converge
 
 import (
 	"path"
+	"slices"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
 
 // claims says who has a use for each path. Its paths have no link before their last element,
 // so that /lib/x and /usr/lib/x are one where they are one on disk.
 type claims struct {
-	// owners has nil for a path that is Kedge's own, or that several resources share.
-	owners map[string]*manifest.Resource
-	holds  map[string]bool
+	machine *Machine
+	made    map[string][]claim
+	holds   map[string]bool
+	// parents maps a directory to where it leads.
+	parents map[string]string
+}
+
+type claim struct {
+	by    *manifest.Resource
+	level resource.Claim
 }
 
 func (p *Program) claims() claims {
-	c := claims{owners: map[string]*manifest.Resource{}, holds: map[string]bool{}}
-	parents := map[string]string{}
-	claim := func(r *manifest.Resource, name string) {
-		if name == "" {
-			return
-		}
-		parent, known := parents[path.Dir(name)]
-		if !known {
-			parent = path.Dir(p.machine.throughLinks(name))
-			parents[path.Dir(name)] = parent
-			for _, dir := range []string{parent, path.Dir(name)} {
-				for ; len(dir) > 1; dir = path.Dir(dir) {
-					c.holds[dir] = true
-				}
-			}
-		}
-		name = path.Join(parent, path.Base(name))
-		if other, taken := c.owners[name]; taken && other != r {
-			r = nil
-		}
-		c.owners[name] = r
-	}
+	c := claims{machine: p.machine, made: map[string][]claim{}, holds: map[string]bool{}, parents: map[string]string{}}
 	for _, name := range p.machine.own {
-		claim(nil, name)
+		c.add(nil, name, resource.Reserved)
 	}
 	for _, n := range p.nodes {
-		for _, name := range p.pathsOf(n.Resource) {
-			claim(n.Resource, name)
+		r := n.Resource
+		level := resource.Managed
+		switch d := r.Desired.(type) {
+		case *manifest.File:
+			if d.Content == nil && !d.Absent && r.Err == nil {
+				level = resource.Shared
+			}
+		case *manifest.Directory:
+			if !d.Absent {
+				level = resource.Shared
+			}
+			for _, entry := range d.Tree {
+				c.add(r, path.Join(d.Path, entry.Path), resource.Shared)
+			}
+		case *manifest.Line:
+			level = resource.Edited
+		case *manifest.Mount:
+			level = resource.Shared
+		case *manifest.User:
+			c.add(r, d.Home, resource.Shared)
+		case *manifest.Exec:
+			c.add(r, d.Creates, resource.Shared)
+		}
+		c.add(r, placeOf(r).path, level)
+		for _, target := range p.targetsOf(r) {
+			c.add(r, target.Path, level)
 		}
 	}
 	return c
 }
 
-func (p *Program) pathsOf(r *manifest.Resource) []string {
-	switch d := r.Desired.(type) {
-	case *manifest.Directory:
-		return []string{d.Path}
-	case *manifest.Exec:
-		return []string{d.Creates}
+func (c claims) add(by *manifest.Resource, name string, level resource.Claim) {
+	if name == "" {
+		return
 	}
-	names := []string{placeOf(r).path}
-	if user, ok := r.Desired.(*manifest.User); ok {
-		names = append(names, user.Home)
+	parent, known := c.parents[path.Dir(name)]
+	if !known {
+		parent = path.Dir(c.machine.throughLinks(name))
+		c.parents[path.Dir(name)] = parent
+		for _, dir := range []string{parent, path.Dir(name)} {
+			for ; len(dir) > 1; dir = path.Dir(dir) {
+				c.holds[dir] = true
+			}
+		}
 	}
-	for _, target := range p.targetsOf(r) {
-		names = append(names, target.Path)
+	name = path.Join(parent, path.Base(name))
+	if made := (claim{by, level}); !slices.Contains(c.made[name], made) {
+		c.made[name] = append(c.made[name], made)
 	}
-	return names
 }
 
 func (f *files) Claim(r *manifest.Resource, name string) resource.Claim {
-	c := f.claims()
-	if owner, taken := c.owners[name]; taken && owner != r {
-		return resource.Managed
+	if slices.ContainsFunc(f.machine.own, func(own string) bool { return host.Within(name, own) }) {
+		return resource.Reserved
 	}
+	c, level := f.claims(), resource.Unclaimed
 	if c.holds[name] {
-		return resource.Holds
+		level = resource.Holds
 	}
-	return resource.Unclaimed
+	for _, made := range c.made[name] {
+		if made.by != r {
+			level = max(level, made.level)
+		}
+	}
+	return level
 }

@@ -54,16 +54,13 @@ func (m *Machine) guard(r *manifest.Resource, locate func(string) string) error 
 		return nil
 	}
 	names := []string{locate(at.path)}
-	// A directory or a mount may hold Kedge's own; anything else would take the place of what does.
+	// A directory, an archive or a mount may hold Kedge's own; anything else would take the place of what does.
 	mayHold := r.Ref.Type == manifest.TypeMount
 	switch d := r.Desired.(type) {
 	case *manifest.Directory:
 		mayHold = !d.Absent
-		for _, entry := range d.Tree {
-			names = append(names, path.Join(names[0], entry.Path))
-		}
 	case *manifest.Archive:
-		mayHold = !d.Absent
+		mayHold = true
 	case *manifest.Line:
 		names = append(names, path.Dir(locate(at.path+"/x")))
 	}
@@ -80,7 +77,7 @@ func (m *Machine) guard(r *manifest.Resource, locate func(string) string) error 
 // spares refuses to remove a tree in which another resource should be present.
 func (p *Program) spares(r *manifest.Resource) error {
 	at := placeOf(r)
-	if !at.absent || r.Ref.Type != manifest.TypeDirectory && r.Ref.Type != manifest.TypeArchive {
+	if !at.absent || r.Ref.Type != manifest.TypeDirectory {
 		return nil
 	}
 	for _, n := range p.nodes {

@@ -191,11 +191,6 @@ func join(reasons ...string) string {
 }
 
 func (p *pass) end() protocol.Pass {
-	for _, provider := range p.providers {
-		if closer, ok := provider.(io.Closer); ok {
-			closer.Close()
-		}
-	}
 	// A plan tells what is broken too, so that it stands in for the passes that an observer never makes.
 	for i, broken := range p.reached {
 		p.nodes[i].broken = broken
@@ -205,6 +200,12 @@ func (p *pass) end() protocol.Pass {
 		// Nothing that is lost here is unsafe to lose: at worst a restart is repeated, or a diff withheld.
 		_, _ = p.ledger.save(), m.written.save(m.state)
 		m.kept.prune(m.state, p.files.keeper)
+	}
+	// Closing comes after saving, since it may restart Kedge's own service.
+	for _, provider := range p.providers {
+		if closer, ok := provider.(io.Closer); ok {
+			closer.Close()
+		}
 	}
 	reboot := p.ledger.ChangedInBoot != "" && p.ledger.ChangedInBoot == host.BootID() || m.host.WantsReboot()
 	result := protocol.NewPass(p.manifest.Host, p.manifest.Digest, p.units, reboot)

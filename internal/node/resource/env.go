@@ -42,7 +42,7 @@ type Files interface {
 // KeepLimit is the most content, in bytes, that one pass keeps.
 const KeepLimit = 256 << 20
 
-// Claim is how a path matters to the desired state.
+// Claim is how a path matters to the desired state. A greater one covers a lesser.
 type Claim int
 
 // The claims.
@@ -50,8 +50,14 @@ const (
 	Unclaimed Claim = iota
 	// Holds marks a directory that is needed only for something further down.
 	Holds
-	// Managed marks the target of a resource, or one of Kedge's own directories.
+	// Shared marks a path of which a resource manages the metadata, or only that it is there.
+	Shared
+	// Edited marks a file of which a resource manages a part.
+	Edited
+	// Managed marks a path of which a resource manages all, and all that is below it.
 	Managed
+	// Reserved marks what is Kedge's own.
+	Reserved
 )
 
 // Awaits reports whether this is a plan in which an earlier step would change a resource of one of

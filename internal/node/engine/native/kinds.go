@@ -5,6 +5,7 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/resource/account"
+	"kedge/internal/node/resource/archive"
 	"kedge/internal/node/resource/check"
 	"kedge/internal/node/resource/directory"
 	"kedge/internal/node/resource/exec"
@@ -28,6 +29,7 @@ func Kinds() map[manifest.Type]resource.Kind {
 		manifest.TypeFile:      file.Kind(),
 		manifest.TypeDirectory: directory.Kind(),
 		manifest.TypeSymlink:   symlink.Kind(),
+		manifest.TypeArchive:   archive.Kind(),
 		manifest.TypeLine:      line.Kind(),
 
 		// The system.

@@ -2,14 +2,17 @@
 package directory
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path"
+	"slices"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/tree"
 )
 
 // Kind implements Directory.
@@ -24,7 +27,7 @@ func targets(_ *host.Host, r *manifest.Resource) []engine.Target {
 	dir := r.Desired.(*manifest.Directory)
 	found := []engine.Target{{Path: dir.Path, Entries: dir.Purge || len(dir.Tree) > 0}}
 	for _, entry := range dir.Tree {
-		if isDirectory(entry) {
+		if tree.IsDirectory(entry) {
 			found = append(found, engine.Target{Path: path.Join(dir.Path, entry.Path), Entries: true})
 		}
 	}
@@ -51,22 +54,36 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	if err != nil {
 		return resource.Difference{}, err
 	}
-	work := &contents{Env: p.Env, resource: request.Resource, dir: dir, owners: attrs}
-	work.owners.Mode = nil
-	if err := work.compare(info.Exists()); err != nil {
+	owners := attrs
+	owners.Mode = nil
+	work, err := tree.Tree{Env: p.Env, Resource: request.Resource, Top: dir.Path, Entries: dir.Tree, Owners: owners, Replace: dir.Purge}.Compare()
+	var strangers []string
+	if err == nil && dir.Purge {
+		strangers, err = p.strangers(request.Resource, dir, info)
+	}
+	if err != nil {
 		return resource.Difference{}, err
 	}
 	apply := func(ctx context.Context) error {
 		if err := p.Host.Mkdir(dir.Path, attrs); err != nil {
 			return err
 		}
-		return work.apply(ctx)
+		// Purging comes last, so that a failed copy leaves the old set whole.
+		if err := work.Apply(ctx); err != nil {
+			return err
+		}
+		var err error
+		for _, name := range strangers {
+			err = cmp.Or(err, p.Displace(request.Resource, path.Join(dir.Path, name)))
+		}
+		return err
 	}
-	difference := resource.Update(append(ways, work.summary()...), apply)
+	difference := resource.Update(slices.Concat(ways, tree.Summary("copy", work.Paths()), tree.Summary("purge", strangers)), apply)
 	if !info.Exists() {
 		difference = resource.Create(dir.Path, apply)
 	}
-	work.addDiffs(&difference)
+	// What is purged has no diff: nothing says that a stranger's content is fit to be shown.
+	work.AddDiffs(&difference)
 	return difference, nil
 }
 

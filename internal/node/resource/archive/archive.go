@@ -1,0 +1,153 @@
+// Package archive manages downloads: a tarball or a zip unpacked into a directory, or a single file.
+package archive
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"syscall"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/tree"
+	"kedge/internal/protocol"
+)
+
+// Kind implements Archive.
+func Kind() resource.Kind {
+	return resource.Kind{
+		Open: resource.Always(func(env *resource.Env) provider { return provider{env} }),
+		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
+			return []engine.Target{{Path: r.Desired.(*manifest.Archive).Path, Entries: true}}
+		},
+	}
+}
+
+type provider struct{ *resource.Env }
+
+func (provider) Name() string { return "download" }
+
+func (p provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
+	archive := request.Desired.(*manifest.Archive)
+	store := storeFor(p.State, archive.Path)
+	installed, err := store.read()
+	if err != nil {
+		return resource.Difference{}, err
+	}
+	info, err := p.Host.Lstat(archive.Path)
+	if err != nil {
+		return resource.Difference{}, err
+	}
+	if archive.Absent {
+		return p.removal(request.Resource, store, installed, info), nil
+	}
+	owners, ways, err := p.Metadata(ctx, archive.Ownership, nil, info)
+	if err != nil {
+		return resource.Difference{}, err
+	}
+	apply := func(ctx context.Context) error { return p.install(ctx, request.Resource, store, installed, owners) }
+	if !info.Exists() {
+		return resource.Create(archive.Path, apply), nil
+	}
+	if !installed.is(archive) {
+		return resource.Update([]string{"install sha256:" + archive.SHA256}, apply), nil
+	}
+	work, err := p.tree(request.Resource, store, installed, owners).Compare()
+	if installed.Single || info.IsLink() {
+		ways = nil
+	}
+	return resource.Update(append(ways, tree.Summary("restore", work.Paths())...), apply), err
+}
+
+func (p provider) tree(r *manifest.Resource, store store, contents *index, owners host.Attrs) tree.Tree {
+	t := tree.Tree{Env: p.Env, Resource: r, Top: contents.top(), Owners: owners, Private: map[string]bool{}}
+	for _, entry := range contents.Entries {
+		t.Entries = append(t.Entries, store.treeEntry(contents, entry))
+		if entry.Private {
+			t.Private[entry.Path] = true
+		}
+	}
+	return t
+}
+
+// install touches the machine only once the whole download has been checked and read.
+func (p provider) install(ctx context.Context, r *manifest.Resource, store store, contents *index, owners host.Attrs) error {
+	archive := r.Desired.(*manifest.Archive)
+	if !contents.is(archive) || !store.holds(contents) {
+		next, err := p.fetch(ctx, archive, store)
+		if err != nil {
+			return resource.Untouched{Err: err}
+		}
+		if err := p.uninstall(r, contents, next); err != nil {
+			return err
+		}
+		if err := store.write(next); err != nil {
+			return err
+		}
+		contents = next
+	}
+	if info, _ := p.Host.Lstat(archive.Path); !contents.Single && !info.IsLink() {
+		if err := p.Host.Mkdir(archive.Path, owners); err != nil {
+			return err
+		}
+	}
+	work, err := p.tree(r, store, contents, owners).Compare()
+	if err != nil {
+		return err
+	}
+	return work.Apply(ctx)
+}
+
+func (p provider) removal(r *manifest.Resource, store store, installed *index, info host.Info) resource.Difference {
+	switch {
+	case !info.Exists():
+		return resource.Difference{}
+	case installed == nil:
+		return resource.Difference{Reason: "what is at the path did not come from an archive, and stays"}
+	}
+	return resource.Difference{Action: protocol.ActionRemove, Reason: installed.Path + " should be absent", Apply: func(context.Context) error {
+		if err := p.uninstall(r, installed, &index{}); err != nil {
+			return err
+		}
+		return store.remove()
+	}}
+}
+
+// uninstall removes what old put there and next has no use for. The directory may be shared, as
+// /usr/local/bin is, so all else stays.
+func (p provider) uninstall(r *manifest.Resource, old, next *index) error {
+	if old == nil {
+		return nil
+	}
+	stays := map[string]sort{}
+	for _, entry := range next.everything() {
+		stays[path.Join(next.top(), entry.Path)] = entry.Sort
+	}
+	top, err := p.Host.Resolve(old.top())
+	if err != nil {
+		return err
+	}
+	for _, entry := range slices.Backward(old.everything()) {
+		name := path.Join(old.top(), entry.Path)
+		if stays[name] == entry.Sort || entry.Path != "." && p.Claim(r, path.Join(top, entry.Path)) >= resource.Managed {
+			continue
+		}
+		info, err := p.Host.Lstat(name)
+		switch {
+		case err != nil || info.IsDir() != (entry.Sort == directory):
+		case info.IsDir():
+			if err = p.Host.Remove(name); errors.Is(err, syscall.ENOTEMPTY) || errors.Is(err, syscall.EBUSY) {
+				err = nil
+			}
+		default:
+			err = p.Displace(r, name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return p.Host.Sync()
+}

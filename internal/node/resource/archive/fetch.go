@@ -1,0 +1,124 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"kedge/internal/manifest"
+)
+
+const (
+	// maxBytes bounds a download, and what it unpacks to.
+	maxBytes = 8 << 30
+	// maxSilence is how long a server may send nothing.
+	maxSilence = time.Minute
+	maxFetch   = time.Hour
+)
+
+// fetch downloads, checks and unpacks an archive into the store.
+func (p provider) fetch(ctx context.Context, archive *manifest.Archive, store store) (*index, error) {
+	source, err := url.Parse(archive.URL)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read url: %w", errors.Unwrap(err))
+	}
+	// The rest of the address may hold a token.
+	name := source.Host + source.Path
+	if err := errors.Join(p.State.Create(), os.MkdirAll(store.path(""), 0o700)); err != nil {
+		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
+	}
+	download, err := scratch(store.path("download"))
+	if err == nil {
+		defer download.Close()
+		err = p.download(ctx, source, archive.SHA256, download)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
+	}
+	contents := &index{Path: archive.Path, SHA256: archive.SHA256, Strip: archive.StripComponents}
+	partial := store.path("partial")
+	defer os.Remove(partial)
+	blob, err := os.Create(partial)
+	if err == nil {
+		err = cmp.Or(unpack(ctx, download, source.Path, blob, contents), blob.Sync(), blob.Close())
+	}
+	if err == nil {
+		err = os.Rename(partial, store.path(contents.blob()))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot unpack %s: %w", name, err)
+	}
+	return contents, nil
+}
+
+// scratch opens a file that is gone once it is closed.
+func scratch(name string) (*os.File, error) {
+	file, err := os.Create(name)
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(name)
+}
+
+func (p provider) download(ctx context.Context, source *url.URL, want string, to io.Writer) error {
+	ctx, stop := context.WithTimeoutCause(ctx, maxFetch, fmt.Errorf("it took more than %s", maxFetch))
+	defer stop()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	silence := time.AfterFunc(maxSilence, func() { cancel(fmt.Errorf("the server sent nothing for %s", maxSilence)) })
+	defer silence.Stop()
+	body, err := p.open(ctx, source)
+	if err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	defer body.Close()
+	hash := sha256.New()
+	size, err := io.Copy(io.MultiWriter(to, hash, heartbeat{silence}), io.LimitReader(body, maxBytes+1))
+	switch got := hex.EncodeToString(hash.Sum(nil)); {
+	case err != nil:
+		return cmp.Or(context.Cause(ctx), err)
+	case size > maxBytes:
+		return fmt.Errorf("it is larger than %d GiB", maxBytes>>30)
+	case !strings.EqualFold(got, want):
+		return fmt.Errorf("its sha256 is %s, not %s", got, want)
+	}
+	return nil
+}
+
+// heartbeat puts off a timer whenever bytes arrive.
+type heartbeat struct{ timer *time.Timer }
+
+func (h heartbeat) Write(p []byte) (int, error) {
+	h.timer.Reset(maxSilence)
+	return len(p), nil
+}
+
+func (p provider) open(ctx context.Context, source *url.URL) (io.ReadCloser, error) {
+	if source.Scheme == "file" {
+		return p.Host.OpenFile(source.Path)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, source.String(), nil)
+	if err != nil {
+		return nil, err
+	}
+	// The checksum is of the bytes as they are published, so the client must not decompress them.
+	client := http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, DisableKeepAlives: true}}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, errors.Unwrap(err)
+	}
+	if response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		return nil, fmt.Errorf("the server answered %s", response.Status)
+	}
+	return response.Body, nil
+}

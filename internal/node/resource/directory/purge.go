@@ -1,0 +1,40 @@
+package directory
+
+import (
+	"io/fs"
+	"path"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/tree"
+)
+
+// strangers lists the entries of a directory that neither its tree nor another resource has a use
+// for. It leaves mounts alone, and the directories that other resources manage.
+func (p provider) strangers(r *manifest.Resource, dir *manifest.Directory, top host.Info) (found []string, err error) {
+	resolved, err := p.Host.Resolve(dir.Path)
+	if err != nil {
+		return nil, err
+	}
+	own := make(map[string]bool, len(dir.Tree))
+	for _, entry := range dir.Tree {
+		own[path.Join(resolved, entry.Path)] = tree.IsDirectory(entry)
+	}
+	err = p.Host.Walk(resolved, func(name string, info host.Info) error {
+		claim := p.Claim(r, name)
+		descend, inTree := own[name]
+		switch {
+		case name == resolved && claim <= resource.Shared:
+			return nil
+		case claim > resource.Holds || info.IsDir() && (info.Device != top.Device || path.Base(name) == "lost+found"):
+		case descend || claim == resource.Holds:
+			return nil
+		case !inTree:
+			found = append(found, strings.TrimPrefix(name[len(resolved):], "/"))
+		}
+		return fs.SkipDir
+	})
+	return found, err
+}

@@ -1,0 +1,218 @@
+// Package tree makes a directory hold a set of files, links and directories.
+package tree
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+)
+
+// Tree is what one resource wants in the directory Top. Other resources override its entries.
+type Tree struct {
+	*resource.Env
+	Resource *manifest.Resource
+	Top      string
+	// Entries has parents before their children.
+	Entries []manifest.TreeEntry
+	// Owners is the owner and group of every entry.
+	Owners host.Attrs
+	// Private holds the entries that only their owner may read when they are new.
+	Private map[string]bool
+	// Replace lets an entry displace a directory, and a directory displace a link.
+	Replace bool
+}
+
+// Work is the entries of a tree that are not as they should be.
+type Work struct {
+	tree  Tree
+	stale []stale
+}
+
+type stale struct {
+	manifest.TreeEntry
+	found host.Info
+	attrs host.Attrs
+	// onlyAttrs means that the entry itself is right.
+	onlyAttrs bool
+}
+
+// IsDirectory reports whether an entry is neither a file nor a link.
+func IsDirectory(entry manifest.TreeEntry) bool { return entry.Content == nil && entry.Target == "" }
+
+func (t Tree) path(entry manifest.TreeEntry) string { return path.Join(t.Top, entry.Path) }
+
+// Compare changes nothing.
+func (t Tree) Compare() (Work, error) {
+	work := Work{tree: t}
+	if len(t.Entries) == 0 {
+		return work, nil
+	}
+	top, err := t.Host.Resolve(t.Top)
+	if err != nil {
+		return work, err
+	}
+	// What lies below a directory that is not there yet is missing, whatever a link in its place leads to.
+	present, overridden := map[string]bool{".": true}, map[string]bool{}
+	var wanted []stale
+	var claims []resource.Claim
+	for _, entry := range t.Entries {
+		claim := t.Claim(t.Resource, path.Join(top, entry.Path))
+		if claim == resource.Reserved {
+			return work, fmt.Errorf("cannot manage %s: it is Kedge's own", t.path(entry))
+		}
+		if claim == resource.Managed || overridden[path.Dir(entry.Path)] {
+			overridden[entry.Path] = true
+			continue
+		}
+		next := stale{TreeEntry: entry}
+		if present[path.Dir(entry.Path)] {
+			if next.found, err = t.Host.Lstat(t.path(entry)); err != nil {
+				return work, err
+			}
+		}
+		if next.found.IsDir() {
+			present[entry.Path] = true
+		}
+		wanted, claims = append(wanted, next), append(claims, claim)
+	}
+	right, errs := make([]bool, len(wanted)), make([]error, len(wanted))
+	resource.Parallel(len(wanted), func(i int) { right[i], errs[i] = t.compare(&wanted[i], claims[i]) })
+	for i, entry := range wanted {
+		if errs[i] != nil {
+			return work, errs[i]
+		}
+		if !right[i] {
+			work.stale = append(work.stale, entry)
+		}
+	}
+	return work, nil
+}
+
+func (t Tree) compare(entry *stale, claim resource.Claim) (right bool, err error) {
+	name, found, directory := t.path(entry.TreeEntry), entry.found, IsDirectory(entry.TreeEntry)
+	entry.attrs = t.Owners
+	switch {
+	case !t.Replace && (directory && found.IsLink() || !directory && found.IsDir()):
+		return false, resource.InTheWay(name, found)
+	case claim == resource.Edited && found.Exists():
+		return true, nil
+	case directory:
+		entry.onlyAttrs = found.IsDir()
+	case entry.Target != "":
+		entry.onlyAttrs = found.Target == entry.Target
+	default:
+		entry.attrs.Mode = t.fileMode(entry.TreeEntry, found)
+		if entry.onlyAttrs, err = t.Host.Holds(name, found, entry.Content); err != nil {
+			return false, err
+		}
+	}
+	if claim == resource.Shared && found.Exists() {
+		entry.attrs = host.Attrs{}
+	}
+	return entry.onlyAttrs && len(entry.attrs.Differences(found)) == 0, nil
+}
+
+// fileMode manages only whether a file is executable, which is all that git records of a mode.
+func (t Tree) fileMode(entry manifest.TreeEntry, found host.Info) *manifest.Mode {
+	mode := manifest.Mode(0o644)
+	if found.IsFile() {
+		if mode = found.Mode; entry.Executable == (mode&0o100 != 0) {
+			return nil
+		}
+	} else if t.Private[entry.Path] {
+		mode = 0o600
+	}
+	if mode &^= 0o111; entry.Executable {
+		mode |= mode&0o444>>2 | 0o100
+	}
+	return &mode
+}
+
+// Paths names the entries that need work.
+func (w Work) Paths() []string {
+	paths := make([]string, len(w.stale))
+	for i, entry := range w.stale {
+		paths[i] = entry.Path
+	}
+	return paths
+}
+
+// Summary is a verb and the first few of its objects, or nothing without any.
+func Summary(verb string, names []string) []string {
+	const most = 10
+	switch {
+	case len(names) == 0:
+		return nil
+	case len(names) > most:
+		return []string{fmt.Sprintf("%s %s and %d more", verb, strings.Join(names[:most], " "), len(names)-most)}
+	}
+	return []string{verb + " " + strings.Join(names, " ")}
+}
+
+// AddDiffs gives a difference the diffs of the files that need work.
+func (w Work) AddDiffs(to *resource.Difference) {
+	var all strings.Builder
+	for _, entry := range w.stale {
+		if entry.Content != nil && !entry.onlyAttrs {
+			var one resource.Difference
+			w.tree.Diff(w.tree.Resource, w.tree.path(entry.TreeEntry), entry.Content, &one)
+			all.WriteString(one.Diff)
+			to.LocalDiff = to.LocalDiff || one.LocalDiff
+		}
+	}
+	to.Diff = all.String()
+}
+
+// Apply changes no file until all of them are staged.
+func (w Work) Apply(ctx context.Context) error {
+	var files []*host.Staged
+	for _, entry := range w.stale {
+		err := context.Cause(ctx)
+		if err == nil {
+			files, err = w.tree.prepare(entry, files)
+		}
+		if err != nil {
+			for _, file := range files {
+				file.Discard()
+			}
+			return err
+		}
+	}
+	if len(files) == 0 {
+		return nil
+	}
+	return w.tree.Host.Commit(files...)
+}
+
+// prepare makes a directory or a link at once, and adds a file to those that are staged.
+func (t Tree) prepare(entry stale, files []*host.Staged) ([]*host.Staged, error) {
+	name := t.path(entry.TreeEntry)
+	var err error
+	switch {
+	case entry.onlyAttrs:
+		return files, t.Host.SetAttrs(name, entry.attrs)
+	case !entry.found.Exists():
+	case entry.found.IsDir() || IsDirectory(entry.TreeEntry):
+		err = t.Displace(t.Resource, name)
+	default:
+		err = t.Keep(t.Resource, name)
+	}
+	switch {
+	case err != nil:
+		return files, err
+	case IsDirectory(entry.TreeEntry):
+		return files, t.Host.Mkdir(name, entry.attrs)
+	case entry.Target != "":
+		return files, t.Host.Symlink(name, entry.Target, entry.attrs)
+	}
+	staged, err := t.Stage(name, entry.Content, entry.attrs)
+	if err != nil {
+		return files, err
+	}
+	return append(files, staged), nil
+}
