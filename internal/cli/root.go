@@ -28,7 +28,10 @@ func repositoryCommands() []*cobra.Command {
 }
 
 func machineCommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		planCommand(),
+		applyCommand(),
+	}
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {

@@ -1,4 +1,3 @@
-// Package native is Kedge's own engine: it resolves a fleet repository for one host and converges it.
 package native
 
 import (

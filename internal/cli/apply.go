@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kedge/internal/node/agent/state"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
+	"kedge/internal/terminal"
+)
+
+func applyCommand() *cobra.Command {
+	var flags passFlags
+	var view passView
+	cmd := &cobra.Command{
+		Use:   "apply",
+		Short: "Make this machine match a fleet repository",
+		Long: `Make one pass: bring this machine to the state that the repository describes for it.
+
+It exits with 0 when that is done, 1 when a resource failed or after an error,
+and 3 when another pass holds the lock.`,
+		Example: "  kedge apply --repo /srv/fleet\n  kedge apply --host web-001 --root /mnt/image --diff",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			local, err := flags.load(cmd.Context())
+			if err != nil {
+				return err
+			}
+			if err := local.pauses.Stopped(); err != nil {
+				return fmt.Errorf("cannot apply: %w", err)
+			}
+			unlock, err := local.state.Lock()
+			if errors.Is(err, host.ErrLocked) {
+				return terminal.Exit{Code: terminal.ExitLocked, Err: fmt.Errorf("cannot apply: %w", err)}
+			}
+			if err != nil {
+				return err
+			}
+			defer unlock()
+			started := time.Now()
+			pass, err := local.run(cmd.Context(), engine.Options{})
+			if err != nil {
+				return err
+			}
+			last := state.LastPass{Pass: pass, StartedAt: started, FinishedAt: time.Now()}
+			if err := state.In(local.state).SaveLastPass(last); err != nil {
+				cmd.PrintErrln("kedge: the pass is done, but kedge status will not show it:", terminal.Line(err.Error()))
+			}
+			return flags.print(cmd, pass, view)
+		},
+	}
+	flags.register(cmd)
+	cmd.Flags().BoolVar(&view.diffs, "diff", false, "show the diff of each change")
+	return cmd
+}

@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"context"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kedge/internal/node/agent/state"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/engine/native"
+	"kedge/internal/node/host"
+	"kedge/internal/protocol"
+	"kedge/internal/terminal"
+)
+
+// passFlags are the flags of the commands that make a pass over a local checkout.
+type passFlags struct {
+	fleet   fleetFlags
+	machine machineFlags
+	timeout time.Duration
+}
+
+func (f *passFlags) register(cmd *cobra.Command) {
+	f.fleet.register(cmd)
+	f.machine.register(cmd)
+	f.machine.registerSecrets(cmd)
+	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Hour, "stop the pass after this long")
+}
+
+// localPass is a repository that is ready to run on this machine.
+type localPass struct {
+	program engine.Program
+	state   *host.State
+	pauses  state.Pauses
+	timeout time.Duration
+}
+
+// load changes nothing, so neither does a repository with an error in it.
+func (f *passFlags) load(ctx context.Context) (*localPass, error) {
+	if _, err := f.fleet.open(); err != nil {
+		return nil, err
+	}
+	target, err := f.fleet.target()
+	if err != nil {
+		return nil, err
+	}
+	machine, dir, err := f.machine.open()
+	if err != nil {
+		return nil, err
+	}
+	program, err := native.New(machine, dir, f.machine.secrets).Load(ctx, engine.Input{
+		Dir: f.fleet.repo, Host: target.Host, Labels: target.Labels, Values: target.Values, Facts: target.Facts,
+		Secret: host.Secrets(f.machine.secrets),
+	})
+	if err != nil {
+		return nil, f.fleet.explainError(err)
+	}
+	pauses, err := state.In(dir).Pauses(time.Now())
+	return &localPass{program: program, state: dir, pauses: pauses, timeout: f.timeout}, err
+}
+
+func (l *localPass) run(ctx context.Context, options engine.Options) (protocol.Pass, error) {
+	ctx, cancel := context.WithTimeout(ctx, l.timeout)
+	defer cancel()
+	options.Leave = l.pauses.Leave()
+	return l.program.Run(ctx, options)
+}
+
+// print returns the failure of a pass that has failed.
+func (f *passFlags) print(cmd *cobra.Command, pass protocol.Pass, view passView) (err error) {
+	if out := cmd.OutOrStdout(); f.fleet.json {
+		err = terminal.JSON(out, pass)
+	} else {
+		err = view.print(out, pass)
+	}
+	if err == nil && pass.Outcome == protocol.OutcomeFailed {
+		return terminal.Exit{Code: terminal.ExitFailed}
+	}
+	return err
+}
