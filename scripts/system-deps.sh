@@ -9,6 +9,15 @@ debootstrap
 debian-archive-keyring
 git
 openssh-client
+python3-configobj
+python3-jinja2
+python3-jsonpatch
+python3-jsonschema
+python3-netifaces
+python3-oauthlib
+python3-requests
+python3-serial
+python3-yaml
 skopeo
 systemd-container
 util-linux

@@ -25,7 +25,7 @@ type Input struct {
 
 // Audit compares the records.
 func Audit(in Input) *Report {
-	r := &Report{Overlap: []Finding{}, Gap: []Item{}, Unlisted: []Finding{}, Unknown: []Note{}, Remarks: []Note{}}
+	r := &Report{Gap: []Item{}, Unlisted: []Finding{}, Unknown: []Note{}, Remarks: []Note{}}
 	c := gather(in, r)
 	for _, change := range in.Changes {
 		if e := c.byName[change.Item]; e != nil && e.listed {
@@ -43,7 +43,10 @@ func Audit(in Input) *Report {
 
 // gather puts the inventory and the records together, and passes their notes on to the report.
 func gather(in Input, r *Report) *claims {
-	c := &claims{byName: make(map[string]*entry, max(len(in.Inventory), len(in.Config.Definitions)))}
+	c := &claims{
+		byName:  make(map[string]*entry, max(len(in.Inventory), len(in.Config.Definitions))),
+		cleared: map[string]*Definition{},
+	}
 	for _, item := range in.Inventory {
 		e := c.entry(item.Name)
 		e.layer, e.listed = item.Layer, true
@@ -78,6 +81,11 @@ func likelyLayer(e *entry) Layer {
 // sort puts each item of the inventory in its box.
 func (r *Report) sort(entries []*entry) {
 	var unlisted []*entry
+	overlap := 0
+	for _, e := range entries {
+		overlap += one(e.provisioned != nil && e.configured != nil)
+	}
+	r.Overlap = make([]Finding, 0, overlap)
 	for _, e := range entries {
 		provisioned, configured := e.provisioned != nil, e.configured != nil
 		r.Counts.Provisioning += one(provisioned)

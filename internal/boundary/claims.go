@@ -1,5 +1,7 @@
 package boundary
 
+import "strings"
+
 // entry is all that is known about one item.
 type entry struct {
 	name, host string
@@ -21,6 +23,8 @@ type entry struct {
 type claims struct {
 	byName  map[string]*entry
 	entries []*entry
+	// cleared holds the definitions that Clear a directory, by their whole item.
+	cleared map[string]*Definition
 }
 
 func (c *claims) entry(name string) *entry {
@@ -44,6 +48,10 @@ func hostPrefix(host string) string {
 func (c *claims) configure(host string, definitions []*Definition) {
 	prefix := hostPrefix(host)
 	for _, d := range definitions {
+		if d.Clears {
+			c.cleared[prefix+d.Item] = d
+			continue
+		}
 		e := c.entry(prefix + d.Item)
 		e.configured, e.host = d, host
 	}
@@ -75,6 +83,9 @@ func (c *claims) provision(host string, definitions []*Definition) {
 	}
 	for _, e := range touched {
 		result := Agree
+		if e.configured == nil {
+			e.configured = c.clearing(e.name)
+		}
 		if e.configured != nil {
 			result = compare(e.pending, e.configured)
 		}
@@ -83,4 +94,17 @@ func (c *claims) provision(host string, definitions []*Definition) {
 		}
 		e.pending = nil
 	}
+}
+
+// clearing returns the definition that would remove a file for being in the wrong directory, or nil.
+func (c *claims) clearing(item string) *Definition {
+	if len(c.cleared) == 0 || !strings.HasSuffix(item, ".content") {
+		return nil
+	}
+	for i := range len(item) {
+		if item[i] == '/' && c.cleared[item[:i+1]] != nil {
+			return c.cleared[item[:i+1]]
+		}
+	}
+	return nil
 }

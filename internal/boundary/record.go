@@ -38,6 +38,9 @@ type Definition struct {
 	Sensitive bool
 	// Tentative marks an item that provisioning may or may not write. Alone, it claims nothing.
 	Tentative bool
+	// Clears, in a machine's configuration, makes Item a directory such as "file./etc/app/". Each file under it that
+	// only provisioning writes is then claimed too, as Absent.
+	Clears bool
 	// Judge, in configuration, rules on a known value that differs from Value. Without it, that is a conflict.
 	Judge func(provisioned *Definition) Verdict
 }

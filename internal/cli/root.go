@@ -24,7 +24,9 @@ func Root() *cobra.Command {
 }
 
 func repositoryCommands() []*cobra.Command {
-	return []*cobra.Command{}
+	return []*cobra.Command{
+		boundaryCommand(),
+	}
 }
 
 func machineCommands() []*cobra.Command {

@@ -23,6 +23,7 @@ import (
 const (
 	maxInflated = 64 << 20
 	maxLayers   = 16
+	maxParts    = 1000
 )
 
 // UserData is the user-data of one machine.
@@ -31,6 +32,7 @@ type UserData struct {
 	// At is where Data stands, and the position of whatever cannot be traced to a line of its own.
 	At boundary.Position
 	// Trace finds where a text inside Data was written. It returns nil if it does not know.
+	// Without Trace, Data is the whole of At.File, and lines count as they do once that is decompressed.
 	Trace func(text string) source.Locator
 	// Sensitive keeps all of Data out of reports and errors.
 	Sensitive bool
@@ -38,14 +40,7 @@ type UserData struct {
 
 // ReadFile reads user-data that has a file of its own.
 func ReadFile(file, data string) (boundary.Record, error) {
-	at := boundary.Position{File: file}
-	machine, unknown, err := Read(UserData{Data: data, At: at, Trace: func(text string) source.Locator {
-		before, _, found := strings.Cut(data, text)
-		if !found {
-			return nil
-		}
-		return source.In(file).From(strings.Count(before, "\n") + 1)
-	}})
+	machine, unknown, err := Read(UserData{Data: data, At: boundary.Position{File: file}})
 	return boundary.Record{Machines: []boundary.Machine{machine}, Unknown: unknown}, err
 }
 
@@ -75,7 +70,10 @@ type reader struct {
 	list *setting.List
 	// inflatable is how many more bytes may be decompressed.
 	inflatable int
+	parts      int
 	names      []string
+	// whole is Data without the encodings that wrap all of it.
+	whole string
 
 	// config is every cloud-config part, merged. The scripts run before it and after it.
 	config      *tree.Node
@@ -119,6 +117,10 @@ func (r *reader) unwrap(data string, header textproto.MIMEHeader, depth int) err
 	if depth > maxLayers {
 		return r.At.Errorf("the user-data is wrapped in more than %d layers", maxLayers)
 	}
+	if header == nil && r.parts == 0 {
+		r.whole = data
+	}
+	written := data
 	if strings.EqualFold(header.Get("Content-Transfer-Encoding"), "base64") && !source.HasHole(data) {
 		var err error
 		if data, err = source.Base64(data); err != nil {
@@ -149,11 +151,30 @@ func (r *reader) unwrap(data string, header textproto.MIMEHeader, depth int) err
 			return r.unwrap(decoded, nil, depth+1)
 		}
 	}
-	locate := r.Trace(data)
-	if locate == nil {
-		locate = source.At(r.At)
+	locate := r.trace(written)
+	if written != data {
+		locate = source.At(locate(1))
 	}
 	return r.part(kind, text, cmp.Or(header.Get("Merge-Type"), header.Get("X-Merge-Type")), locate, depth)
+}
+
+func (r *reader) trace(text string) source.Locator {
+	if r.Trace == nil {
+		if before, _, found := strings.Cut(r.whole, text); found {
+			return source.In(r.At.File).From(strings.Count(before, "\n") + 1)
+		}
+	} else if locate := r.Trace(text); locate != nil {
+		return locate
+	}
+	return source.At(r.At)
+}
+
+// count accounts for one more part.
+func (r *reader) count() error {
+	if r.parts++; r.parts > maxParts {
+		return r.At.Errorf("the user-data has more than %d parts", maxParts)
+	}
+	return nil
 }
 
 func (r *reader) inflate(data string, at boundary.Position) (string, error) {
@@ -191,6 +212,9 @@ func (r *reader) multipart(data, separator string, depth int) error {
 		}
 		if err != nil {
 			return r.At.Errorf("cannot read the parts of the user-data: %w", err)
+		}
+		if err := r.count(); err != nil {
+			return err
 		}
 		if err := r.unwrap(string(body), part.Header, depth); err != nil {
 			return err
@@ -247,6 +271,9 @@ func (r *reader) archive(text string, locate source.Locator, depth int) error {
 		content := cmp.Or(part.Get("content"), part)
 		if depth > maxLayers || !content.Is(tree.String, tree.Bare) {
 			return part.At.Errorf("expected a part with content")
+		}
+		if err := r.count(); err != nil {
+			return err
 		}
 		kind := cmp.Or(part.Get("type").String(), sniff(content.Text), typeConfig)
 		if err := r.part(kind, content.Text, "", linesOf(content), depth); err != nil {

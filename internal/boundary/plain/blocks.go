@@ -57,7 +57,7 @@ func (s *scanner) blockBody(b *builder, prefix string, opened boundary.Position)
 		if err != nil {
 			return err
 		}
-		value, err := s.value("the value of "+key, spaces+"\n\"'“”{}[]=#,;")
+		value, err := s.value("the value of "+key, spaces+"\n\"{}[]=#,;")
 		if err != nil {
 			return err
 		}

@@ -114,6 +114,9 @@ func (s *scanner) value(what, stops string) (string, error) {
 		}
 		return value, nil
 	}
+	if strings.IndexAny(s.rest[:min(len(s.rest), len("“"))], "'‘“") == 0 {
+		return "", s.at.Errorf("%s is in the wrong quotes: use straight double ones", what)
+	}
 	value := s.until(stops)
 	if value == "" {
 		return "", s.at.Errorf("%s is missing", what)

@@ -132,25 +132,22 @@ func (r *reader) literal(word *syntax.Word) (string, bool) {
 func (c call) options(switches, valued string) (set map[string]string, operands []string, ok bool) {
 	set = map[string]string{}
 	among := func(names, name string) bool { return slices.Contains(strings.Fields(names), name) }
-	for i := 0; i < len(c.args); i++ {
-		name, value, attached := strings.Cut(c.args[i], "=")
-		switch {
+	for args := c.args; len(args) > 0; {
+		arg := args[0]
+		args = args[1:]
+		switch name, value, attached := strings.Cut(arg, "="); {
 		case !strings.HasPrefix(name, "-"):
-			operands = append(operands, c.args[i])
+			operands = append(operands, arg)
 		case among(valued, name) && attached:
 			set[name] = value
-		case among(valued, name) && i+1 < len(c.args):
-			i++
-			set[name] = c.args[i]
+		case among(valued, name) && len(args) > 0:
+			set[name], args = args[0], args[1:]
 		case among(switches, name):
 			set[name] = ""
+		case len(name) > 2 && len(name) < 8 && among(switches, name[:2]): // several letters run together
+			set[name[:2]], args = "", append([]string{"-" + arg[2:]}, args...)
 		default:
-			for _, letter := range name[1:] {
-				if !among(switches, "-"+string(letter)) {
-					return nil, nil, false
-				}
-				set["-"+string(letter)] = ""
-			}
+			return nil, nil, false
 		}
 	}
 	return set, operands, true

@@ -49,7 +49,7 @@ func (l *List) Write(file, body string, at boundary.Position, lineAt source.Loca
 	default:
 		l.Set(item, Digest(sha256.Sum256([]byte(body))), at).Body = &body
 	}
-	l.inside(path.Clean(file), body, lineAt)
+	l.Inside(file, body, lineAt)
 }
 
 // Append adds to a file.
@@ -63,7 +63,7 @@ func (l *List) Append(file, body string, at boundary.Position, lineAt source.Loc
 		return
 	}
 	l.exists(item, "provisioning appends to whatever the image has there", at)
-	l.inside(path.Clean(file), body, lineAt)
+	l.Inside(file, body, lineAt)
 }
 
 // Link defines a symbolic link.
@@ -73,6 +73,11 @@ func (l *List) Link(file, target string, at boundary.Position) {
 		return
 	}
 	l.Set(Content(file), "a link to "+target, at)
+}
+
+// Clears says that nothing may be under a directory but what is defined there.
+func (l *List) Clears(dir string, at boundary.Position) {
+	l.Set(strings.TrimSuffix(fileItem(dir, ""), ".")+"/", boundary.Absent, at).Clears = true
 }
 
 // Mode defines a file's permissions, spelled as manifest.Mode does.
@@ -88,8 +93,9 @@ func (l *List) Owner(file, owner, group string, at boundary.Position) {
 	}
 }
 
-// inside defines the settings that a file in a well-known place stands for.
-func (l *List) inside(file, body string, lineAt source.Locator) {
+// Inside defines the settings that a file in a well-known place stands for.
+func (l *List) Inside(file, body string, lineAt source.Locator) {
+	file = path.Clean(file)
 	dir, name := path.Split(file)
 	var read func(line string, at boundary.Position)
 	switch extension := path.Ext(name); {

@@ -65,7 +65,7 @@ func (e *evaluator) library() map[string]function.Function {
 // variadic makes a function of at least some arguments. They arrive unmarked, and the result gets their marks.
 func variadic(least int, call func(args []cty.Value) (cty.Value, error)) function.Function {
 	return function.New(&function.Spec{
-		VarParam: &function.Parameter{Type: cty.DynamicPseudoType, AllowNull: true},
+		VarParam: &function.Parameter{Type: cty.DynamicPseudoType, AllowNull: true, AllowDynamicType: true},
 		Type:     function.StaticReturnType(cty.DynamicPseudoType),
 		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
 			if len(args) < least {

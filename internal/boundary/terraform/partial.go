@@ -50,9 +50,14 @@ func (a adapter) Exit(node hclsyntax.Node) hcl.Diagnostics {
 }
 
 func (a adapter) adaptCall(call *hclsyntax.FunctionCallExpr) {
+	if call.Name == "format" && len(call.Args) > 0 {
+		if layout, _ := call.Args[0].Value(nil); !strings.Contains(strings.ReplaceAll(text(layout), "%s", ""), "%") && layout.IsKnown() {
+			return // it only puts texts side by side
+		}
+	}
 	switch call.Name {
 	case "list", "map", "set", "object", "tuple", "optional": // types, which only look like calls
-	case "base64encode", "base64gzip", "chomp", "concat", "flatten", "format", "indent", "join", "jsonencode", "merge",
+	case "base64encode", "base64gzip", "chomp", "concat", "flatten", "indent", "join", "jsonencode", "merge",
 		"nonsensitive", "sensitive", "templatefile", "tolist", "tomap", "tostring", "trimspace", "try", "yamlencode":
 		// These carry a hole from an argument to the same place in the result.
 	default:

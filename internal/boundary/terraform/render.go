@@ -7,6 +7,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+
+	"kedge/internal/boundary/source"
 )
 
 // render does the work of cloudinit_config: it joins the parts of user-data into one MIME message.
@@ -30,7 +32,11 @@ func (s *scope) render(block *hclsyntax.Block, names bindings) cty.Value {
 		}
 		// Writing to memory cannot fail.
 		body, _ := parts.CreatePart(textproto.MIMEHeader{"Content-Type": {field("content_type")}, "X-Merge-Type": {field("merge_type")}})
-		_, _ = body.Write([]byte(field("content")))
+		content := field("content")
+		if s.origins[content] == nil {
+			s.origins[content] = source.At(part.at)
+		}
+		_, _ = body.Write([]byte(content))
 	}
 	_ = parts.Close()
 	return cty.StringVal(veil(message.String())).WithMarks(marks...)

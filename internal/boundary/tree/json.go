@@ -3,8 +3,6 @@ package tree
 import (
 	"encoding/json"
 	"errors"
-	"io"
-	"strconv"
 	"strings"
 
 	"kedge/internal/boundary"
@@ -13,87 +11,93 @@ import (
 
 // JSON parses a file that holds one JSON value.
 func JSON(file, text string) (*Node, error) {
-	p := &jsonParser{decoder: json.NewDecoder(strings.NewReader(text)), text: text, at: boundary.Position{File: file, Line: 1}}
-	p.decoder.UseNumber()
-	root, err := p.value(0)
-	if err != nil {
-		return nil, err
+	// encoding/json checks the syntax. Its tokens would give positions too, but at five times the cost.
+	if !json.Valid([]byte(text)) {
+		var cause *json.SyntaxError
+		errors.As(json.Unmarshal([]byte(text), new(any)), &cause)
+		return nil, source.In(file)(strings.Count(text[:max(cause.Offset-1, 0)], "\n")+1).Errorf("cannot read JSON: %w", cause)
 	}
-	if _, err := p.token(); !errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, p.at.Errorf("cannot read JSON: more follows the document")
-	}
-	return root, nil
+	w := &jsonWalker{rest: text, at: boundary.Position{File: file, Line: 1}}
+	return w.value(0)
 }
 
-type jsonParser struct {
-	decoder *json.Decoder
-	text    string
-	// at is the position of the byte at offset.
-	at     boundary.Position
-	offset int
+// jsonWalker goes through JSON that is known to be valid.
+type jsonWalker struct {
+	rest string
+	at   boundary.Position
 }
 
-func (p *jsonParser) token() (json.Token, error) {
-	token, err := p.decoder.Token()
-	offset := int(p.decoder.InputOffset())
-	p.at.Line += strings.Count(p.text[p.offset:offset], "\n")
-	p.offset = offset
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	if err != nil {
-		return nil, p.at.Errorf("cannot read JSON: %w", err)
-	}
-	return token, nil
-}
-
-func (p *jsonParser) value(depth int) (*Node, error) {
-	token, err := p.token()
-	if err != nil {
-		return nil, err
-	}
-	node := &Node{At: p.at}
-	switch token := token.(type) {
-	case string:
-		node.Kind, node.Text = String, token
-	case json.Number:
-		node.Kind, node.Text = Bare, token.String()
-	case bool:
-		node.Kind, node.Text = Bare, strconv.FormatBool(token)
-	case json.Delim:
-		node.Kind = List
-		if token == '{' {
-			node.Kind = Map
+// next skips to the start of a value or the end of a collection, and returns the byte there.
+func (w *jsonWalker) next() byte {
+	for ; ; w.rest = w.rest[1:] {
+		switch c := w.rest[0]; c {
+		case '\n':
+			w.at.Line++
+		case ' ', '\t', '\r', ',', ':':
+		default:
+			return c
 		}
-		err = p.children(node, depth+1)
 	}
-	return node, err
 }
 
-func (p *jsonParser) children(parent *Node, depth int) error {
-	if depth > source.MaxDepth {
-		return tooDeep(p.at)
+func (w *jsonWalker) value(depth int) (*Node, error) {
+	first := w.next()
+	node := &Node{At: w.at}
+	switch first {
+	case '"':
+		node.Kind, node.Text = String, w.quoted()
+	case '[':
+		node.Kind = List
+		return node, w.children(node, depth+1)
+	case '{':
+		node.Kind = Map
+		return node, w.children(node, depth+1)
+	default:
+		end := strings.IndexAny(w.rest, ",]} \t\r\n")
+		if end < 0 {
+			end = len(w.rest)
+		}
+		if first != 'n' {
+			node.Kind, node.Text = Bare, w.rest[:end]
+		}
+		w.rest = w.rest[end:]
 	}
-	for p.decoder.More() {
+	return node, nil
+}
+
+func (w *jsonWalker) quoted() string {
+	end, escaped := 1, false
+	for ; w.rest[end] != '"'; end++ {
+		if w.rest[end] == '\\' {
+			end, escaped = end+1, true
+		}
+	}
+	literal := w.rest[:end+1]
+	w.rest = w.rest[end+1:]
+	if !escaped {
+		return literal[1:end]
+	}
+	var text string
+	_ = json.Unmarshal([]byte(literal), &text) // it is valid
+	return text
+}
+
+func (w *jsonWalker) children(parent *Node, depth int) error {
+	if depth > source.MaxDepth {
+		return w.at.Errorf("the document is nested more than %d deep", source.MaxDepth)
+	}
+	for w.rest = w.rest[1:]; w.next() != ']' && w.next() != '}'; {
 		var key string
 		if parent.Kind == Map {
-			token, err := p.token()
-			if err != nil {
-				return err
-			}
-			key, _ = token.(string) // the decoder allows nothing else here
+			key = w.quoted()
 		}
-		child, err := p.value(depth)
+		child, err := w.value(depth)
 		if err != nil {
 			return err
 		}
 		child.Key = key
 		parent.Children = append(parent.Children, child)
 	}
-	_, err := p.token()
-	return err
-}
-
-func tooDeep(at boundary.Position) error {
-	return at.Errorf("the document is nested more than %d deep", source.MaxDepth)
+	w.rest = w.rest[1:]
+	return nil
 }

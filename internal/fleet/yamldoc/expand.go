@@ -2,6 +2,7 @@ package yamldoc
 
 import (
 	"fmt"
+	"slices"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -19,6 +20,7 @@ type extent struct{ size, height int }
 
 // expander rewrites the trees of one file in place. An alias becomes a second pointer to its anchor.
 type expander struct {
+	extraTags   []string
 	linesBefore int
 	anchors     map[*yaml.Node]extent
 	expansion   int
@@ -61,7 +63,8 @@ func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, extent) {
 	if node.Kind == yaml.MappingNode && !e.pastLimit {
 		e.flatten(node)
 	}
-	if node.Style&yaml.TaggedStyle != 0 && (len(node.Tag) < 2 || node.Tag[:2] != "!!" || node.Tag == "!!binary") {
+	if node.Style&yaml.TaggedStyle != 0 && !slices.Contains(e.extraTags, node.Tag) &&
+		(len(node.Tag) < 2 || node.Tag[:2] != "!!" || node.Tag == "!!binary") {
 		e.fail(node, "the tag %s means nothing here; quote the value if it is text", node.Tag)
 	}
 	if node.Anchor != "" {

@@ -32,7 +32,8 @@ func (e Error) Error() string { return fmt.Sprintf("%d:%d: %s", e.Line, e.Column
 // Parse returns the root of each document that is not empty. The trees hold only scalars, sequences
 // and mappings with distinct scalar keys: aliases and merge keys are expanded. A document with an error
 // is left out, as is all that follows a syntax error.
-func Parse(data []byte) ([]*yaml.Node, []Error) {
+// The only explicit tags allowed are YAML's own for text, numbers and the like, and extraTags.
+func Parse(data []byte, extraTags ...string) ([]*yaml.Node, []Error) {
 	if len(data) > MaxSize {
 		return nil, []Error{{1, 1, fmt.Sprintf("the file is past the size limit of %d MiB", MaxSize>>20)}}
 	}
@@ -42,7 +43,7 @@ func Parse(data []byte) ([]*yaml.Node, []Error) {
 	}
 	var (
 		documents []*yaml.Node
-		expander  expander
+		expander  = expander{extraTags: extraTags}
 	)
 	for _, piece := range parsePieces(data) {
 		expander.linesBefore = piece.linesBefore

@@ -1,0 +1,61 @@
+package cli_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"kedge/internal/cli"
+)
+
+// numbered joins n pieces. Each %[1]d in a piece is its number.
+func numbered(n int, piece, separator string) string {
+	pieces := make([]string, n)
+	for i := range pieces {
+		pieces[i] = fmt.Sprintf(piece, i)
+	}
+	return strings.Join(pieces, separator)
+}
+
+// BenchmarkBoundary audits 100,000 items of each format against a configuration record that claims them all.
+func BenchmarkBoundary(b *testing.B) {
+	const items = 100_000
+	const values = `{"size": "small", "disk": 40, "zone": "z%[1]d", "image": "base-7", "public": true}`
+	resources := numbered(items/5, "vm/m%[1]d size = small\nvm/m%[1]d disk = 40\nvm/m%[1]d zone = z%[1]d\nvm/m%[1]d image = base-7\nvm/m%[1]d public = true", "\n")
+	packages := numbered(items, "machine/web package.p%[1]d = 1.0", "\n")
+	for _, format := range []struct{ name, file, data, config string }{
+		{"blocks", "record", numbered(items/5, `resource vm "m%[1]d" { size = "small"  disk = 40  zone = "z%[1]d"  image = "base-7"  public = true }`, "\n"), resources},
+		{"cloud-config", "user-data", "#cloud-config\npackages:\n" + numbered(items, "  - [p%[1]d, '1.0']", "\n"), packages},
+		{"script", "user-data", "#!/bin/sh\n" + numbered(items, "apt-get install -y p%[1]d=1.0", "\n"), packages},
+		{"tf", "main.tf", "variable \"size\" { default = \"small\" }\n" + numbered(items/5,
+			"resource \"vm\" \"m%[1]d\" {\n  size = var.size\n  disk = 40\n  zone = \"z%[1]d\"\n  image = \"base-7\"\n  public = true\n}", "\n"), resources},
+		{"state", "terraform.tfstate", `{"version": 4, "terraform_version": "1.11.5", "resources": [` + numbered(items/5,
+			`{"mode": "managed", "type": "vm", "name": "m%[1]d", "instances": [{"attributes": `+values+`, "sensitive_attributes": []}]}`, ",\n") + "]}", resources},
+		{"plan", "plan.json", `{"format_version": "1.2", "planned_values": {"root_module": {"resources": [` + numbered(items/5,
+			`{"address": "vm.m%[1]d", "mode": "managed", "type": "vm", "name": "m%[1]d", "values": `+values+`, "sensitive_values": {}}`, ",") +
+			`]}}, "resource_changes": [` + numbered(items/5,
+			`{"address": "vm.m%[1]d", "mode": "managed", "type": "vm", "name": "m%[1]d", "change": {"actions": ["create"], "before": null, "after": `+values+
+				`, "after_unknown": {"id": true}, "after_sensitive": {}}}`, ",") + "]}", resources},
+	} {
+		b.Run(format.name, func(b *testing.B) {
+			file, config := filepath.Join(b.TempDir(), format.file), filepath.Join(b.TempDir(), "config")
+			if err := errors.Join(os.WriteFile(file, []byte(format.data), 0o600), os.WriteFile(config, []byte(format.config), 0o600)); err != nil {
+				b.Fatal(err)
+			}
+			var out bytes.Buffer
+			for b.Loop() {
+				out.Reset()
+				root := cli.Root()
+				root.SetOut(&out)
+				root.SetArgs([]string{"boundary", "--provisioning", file, "--config", config, "--json"})
+				if err := root.Execute(); err != nil || !bytes.Contains(out.Bytes(), []byte(`"overlap":100000,`)) {
+					b.Fatalf("%v: %.200s", err, &out)
+				}
+			}
+		})
+	}
+}
