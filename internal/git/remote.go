@@ -190,7 +190,11 @@ func (r Remote) run(ctx context.Context, c command, operands []string) (string, 
 		c.secrets = values.NewRedactor(r.Token)
 	}
 	c.args = slices.Concat(c.args, []string{"--", r.URL}, operands)
-	return c.output(ctx)
+	text, err := c.output(ctx)
+	if err != nil && strings.Contains(err.Error(), "terminal prompts disabled") {
+		return "", errors.New("it needs a token, does not exist, or redirects to another host")
+	}
+	return text, err
 }
 
 // scratch is a private directory, made on first use, for files that git and ssh must read by name.

@@ -12,14 +12,14 @@ import (
 var ErrUntrusted = errors.New("not signed by an allowed signer")
 
 // Verify requires that the revision's tag, or else its commit, is signed by an SSH key in allowedSigners,
-// the text of a file in the ALLOWED SIGNERS format of ssh-keygen(1).
+// the text of a file in the ALLOWED SIGNERS format of ssh-keygen(1), or of public keys alone.
 func (r *Repo) Verify(ctx context.Context, revision Revision, allowedSigners string) error {
 	if _, err := exec.LookPath("ssh-keygen"); err != nil {
 		return fmt.Errorf("cannot check signatures: %w", err)
 	}
 	var files scratch
 	defer files.remove()
-	signers := files.write("allowed_signers", allowedSigners)
+	signers := files.write("allowed_signers", withPrincipals(allowedSigners))
 	if files.err != nil {
 		return fmt.Errorf("cannot check signatures: %w", files.err)
 	}
@@ -62,4 +62,15 @@ func (r *Repo) distrust(ctx context.Context, kind, id, tag, signersFile string) 
 		return "has a signature that is not accepted (" + strings.ReplaceAll(refusal.Error(), signersFile, "allowed signers") + ")", nil
 	}
 	return "", err
+}
+
+// withPrincipals names the signer of each line that is only a public key, which ssh-keygen would pass over.
+func withPrincipals(allowedSigners string) string {
+	lines := strings.Split(plainText(allowedSigners), "\n")
+	for i, line := range lines {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0][0] != '#' && strings.HasPrefix(fields[1], "AAAA") {
+			lines[i] = "signer " + line
+		}
+	}
+	return strings.Join(lines, "\n")
 }

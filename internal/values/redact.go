@@ -58,16 +58,24 @@ func (r *Redactor) String(text string) string {
 	return out.String()
 }
 
-// Error returns err itself if its message holds no secret, and otherwise only the redacted message.
+// Error redacts the message of err. The result still matches the same errors.Is targets, but unwraps to nothing.
 func (r *Redactor) Error(err error) error {
 	if err == nil {
 		return nil
 	}
 	if message := r.String(err.Error()); message != err.Error() {
-		return errors.New(message)
+		return &redactedError{message, err}
 	}
 	return err
 }
+
+type redactedError struct {
+	message string
+	cause   error
+}
+
+func (e *redactedError) Error() string        { return e.message }
+func (e *redactedError) Is(target error) bool { return errors.Is(e.cause, target) }
 
 // Diff redacts an account of changes. One that is a JSON object or array stays valid JSON.
 func (r *Redactor) Diff(diff string) string {
