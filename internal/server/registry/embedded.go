@@ -46,8 +46,8 @@ func NewEmbedded(store Store, keys *pki.Keys, now func() time.Time, log *slog.Lo
 func (*Embedded) Publish(context.Context, string, []byte) error { return nil }
 
 // Pull implements Registry.
-func (e *Embedded) Pull(account, digest string) (protocol.Pull, error) {
-	claims := strconv.FormatInt(e.now().Add(TokenLifetime).Unix(), 10) + "." + digest + "." + account
+func (e *Embedded) Pull(account, digest string, notAfter time.Time) (protocol.Pull, error) {
+	claims := strconv.FormatInt(expiry(e.now(), notAfter), 10) + "." + digest + "." + account
 	return protocol.Pull{URL: blobPath(account, digest), Token: e.sign(claims) + "." + claims}, nil
 }
 
@@ -67,7 +67,7 @@ func (e *Embedded) authorize(r *http.Request) (grant, error) {
 		return grant{}, errors.New("the request has no valid pull token")
 	}
 	fields := strings.SplitN(claims, ".", 3)
-	if expiry, _ := strconv.ParseInt(fields[0], 10, 64); e.now().Unix() >= expiry {
+	if end, _ := strconv.ParseInt(fields[0], 10, 64); e.now().Unix() >= end {
 		return grant{}, errors.New("the pull token has expired")
 	}
 	return grant{account: fields[2], digest: fields[1]}, nil

@@ -43,12 +43,14 @@ type Outside struct {
 
 	mu sync.Mutex
 	// tokens are shared by an account's machines, since a signature for each would cost more than its assignment.
-	tokens map[string]mintedToken
+	// They are all dropped when half a lifetime has passed since the first was made.
+	tokens map[tokenKey]string
+	since  time.Time
 }
 
-type mintedToken struct {
-	text string
-	at   time.Time
+type tokenKey struct {
+	repository string
+	notAfter   int64
 }
 
 // NewOutside describes the registry at HOST/PREFIX, reached by HTTPS. One on loopback may be given as
@@ -67,7 +69,7 @@ func NewOutside(location string, keys *pki.Keys, now func() time.Time) (*Outside
 	}
 	o := &Outside{
 		scheme: parsed.Scheme, host: parsed.Host, prefix: strings.Trim(parsed.Path, "/"),
-		signer: keys.RegistrySigner(), now: now, tokens: map[string]mintedToken{},
+		signer: keys.RegistrySigner(), now: now,
 	}
 	if err := o.reference("account").ValidateRepository(); err != nil {
 		return nil, fmt.Errorf("the registry's prefix %q must be lower-case letters and digits, joined by . _ - or /", o.prefix)
@@ -95,7 +97,7 @@ func (o *Outside) Publish(ctx context.Context, account string, tarball []byte) e
 func (o *Outside) publish(ctx context.Context, reference orasregistry.Reference, tarball []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, TokenLifetime)
 	defer cancel()
-	token, err := o.mint(reference.Repository, "pull", "push")
+	token, err := o.mint(reference.Repository, time.Time{}, "pull", "push")
 	if err != nil {
 		return err
 	}
@@ -134,28 +136,29 @@ func ensureBlob(ctx context.Context, repository *remote.Repository, blob oci.Des
 }
 
 // Pull implements Registry.
-func (o *Outside) Pull(account, digest string) (protocol.Pull, error) {
-	repository := o.reference(account).Repository
+func (o *Outside) Pull(account, digest string, notAfter time.Time) (protocol.Pull, error) {
+	key := tokenKey{o.reference(account).Repository, notAfter.Unix()}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	token, now := o.tokens[account], o.now().Round(0)
-	if age := now.Sub(token.at); age < 0 || age >= TokenLifetime/2 {
-		text, err := o.mint(repository, "pull")
+	if now := o.now().Round(0); now.Before(o.since) || now.Sub(o.since) >= TokenLifetime/2 {
+		o.tokens, o.since = map[tokenKey]string{}, now
+	}
+	if o.tokens[key] == "" {
+		token, err := o.mint(key.repository, notAfter, "pull")
 		if err != nil {
 			return protocol.Pull{}, fmt.Errorf("cannot sign a pull token: %w", err)
 		}
-		token = mintedToken{text, now}
-		o.tokens[account] = token
+		o.tokens[key] = token
 	}
-	return protocol.Pull{URL: o.scheme + "://" + o.host + blobPath(repository, digest), Token: token.text}, nil
+	return protocol.Pull{URL: o.scheme + "://" + o.host + blobPath(key.repository, digest), Token: o.tokens[key]}, nil
 }
 
 // mint signs a token in the format of the CNCF Distribution registry.
-func (o *Outside) mint(repository string, actions ...string) (string, error) {
+func (o *Outside) mint(repository string, notAfter time.Time, actions ...string) (string, error) {
 	now := o.now()
 	token := jwt.NewWithClaims(jwt.SigningMethodES256, jwt.MapClaims{
 		"iss": Issuer, "sub": Issuer, "aud": Service, "jti": rand.Text(),
-		"iat": now.Unix(), "nbf": now.Add(-TokenLifetime).Unix(), "exp": now.Add(TokenLifetime).Unix(),
+		"iat": now.Unix(), "nbf": now.Add(-TokenLifetime).Unix(), "exp": expiry(now, notAfter),
 		"access": []map[string]any{{"type": "repository", "name": repository, "actions": actions}},
 	})
 	token.Header["x5c"] = []string{base64.StdEncoding.EncodeToString(o.signer.Certificate.Raw)}

@@ -15,7 +15,7 @@ import (
 	"kedge/internal/protocol"
 )
 
-// TokenLifetime is the longest that a pull token works. A fresh Pull has at least half of it left.
+// TokenLifetime is the longest that a pull token works.
 const TokenLifetime = 10 * time.Minute
 
 const artifactType = "application/vnd.kedge.release.v1"
@@ -25,7 +25,16 @@ type Registry interface {
 	// Publish makes a tarball available, and returns once that is confirmed. Repeating it is harmless.
 	Publish(ctx context.Context, account string, tarball []byte) error
 	// Pull grants a short-lived credential for a published release. It does no I/O.
-	Pull(account, digest string) (protocol.Pull, error)
+	// Unless notAfter is zero, the credential ends then at the latest.
+	Pull(account, digest string, notAfter time.Time) (protocol.Pull, error)
+}
+
+// expiry is when a token that is made now ends, in Unix seconds.
+func expiry(now, notAfter time.Time) int64 {
+	if end := now.Add(TokenLifetime); notAfter.IsZero() || end.Before(notAfter) {
+		return end.Unix()
+	}
+	return notAfter.Unix()
 }
 
 // Tag is the tag of a release's manifest. A version would not do, since a tag cannot hold a plus sign.
