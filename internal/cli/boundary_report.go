@@ -4,11 +4,10 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/dustin/go-humanize"
 
 	"kedge/internal/boundary"
 	"kedge/internal/terminal"
@@ -143,7 +142,7 @@ func (p auditPrinter) summary(report *boundary.Report) {
 		verdict = append(verdict, p.paint(alarm, terminal.Count(c.Gap, "gap")))
 	}
 	if unknown > 0 {
-		verdict = append(verdict, p.paint(caution, strconv.Itoa(unknown)+" unknown"))
+		verdict = append(verdict, p.paint(caution, figure(unknown)+" unknown"))
 	}
 	fmt.Fprintln(p.out, strings.Join(verdict, ", "))
 	fmt.Fprintf(p.out, "%s: %s in provisioning only, %s in config only, %s in both, %s in neither\n",
@@ -275,4 +274,7 @@ func (p auditPrinter) boundaries(all []boundary.Boundary) {
 	p.table(header, rows)
 }
 
-func figure[N int | float64](n N) string { return humanize.CommafWithDigits(float64(n), 2) }
+// figure writes a number with at most two decimals.
+func figure[N int | float64](n N) string {
+	return strconv.FormatFloat(math.Round(float64(n)*100)/100, 'f', -1, 64)
+}

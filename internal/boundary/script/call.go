@@ -2,7 +2,6 @@ package script
 
 import (
 	"path"
-	"slices"
 	"strings"
 
 	"mvdan.cc/sh/v3/expand"
@@ -131,7 +130,7 @@ func (r *reader) literal(word *syntax.Word) (string, bool) {
 // a value, by their spellings. Any other option could change what the command does, so it gives up.
 func (c call) options(switches, valued string) (set map[string]string, operands []string, ok bool) {
 	set = map[string]string{}
-	among := func(names, name string) bool { return slices.Contains(strings.Fields(names), name) }
+	among := func(names, name string) bool { return strings.Contains(" "+names+" ", " "+name+" ") }
 	for args := c.args; len(args) > 0; {
 		arg := args[0]
 		args = args[1:]
