@@ -33,6 +33,12 @@ func machineCommands() []*cobra.Command {
 	return []*cobra.Command{
 		planCommand(),
 		applyCommand(),
+		enrollCommand(),
+		agentCommand(),
+		statusCommand(),
+		driftCommand(),
+		pauseCommand(),
+		unpauseCommand(),
 	}
 }
 

@@ -37,8 +37,10 @@ type Trial struct {
 	// Error sums up the last failure.
 	Error string `json:"error,omitempty"`
 	// Unfinished counts the attempts in a row that the agent did not live through.
-	Unfinished int  `json:"unfinished,omitempty"`
-	Yanked     bool `json:"yanked,omitempty"`
+	Unfinished int `json:"unfinished,omitempty"`
+	// Withdrawn means that it is not on offer for now.
+	Withdrawn bool `json:"withdrawn,omitempty"`
+	Yanked    bool `json:"yanked,omitempty"`
 }
 
 // Latched reports whether the agent has stopped trying.
@@ -46,6 +48,17 @@ func (t *Trial) Latched() bool { return t.Failures >= MaxFailures || t.Yanked &&
 
 // Failing reports whether the work on offer failed when it was last tried.
 func (l *Ledger) Failing() bool { return l.Trial != nil && l.Trial.Error != "" }
+
+// HostState is that of the last pass, which may be nil, except that a revert never hides a failure.
+func (l *Ledger) HostState(last *LastPass) protocol.HostState {
+	switch {
+	case l.Failing():
+		return protocol.HostFailed
+	case last == nil:
+		return protocol.HostUnknown
+	}
+	return last.HostState
+}
 
 // Same reports whether a and b are the same work. Nil is the same as nothing.
 func Same(a, b *protocol.Work) bool { return a != nil && b != nil && a.WorkID == b.WorkID }

@@ -67,7 +67,7 @@ func (p Pauses) Leave() map[string]string {
 // Pauses returns the pauses in force at now.
 func (s Store) Pauses(now time.Time) (Pauses, error) {
 	local, localErr := s.LocalPauses(now)
-	server, serverErr := read[*Pause](s, serverPauseFile)
+	server, serverErr := s.ServerPause()
 	return Pauses{LocalPauses: local, Server: server}, errors.Join(localErr, serverErr)
 }
 
@@ -109,3 +109,6 @@ func (s Store) EditLocalPauses(now time.Time, edit func(*LocalPauses) error) err
 
 // SaveServerPause records the control plane's pause; nil lifts it.
 func (s Store) SaveServerPause(pause *Pause) error { return s.dir.Write(serverPauseFile, pause) }
+
+// ServerPause returns the control plane's pause, or nil.
+func (s Store) ServerPause() (*Pause, error) { return read[*Pause](s, serverPauseFile) }

@@ -20,6 +20,7 @@ const (
 	outboxDir       = "agent/outbox"
 	releasesDir     = "agent/releases"
 	mirrorDir       = "agent/git"
+	probeFile       = "agent/probe"
 	claimFile       = "agent/agent.lock"
 	pauseLockFile   = "agent/pause.lock"
 )
@@ -53,9 +54,22 @@ func (s Store) SaveCredentials(credentials client.Credentials) error {
 	return s.dir.Write(credentialsFile, credentials)
 }
 
+// CheckWritable finds out whether the store takes a file.
+func (s Store) CheckWritable() error {
+	if err := s.dir.Write(probeFile, true); err != nil {
+		return err
+	}
+	return s.dir.Remove(probeFile)
+}
+
 // Forget erases the machine's identity and all that the agent has learned. Local pauses stay.
-// The caller holds the Claim.
+// It fails with ErrClaimed while an agent runs.
 func (s Store) Forget() error {
+	release, err := s.Claim()
+	if err != nil {
+		return err
+	}
+	defer release()
 	for _, name := range []string{
 		ledgerFile, serverPauseFile, lastPassFile, driftFile, oldDriftFile, outboxDir, releasesDir, mirrorDir, credentialsFile,
 	} {

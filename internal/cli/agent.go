@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kedge/internal/node/agent"
+	"kedge/internal/node/host"
+)
+
+// agentFlags are the agent's settings.
+type agentFlags struct {
+	machine machineFlags
+	fleet   fleetFlags
+	config  agent.Config
+	git     agent.GitSource
+
+	mode                                  string
+	watch                                 bool
+	sshKeyFile, knownHostsFile, tokenFile string
+}
+
+// gitOnlyFlags mean nothing to an enrolled agent.
+var gitOnlyFlags = []string{
+	"ref", "poll", "allowed-signers", "accept-commit", "git-ssh-key", "git-known-hosts", "git-token-file", "git-username",
+	"host", "label", "values", "facts",
+}
+
+func agentCommand() *cobra.Command {
+	var f agentFlags
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Keep this machine converged, from the control plane or from git",
+		Long: `Keep this machine converged, from the control plane or from git.
+
+Each flag can also be a variable, such as KEDGE_METRICS_LISTEN, or a key in ` + settingsFile + `.`,
+		Example: `  kedge agent
+  kedge agent --git https://git.example.com/fleet.git --ref main --allowed-signers /etc/kedge/signers`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			config, err := f.resolve(cmd)
+			if err != nil {
+				return err
+			}
+			// An agent is idle nearly all the time, so memory that a pass has used is better given back.
+			config.Tidy = debug.FreeOSMemory
+			return lockedExit(agent.Run(cmd.Context(), config))
+		},
+	}
+	f.register(cmd)
+	useSettings(cmd)
+	return cmd
+}
+
+func (f *agentFlags) register(cmd *cobra.Command) {
+	f.machine.register(cmd)
+	f.machine.registerSecrets(cmd)
+	f.registerPass(cmd)
+	flags := cmd.Flags()
+	flags.DurationVar(&f.config.Interval, "interval", agent.DefaultInterval, "longest time between whole passes; the shortest is half of it")
+	flags.BoolVar(&f.watch, "watch", true, "repair drift as it happens")
+	flags.StringVar(&f.config.MetricsListen, "metrics-listen", "127.0.0.1:10056", "`address` for Prometheus, or none")
+	flags.StringVar(&f.config.MetricsTextfile, "metrics-textfile", "", "also write the metrics to this `file`")
+
+	flags.StringVar(&f.git.Remote.URL, "git", "", "follow this repository's `URL`, with no control plane")
+	flags.StringVar(&f.git.Ref, "ref", "", "branch, tag or commit to follow (default: the remote's default branch)")
+	flags.DurationVar(&f.git.Poll, "poll", agent.DefaultPoll, "longest time between two questions to the remote")
+	flags.StringVar(&f.git.AllowedSigners, "allowed-signers", "", "take only revisions signed by an SSH key in this `file`")
+	flags.StringVar(&f.git.Accept, "accept-commit", "", "take the commit with this full `id` although it does not descend from the last")
+	flags.StringVar(&f.sshKeyFile, "git-ssh-key", "", "private key `file` for an SSH remote")
+	flags.StringVar(&f.knownHostsFile, "git-known-hosts", "", "known_hosts `file` for an SSH remote")
+	flags.StringVar(&f.tokenFile, "git-token-file", "", "`file` with the token for an HTTPS remote")
+	flags.StringVar(&f.git.Remote.Username, "git-username", "", "user `name` that goes with that token")
+	var donor cobra.Command
+	f.fleet.register(&donor)
+	for _, name := range []string{"host", "label", "values", "facts"} {
+		flags.AddFlag(donor.Flag(name))
+	}
+}
+
+// passSettings shape each pass, also that of enroll --wait.
+var passSettings = []string{"mode", "pass-timeout", "salt-call", "ansible-playbook"}
+
+func (f *agentFlags) registerPass(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.StringVar(&f.mode, "mode", "enforce", "enforce, or observe to record drift and change nothing")
+	flags.DurationVar(&f.config.PassTimeout, "pass-timeout", agent.DefaultPassTimeout, "time limit of one pass")
+	flags.StringVar(&f.config.SaltCall, "salt-call", "", "`program` that applies Salt releases (default /usr/bin/salt-call)")
+	flags.StringVar(&f.config.AnsiblePlaybook, "ansible-playbook", "", "`program` that applies Ansible releases (default: the one on the PATH)")
+}
+
+// resolve checks the flags that the command has, and reads the files that they name.
+func (f *agentFlags) resolve(cmd *cobra.Command) (agent.Config, error) {
+	config := f.config
+	config.Root, config.StateDir, config.NoWatch = f.machine.root, f.machine.state, !f.watch
+	config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	trusted := []string{f.machine.secrets, f.git.AllowedSigners, f.sshKeyFile, f.knownHostsFile, f.tokenFile, cmd.Flag("config").Value.String()}
+	config.Protected = slices.DeleteFunc(trusted, func(path string) bool { return path == "" })
+	if strings.EqualFold(config.MetricsListen, "none") {
+		config.MetricsListen = ""
+	}
+	if config.Observe = strings.EqualFold(f.mode, "observe"); !config.Observe && !strings.EqualFold(f.mode, "enforce") {
+		return config, fmt.Errorf("--mode must be enforce or observe, not %q", f.mode)
+	}
+	for _, name := range []string{"interval", "pass-timeout", "poll"} {
+		if duration, err := cmd.Flags().GetDuration(name); err == nil && duration < 100*time.Millisecond {
+			return config, fmt.Errorf("--%s must be at least 100ms, not %v", name, duration)
+		}
+	}
+	if f.git.Remote.URL == "" {
+		for _, name := range gitOnlyFlags {
+			if cmd.Flags().Changed(name) {
+				return config, errors.New("--" + name + " needs --git")
+			}
+		}
+		return config, nil
+	}
+
+	target, targetErr := f.fleet.target()
+	source := f.git
+	source.Host, source.Labels, source.Values, source.Facts = target.Host, target.Labels, target.Values, target.Facts
+	source.Secret = host.Secrets(f.machine.secrets)
+	key, keyErr := readText(f.sshKeyFile)
+	knownHosts, hostsErr := readText(f.knownHostsFile)
+	token, tokenErr := readText(f.tokenFile)
+	source.Remote.SSHKey, source.Remote.KnownHosts, source.Remote.Token = key, knownHosts, strings.TrimSpace(token)
+	config.Git = &source
+	return config, cmp.Or(targetErr, keyErr, hostsErr, tokenErr)
+}

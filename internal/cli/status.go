@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"kedge/internal/node/agent/state"
+	"kedge/internal/protocol"
+	"kedge/internal/terminal"
+)
+
+func statusCommand() *cobra.Command {
+	var f storeFlags
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show this machine's release, pauses and last pass",
+		Example: `  kedge status
+  kedge status --json | jq -r .host_state`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			store, _, err := f.openStore()
+			if err != nil {
+				return err
+			}
+			status, err := store.Status(time.Now())
+			if err != nil {
+				return err
+			}
+			if f.json {
+				return terminal.JSON(cmd.OutOrStdout(), status)
+			}
+			return printStatus(cmd.OutOrStdout(), status)
+		},
+	}
+	f.register(cmd)
+	return cmd
+}
+
+func printStatus(w io.Writer, status state.Status) error {
+	var rows [][]terminal.Cell
+	add := func(name string, style terminal.Style, format string, args ...any) {
+		rows = append(rows, []terminal.Cell{{Text: name, Style: terminal.Dim}, {Text: fmt.Sprintf(format, args...), Style: style}})
+	}
+	style := map[protocol.HostState]terminal.Style{protocol.HostConverged: terminal.Green, protocol.HostFailed: terminal.Red}[status.HostState]
+	add("State", style, "%s", status.HostState)
+	switch {
+	case !status.AgentRunning:
+		add("Agent", terminal.Yellow, "not running")
+	case status.Observing:
+		add("Agent", terminal.Plain, "running, only observing")
+	default:
+		add("Agent", terminal.Plain, "running")
+	}
+	if enrollment := status.Enrollment; enrollment != nil {
+		add("Enrolled", terminal.Plain, "with %s as %s", enrollment.Server, enrollment.Hostname)
+	}
+	if release := status.Release; release != nil {
+		add("Release", terminal.Plain, "%s (%s, commit %.12s)", release.Version, release.Engine, release.GitSHA)
+	}
+	if failing := status.Failing; failing != nil {
+		add("Failing", terminal.Red, "%s: %s", failing.Release.Version, failing.Error)
+		if failing.Latched {
+			add("", terminal.Plain, "given up after %s; kedge unpause tries again", terminal.Count(failing.Failures, "attempt"))
+		}
+	}
+	for _, line := range describePauses(status) {
+		add("Pause", terminal.Yellow, "%s", line)
+	}
+	if status.SourceProblem != "" {
+		add("Source", terminal.Yellow, "%s", status.SourceProblem)
+	}
+	if status.QueuedReports > 0 {
+		add("Unsent", terminal.Plain, "%s", terminal.Count(status.QueuedReports, "report"))
+	}
+	if last := status.LastPass; last == nil {
+		add("Last pass", terminal.Plain, "none yet")
+	} else {
+		add("Last pass", terminal.Plain, "%s at %s, %s in %v", last.Outcome, last.FinishedAt.Local().Format(time.DateTime),
+			terminal.Count(len(last.Resources), "resource"), last.FinishedAt.Sub(last.StartedAt).Round(time.Millisecond))
+		for _, unit := range last.Resources {
+			if unit.State != protocol.UnitConverged {
+				add("", terminal.Plain, "%s %s: %s", unit.State, unit.Ref, unit.Reason)
+			}
+		}
+	}
+	return terminal.Table(w, terminal.PainterFor(w), nil, rows)
+}

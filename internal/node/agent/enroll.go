@@ -1,0 +1,44 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"kedge/internal/client"
+	"kedge/internal/node/agent/state"
+)
+
+// Enrollment is a request to join a control plane.
+type Enrollment struct {
+	Server, Token, Hostname string
+	// Replace allows giving up an identity that the machine already has.
+	Replace bool
+}
+
+// Enroll gets the machine an identity and stores it. Of config it uses Root, StateDir and Dial.
+// A running agent switches to the new identity by itself, and keeps its work.
+func Enroll(ctx context.Context, config Config, enrollment Enrollment) (state.Enrollment, error) {
+	machine, dir, err := openMachine(config)
+	if err != nil {
+		return state.Enrollment{}, err
+	}
+	defer machine.Close()
+	store := state.In(dir)
+	switch old, err := store.Credentials(); {
+	case enrollment.Replace, errors.Is(err, state.ErrNotEnrolled):
+	case err != nil:
+		return state.Enrollment{}, err
+	default:
+		return state.Enrollment{}, fmt.Errorf("this machine is already enrolled with %s as %s; --force replaces that identity", old.Server, old.Hostname)
+	}
+	// A token may be good only once, so find out first whether its result can be kept.
+	if err := store.CheckWritable(); err != nil {
+		return state.Enrollment{}, err
+	}
+	credentials, err := client.Enroll(ctx, enrollment.Server, enrollment.Token, enrollment.Hostname, config.Dial)
+	if err != nil {
+		return state.Enrollment{}, fmt.Errorf("cannot enrol: %w", err)
+	}
+	return state.EnrollmentOf(credentials), store.SaveCredentials(credentials)
+}

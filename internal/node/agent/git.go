@@ -1,0 +1,186 @@
+package agent
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"kedge/internal/git"
+	"kedge/internal/node/agent/metrics"
+	"kedge/internal/node/agent/state"
+	"kedge/internal/protocol"
+	"kedge/internal/release"
+)
+
+// GitSource is a remote to follow, and what stands in for a control plane.
+type GitSource struct {
+	Remote git.Remote
+	// Ref is a branch, a tag or a commit; by default the remote's default branch.
+	Ref string
+	// Poll is the longest time between two questions to the remote.
+	Poll time.Duration
+	// AllowedSigners, if set, names a file of the SSH keys that may sign revisions. It is read at each poll.
+	AllowedSigners string
+	// Accept is the full id of a commit that may be taken although it does not descend from the one before.
+	Accept string
+
+	Host          string
+	Labels        map[string]string
+	Values, Facts protocol.Values
+	Secret        func(name string) (string, error)
+}
+
+// gitFollower is the source of a machine with no control plane.
+type gitFollower struct {
+	*shared
+	GitSource
+	mirror *git.Mirror
+	// valuesHash makes other values into other work.
+	valuesHash string
+
+	// judged is the object and signers that were last taken or refused, and refusal is why, if they were refused.
+	judged  [2]string
+	refusal error
+	// rejudgeAt is when to build a revision again that did not build, in case the machine was at fault.
+	rejudgeAt time.Time
+}
+
+func newGitFollower(s *shared) (*gitFollower, error) {
+	g := &gitFollower{shared: s, GitSource: *s.Git, mirror: git.NewMirror(s.store.MirrorDir(), s.Git.Remote)}
+	g.Ref, g.Poll = cmp.Or(g.Ref, git.Head), cmp.Or(g.Poll, DefaultPoll)
+	if _, err := s.store.Credentials(); !errors.Is(err, state.ErrNotEnrolled) {
+		return nil, cmp.Or(err, errors.New("cannot follow git: this machine is enrolled with a control plane; kedge enroll --reset undoes that"))
+	}
+	data, err := json.Marshal([]any{g.Host, g.Labels, g.Values, g.Facts})
+	g.valuesHash = release.Digest(data)
+	_, signersErr := g.signers()
+	return g, cmp.Or(err, g.Remote.Check(), git.CheckRef(g.Ref), signersErr)
+}
+
+func (g *gitFollower) signers() (string, error) {
+	if g.AllowedSigners == "" {
+		return "", nil
+	}
+	text, err := os.ReadFile(g.AllowedSigners)
+	if err != nil {
+		return "", fmt.Errorf("cannot read the allowed signers: %w", err)
+	}
+	if len(bytes.TrimSpace(text)) == 0 {
+		return "", fmt.Errorf("cannot trust any revision: %s is empty", g.AllowedSigners)
+	}
+	return string(text), nil
+}
+
+func (g *gitFollower) follow(ctx context.Context) {
+	timings := Timings{RetryMin: min(g.RetryMin, g.Poll), RetryMax: max(g.RetryMax, g.Poll)}
+	failures := 0
+	for ctx.Err() == nil {
+		wait := g.Poll
+		if err := g.check(ctx); err == nil {
+			failures = 0
+			g.complain(g.refusal)
+		} else if ctx.Err() == nil {
+			failures++
+			wait = timings.backoff(failures)
+			g.complain(err)
+		}
+		sleep(ctx, jitter(wait))
+	}
+}
+
+// check asks where the ref is, and fetches only if it has moved. After an error, asking again may help.
+func (g *gitFollower) check(ctx context.Context) error {
+	signers, err := g.signers()
+	if err != nil {
+		return err
+	}
+	object, err := g.Remote.Lookup(ctx, g.Ref)
+	again := g.judged == [2]string{object, signers}
+	if err != nil || again && (g.rejudgeAt.IsZero() || time.Now().Before(g.rejudgeAt)) {
+		return err
+	}
+	if err := g.mirror.Fetch(ctx); err != nil {
+		return err
+	}
+	revision, err := g.mirror.Resolve(ctx, g.Ref)
+	if err != nil {
+		return err
+	}
+	g.metrics.Update(func(m *metrics.Values) {
+		m.Attempted = protocol.Artifact{GitSHA: revision.Commit, CommittedAt: revision.Time}
+	})
+	err = g.take(ctx, revision, signers)
+	refused, isRefusal := errors.AsType[refusal](err)
+	if err != nil && !isRefusal || ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
+	}
+	g.judged, g.refusal, g.rejudgeAt = [2]string{revision.Object, signers}, nil, time.Time{}
+	if !isRefusal {
+		return nil
+	}
+	g.refusal = fmt.Errorf("refused revision %.12s: %w", revision.Commit, err)
+	if refused.reason == metrics.RefusedInvalid {
+		g.rejudgeAt = time.Now().Add(g.RetryMax)
+	}
+	if !again {
+		g.metrics.Refuse(refused.reason)
+	}
+	return nil
+}
+
+// refusal is a verdict on a revision, which stands until the ref moves.
+type refusal struct {
+	error
+	reason metrics.Refusal
+}
+
+// take puts a revision on disk and offers it.
+func (g *gitFollower) take(ctx context.Context, revision git.Revision, signers string) error {
+	if signers != "" {
+		if err := g.mirror.Verify(ctx, revision, signers); errors.Is(err, git.ErrUntrusted) {
+			return refusal{err, metrics.RefusedUntrusted}
+		} else if err != nil {
+			return err
+		}
+	}
+	if err := g.checkDescent(ctx, revision.Commit); err != nil {
+		return err
+	}
+	built, err := release.Build(ctx, g.mirror, release.Request{Ref: g.Ref, SkipValidation: true})
+	if err != nil {
+		return refusal{err, metrics.RefusedInvalid}
+	}
+	defer g.releases.spare(built.SHA256)()
+	if !g.releases.has(built.SHA256) {
+		if err := g.releases.add(built.Artifact, bytes.NewReader(built.Tarball)); err != nil {
+			return fmt.Errorf("cannot unpack revision %.12s: %w", revision.Commit, err)
+		}
+	}
+	work := &protocol.Work{
+		WorkID:   protocol.WorkID{ReleaseUUID: built.GitSHA, ValuesHash: g.valuesHash},
+		Artifact: built.Artifact, Hostname: g.Host, Labels: g.Labels, Values: g.Values, Facts: g.Facts,
+	}
+	g.inbox.order(func(o *orders) { o.heard, o.work = true, work })
+	return nil
+}
+
+// checkDescent keeps whoever controls the remote from replaying an old revision, whose signature is still good.
+func (g *gitFollower) checkDescent(ctx context.Context, commit string) error {
+	accepted := g.inbox.published().commit
+	if accepted == "" || commit == g.Accept {
+		return nil
+	}
+	descends, err := g.mirror.IsAncestor(ctx, accepted, commit)
+	if err != nil || descends {
+		return err
+	}
+	return refusal{
+		fmt.Errorf("it does not descend from %.12s, which this machine is on; if that is meant, pass --accept-commit %s", accepted, commit),
+		metrics.RefusedNotDescendant,
+	}
+}

@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"kedge/internal/node/agent/metrics"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/resource/software"
+	"kedge/internal/protocol"
+)
+
+// repair makes a pass over the resources that events point at. An event is a hint; the pass finds the truth.
+func (a *agent) repair(ctx context.Context) error {
+	started := time.Now()
+	if software.Busy(a.machine) != "" {
+		a.drift.postpone(started.Add(a.beat()))
+		return nil
+	}
+	hinted, onlyLook := a.drift.due(started)
+	options := engine.Options{
+		Plan: onlyLook || a.Observe,
+		Only: slices.DeleteFunc(slices.Clone(hinted), func(ref string) bool {
+			_, known := a.view.index[ref]
+			_, paused := a.pauses.Resources[ref]
+			return paused || !known
+		}),
+	}
+	if !options.Plan {
+		options.Leave = a.drift.handledServices()
+	}
+	var pass protocol.Pass
+	if len(options.Only) > 0 {
+		var err error
+		if pass, err = a.run(ctx, a.ledger.Current, a.program, options); err != nil {
+			return err
+		}
+	}
+	a.record(a.drift.sawSome(hinted, pass.Resources, onlyLook, time.Now()))
+	if pass.Outcome == protocol.OutcomeFailed {
+		a.Log.Error("a repair failed", "error", firstFailure(pass))
+	}
+	a.unsaved.garbage = a.unsaved.garbage || len(hinted) > lookBurst
+
+	was := a.view.HostState
+	if a.view.update(pass) {
+		a.unsaved.view = true
+		if a.view.HostState != was && !a.masksFailure() {
+			now := a.view.Pass
+			now.Resources = notable(now.Resources)
+			a.report(a.ledger.Current, now, started)
+		}
+	}
+	return nil
+}
+
+// record logs drift, and leaves it for the next flush.
+func (a *agent) record(findings []finding) {
+	for _, found := range findings {
+		a.unsaved.unlogged = append(a.unsaved.unlogged, found.DriftRecord)
+		if found.localDiff {
+			found.Diff = ""
+		}
+		a.unsaved.unqueued = append(a.unsaved.unqueued, found.DriftRecord)
+		if found.Repaired {
+			a.metrics.Update(func(m *metrics.Values) { m.Repairs++ })
+		}
+		a.Log.Info("drift", "resource", found.Ref, "reason", found.Reason, "repaired", found.Repaired, "fight", found.Fight)
+	}
+}
+
+// queueDrift packs the new drift records into reports that fit the protocol's limits.
+func (a *agent) queueDrift() {
+	// JSON spends at most six bytes on one.
+	const room = protocol.MaxReportBytes / 8
+	var batch []protocol.DriftRecord
+	size := 0
+	for i, record := range a.unsaved.unqueued {
+		batch, size = append(batch, record), size+len(record.Diff)+len(record.Reason)
+		if len(batch) == protocol.MaxReportRecords || size > room || i == len(a.unsaved.unqueued)-1 {
+			a.queue(protocol.Report{Drift: batch})
+			batch, size = nil, 0
+		}
+	}
+	a.unsaved.unqueued = nil
+}

@@ -1,0 +1,111 @@
+package agent
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"kedge/internal/protocol"
+)
+
+const (
+	maxReasonBytes = 8 << 10
+	maxDiffBytes   = 64 << 10
+	// maxUnitsBytes leaves a request room for its envelope.
+	maxUnitsBytes = protocol.MaxReportBytes / 2
+)
+
+// report queues the result of a pass.
+func (a *agent) report(work *protocol.Work, pass protocol.Pass, started time.Time) {
+	if a.onPass != nil {
+		a.onPass(work.WorkID, pass)
+	}
+	a.queueResult(work, pass, started)
+}
+
+func (s *shared) queueResult(work *protocol.Work, pass protocol.Pass, started time.Time) {
+	if s.outbox == nil {
+		return
+	}
+	pass.Resources = outgoing(pass.Resources)
+	result := protocol.Result{
+		ID: rand.Text(), WorkID: work.WorkID, StartedAt: started, FinishedAt: time.Now(), Observed: s.Observe, Pass: pass,
+	}
+	if pass.Outcome == protocol.OutcomeFailed {
+		result.ExitCode = 1
+	}
+	s.queue(protocol.Report{Results: []protocol.Result{result}})
+}
+
+func (s *shared) queue(report protocol.Report) {
+	if s.outbox == nil {
+		return
+	}
+	if err := s.outbox.Add(report); err != nil {
+		s.Log.Warn("keeping a report in memory only", "error", err)
+	}
+	signal(s.inbox.wakeSource)
+}
+
+func quiet(unit protocol.Unit) bool { return unit.State == protocol.UnitConverged && !unit.Changed() }
+
+func notable(units []protocol.Unit) []protocol.Unit {
+	kept := []protocol.Unit{}
+	for _, unit := range units {
+		if !quiet(unit) {
+			kept = append(kept, unit)
+		}
+	}
+	return kept
+}
+
+// withoutQuietUnits empties a pass that found nothing to say of any unit.
+func withoutQuietUnits(pass protocol.Pass) protocol.Pass {
+	if found := notable(pass.Resources); len(found) == 0 {
+		pass.Resources = found
+	}
+	return pass
+}
+
+// outgoing is what may leave the machine of units: no local diff, and no more than a request can carry.
+// When they do not all fit, failures come first and quiet units last.
+func outgoing(units []protocol.Unit) []protocol.Unit {
+	rank := func(unit protocol.Unit) int {
+		switch {
+		case unit.State == protocol.UnitFailed:
+			return 0
+		case !quiet(unit):
+			return 1
+		}
+		return 2
+	}
+	order := make([]int, len(units))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(i, j int) int { return rank(units[i]) - rank(units[j]) })
+
+	kept, room := make([]protocol.Unit, len(units)), maxUnitsBytes
+	for _, i := range order[:min(len(order), protocol.MaxReportUnits)] {
+		unit := units[i]
+		unit.Reason, unit.Diff = clip(unit.Reason, maxReasonBytes), clip(unit.Diff, maxDiffBytes)
+		if unit.LocalDiff || room < maxUnitsBytes/2 {
+			unit.Diff = ""
+		}
+		text, _ := json.Marshal(unit) // it has only strings and finite numbers
+		if room -= len(text) + 1; room < 0 {
+			break
+		}
+		kept[i] = unit
+	}
+	return slices.DeleteFunc(kept, func(unit protocol.Unit) bool { return unit.State == "" })
+}
+
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "\n[cut short]"
+}
