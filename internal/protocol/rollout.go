@@ -161,3 +161,10 @@ type RolloutMachine struct {
 	Silent        bool         `json:"silent"`
 	Error         string       `json:"error,omitempty" doc:"Why its values do not render"`
 }
+
+// RolloutRequest starts a rollout.
+type RolloutRequest struct {
+	ReleaseUUID string `json:"config_release_uuid" doc:"The release's UUID or version"`
+	Protected   bool   `json:"protected,omitempty" doc:"Another release can supersede it only with force"`
+	Force       bool   `json:"force,omitempty"`
+}

@@ -1,0 +1,218 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"net/http"
+	"reflect"
+	"slices"
+	"time"
+
+	"kedge/internal/protocol"
+	"kedge/internal/server/pki"
+	"kedge/internal/server/rollout"
+	"kedge/internal/server/store"
+)
+
+// Agent is the access of one machine's certificate: to its own assignment and its own results.
+type Agent struct {
+	account *account
+	uuid    string
+	// key is the fingerprint of the certificate's public key.
+	key string
+}
+
+// Agent takes the identity that a connection has proved. Each call on it checks that it still counts.
+func (p *Plane) Agent(identity pki.Machine, key string) Agent {
+	return Agent{account: p.account(identity.Account), uuid: identity.UUID, key: key}
+}
+
+var errLockedOut = refuse(http.StatusUnauthorized, "this machine has been deleted or taken over: enrol it again")
+
+func (a Agent) machine(s *state) (*machine, error) {
+	if m := s.machines.rows[a.uuid]; m != nil && slices.Contains(m.Keys, a.key) {
+		return m, nil
+	}
+	return nil, errLockedOut
+}
+
+func (a Agent) on(look func(*state, *machine) error) func(*state) error {
+	return func(s *state) error {
+		m, err := a.machine(s)
+		if err != nil {
+			return err
+		}
+		return look(s, m)
+	}
+}
+
+func (a Agent) read(ctx context.Context, look func(*state, *machine) error) error {
+	err := a.account.read(ctx, a.on(look))
+	if errors.Is(err, store.ErrNotFound) {
+		return errLockedOut
+	}
+	return err
+}
+
+func (a Agent) write(ctx context.Context, apply func(*change, *machine) error) error {
+	return a.account.write(ctx, systemActor, func(c *change) error {
+		m, err := a.machine(c.state)
+		if err != nil {
+			return err
+		}
+		return apply(c, m)
+	})
+}
+
+// Renew certifies a new key. The one in use stays good, in case the answer is lost.
+func (a Agent) Renew(ctx context.Context, request protocol.RenewRequest) (protocol.Identity, error) {
+	key, err := pki.RequestKey(request.CSR)
+	if err != nil {
+		return protocol.Identity{}, inField("csr", err)
+	}
+	var hostname string
+	err = a.write(ctx, func(c *change, m *machine) error {
+		hostname, m.Keys = m.Hostname, []string{key, a.key}
+		c.machines.save(c, m)
+		return nil
+	})
+	if err != nil {
+		return protocol.Identity{}, err
+	}
+	return a.account.plane.identity(a.account, a.uuid, hostname, request.CSR)
+}
+
+// Poll returns the machine's assignment as soon as its ETag differs from the poll's, or nil if the wait
+// ends first.
+func (a Agent) Poll(ctx context.Context, poll protocol.Poll) (*protocol.Assignment, error) {
+	if err := a.hear(ctx, poll.Status); err != nil {
+		return nil, err
+	}
+	timeout := time.NewTimer(time.Duration(min(poll.WaitSeconds, int(protocol.MaxPollWait.Seconds()))) * time.Second)
+	defer timeout.Stop()
+	for {
+		changed := a.account.presence.subscribe(a.uuid)
+		if assignment, err := a.assignment(ctx, poll.ETag); assignment != nil || err != nil {
+			return assignment, err
+		}
+		select {
+		case <-changed:
+		case <-timeout.C:
+			return nil, nil
+		case <-a.account.plane.stopping:
+			return nil, refuse(http.StatusServiceUnavailable, "the server is stopping")
+		case <-ctx.Done():
+			a.account.presence.drop(a.uuid, a.account.plane.now())
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// hear stores what a machine says of itself, when that is news.
+func (a Agent) hear(ctx context.Context, status protocol.AgentStatus) error {
+	if len(status.PausedResources) == 0 {
+		status.PausedResources = nil
+	}
+	var news bool
+	err := a.read(ctx, func(s *state, m *machine) error {
+		news = m.Retired || s.plane.now().Sub(m.LastSeen) > heardEvery || !reflect.DeepEqual(m.Agent, status)
+		return nil
+	})
+	if err != nil || !news {
+		return err
+	}
+	return a.write(ctx, func(c *change, m *machine) error {
+		before := m.Agent
+		m.Disconnected = false
+		c.rules.Heard(m.UUID, status, c.now)
+		return cmp.Or(c.noteBoot(m, before.BootID), c.noteLocalPause(m, before.LocalPause))
+	})
+}
+
+// noteBoot flags a machine that returns to an earlier boot, which only two copies of it can do.
+func (c *change) noteBoot(m *machine, last string) error {
+	if m.Agent.BootID == last {
+		return nil
+	}
+	returned, known := m.Agent.BootID != "" && m.Agent.BootID == m.PreviousBoot, c.now.Sub(m.ClonedAt) < clonedFor
+	if m.PreviousBoot = last; returned {
+		m.ClonedAt = c.now
+	}
+	if !returned || known {
+		return nil
+	}
+	return c.log("machine.cloned", m.UUID, "Two machines are using the identity of %s. Enrol one of them under another hostname.", m.Hostname)
+}
+
+func (c *change) noteLocalPause(m *machine, was bool) error {
+	if m.Agent.LocalPause == was {
+		return nil
+	}
+	c.actor = "machine " + m.Hostname
+	return c.logPause(c.machines.kind, m.UUID, m.Hostname, protocol.Pause{
+		ConfigPaused: m.Agent.LocalPause, ConfigPauseReason: truncate(m.Agent.LocalPauseReason, maxNoteBytes),
+	})
+}
+
+// assignment returns nil while the machine's assignment has the ETag known.
+func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignment, error) {
+	for {
+		var assignment *protocol.Assignment
+		var unrecorded bool
+		err := a.account.readAt(ctx, 0, a.on(func(s *state, m *machine) (err error) {
+			decision := s.rules.Assign(m.UUID, s.plane.now())
+			if unrecorded = decision.NeedsOffer || m.Disconnected; !unrecorded {
+				assignment, err = s.assignment(m, decision, known)
+			}
+			return err
+		}))
+		if err != nil || !unrecorded {
+			return assignment, err
+		}
+		// An offer is durable before it is sent, so that a restart cannot forget who was given what.
+		err = a.write(ctx, func(c *change, m *machine) error {
+			m.Disconnected = false
+			c.machines.save(c, m)
+			c.rules.Offer(m.UUID, c.now)
+			return nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (s *state) assignment(m *machine, decision rollout.Decision, known string) (*protocol.Assignment, error) {
+	asked := s.previewAsking(m)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%v %s", decision, asked))
+	assignment := &protocol.Assignment{
+		ETag: hex.EncodeToString(sum[:12]), Yanked: decision.Yanked, OnFailure: decision.OnFailure,
+		Paused: decision.Pause.ConfigPaused, PauseReason: decision.Pause.ConfigPauseReason,
+	}
+	if assignment.ETag == known {
+		return nil, nil
+	}
+	if decision.Action != rollout.Keep {
+		work, err := s.render(m, s.releases.rows[decision.Work.ReleaseUUID])
+		if err != nil {
+			return nil, err
+		}
+		work.WorkID, assignment.Work = decision.Work, &work
+	}
+	if decision.Action == rollout.Take {
+		pull, err := s.plane.registry.Pull(s.uuid, assignment.Work.Artifact.SHA256, time.Time{})
+		if err != nil {
+			return nil, err
+		}
+		assignment.Pull = &pull
+	}
+	var err error
+	if asked != "" {
+		assignment.Preview, err = s.previewOrder(m)
+	}
+	return assignment, err
+}

@@ -1,0 +1,187 @@
+package control
+
+import (
+	"context"
+	"sync"
+	"time"
+
+)
+
+const (
+	// tick bounds how late this replica learns of another's writes, and how late a timed rule applies.
+	tick = 200 * time.Millisecond
+	// goneAfter is how long a machine whose poll was cut off has to come back before it shows as offline.
+	goneAfter = 15 * time.Second
+	// retryAfter is the rest that a background job gets after it fails.
+	retryAfter = 2 * time.Second
+	// outage is how long the database must be out of reach before machines' silence is counted afresh.
+	outage = time.Minute
+	// keptFor is how long retired machines and expired enrolment tokens stay in view.
+	keptFor = 30 * 24 * time.Hour
+)
+
+// jobs is the background work of one account on this replica.
+type jobs struct {
+	// running holds the name of each job in progress.
+	running sync.Map
+	// published holds the UUIDs of the releases that the outside registry is known to have.
+	published sync.Map
+	// Only the job "look" uses these: when the account was last tidied, and its revision then.
+	tidiedAt       time.Time
+	tidiedRevision int64
+}
+
+// Run does all that happens by itself, until ctx ends; then long polls return too. Every replica runs it.
+// A piece of work is claimed in the database before it is done, so only one does it.
+func (p *Plane) Run(ctx context.Context) {
+	r := runner{plane: p, ctx: ctx}
+	defer r.work.Wait()
+	defer close(p.stopping)
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	reached, failing := p.now(), false
+	for {
+		err := r.round(p.now().Sub(reached) > outage)
+		if err == nil {
+			reached = p.now()
+		} else if !failing && ctx.Err() == nil {
+			p.config.Log.Error("cannot reach the database", "error", err)
+		}
+		failing = err != nil
+		select {
+		case <-ticker.C:
+		case <-p.nudge:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+type runner struct {
+	plane *Plane
+	ctx   context.Context
+	work  sync.WaitGroup
+}
+
+func (r *runner) round(afterOutage bool) error {
+	p := r.plane
+	ctx, cancel := context.WithTimeout(r.ctx, outage/2)
+	defer cancel()
+	rows, err := p.config.Store.Accounts(ctx)
+	if err != nil {
+		return err
+	}
+	if afterOutage {
+		p.mu.Lock()
+		p.upSince = p.now()
+		p.mu.Unlock()
+	}
+	for _, row := range rows {
+		a := p.account(row.UUID)
+		if afterOutage {
+			a.forget()
+		}
+		r.start(a, "look", func(ctx context.Context) error {
+			return a.readAt(ctx, row.Revision, func(s *state) error {
+				r.startDue(a, s)
+				return nil
+			})
+		})
+	}
+	due, err := p.config.Store.DueDeliveries(ctx, p.now())
+	for _, d := range due {
+		a := p.account(d.Account)
+		r.start(a, "deliver to webhook "+d.Webhook, func(ctx context.Context) error { return a.deliver(ctx, d) })
+	}
+	return err
+}
+
+// start runs a job beside the others, unless it is already running.
+func (r *runner) start(a *account, name string, job func(context.Context) error) {
+	if _, running := a.jobs.running.LoadOrStore(name, true); running {
+		return
+	}
+	r.work.Go(func() {
+		defer a.jobs.running.Delete(name)
+		if err := job(r.ctx); err != nil && r.ctx.Err() == nil {
+			r.plane.config.Log.Error("background work failed", "job", name, "account", a.uuid, "error", err)
+			select {
+			case <-time.After(retryAfter):
+			case <-r.ctx.Done():
+			}
+		}
+	})
+}
+
+func (r *runner) startDue(a *account, s *state) {
+	now := r.plane.now()
+	writing := func(apply func(*change) error) func(context.Context) error {
+		return func(ctx context.Context) error { return a.write(ctx, systemActor, apply) }
+	}
+	if s.rules.Due(now) || s.previewOver(now) {
+		r.start(a, "advance", writing((*change).finishPreview)) // every write advances the rules
+	}
+	if s.claimableBuild(now) != nil {
+		r.start(a, "build", a.runBuilds)
+	}
+	if s.tagPollDue(now) {
+		r.start(a, "poll tags", a.pollTags)
+	}
+	if a.presence.hasDropped(now.Add(-goneAfter)) {
+		r.start(a, "mark offline", writing(func(c *change) error {
+			c.markDisconnected(a.presence.takeDropped(now.Add(-goneAfter)))
+			return nil
+		}))
+	}
+	if unpublished := a.unpublished(s); len(unpublished) > 0 {
+		r.start(a, "publish", func(ctx context.Context) error { return a.publishAll(ctx, unpublished) })
+	}
+	if now.Sub(a.jobs.tidiedAt) > repositoryIdle {
+		s.values.dropIdleRepositories()
+		// A replica that has been away since before the last tidying loads the account afresh.
+		before := a.jobs.tidiedRevision
+		a.jobs.tidiedAt, a.jobs.tidiedRevision = now, s.revision
+		r.start(a, "tidy", writing(func(c *change) error { return c.tidy(before) }))
+	}
+}
+
+func (a *account) unpublished(s *state) (releases []*storedRelease) {
+	if a.plane.embedded != nil {
+		return nil
+	}
+	for _, r := range s.releases.rows {
+		if _, published := a.jobs.published.Load(r.UUID); !published && !r.Yanked {
+			releases = append(releases, r)
+		}
+	}
+	return releases
+}
+
+// markDisconnected may be wrong about a machine that has moved to another replica. Waking it there makes
+// its poll put that right.
+func (c *change) markDisconnected(machines []string) {
+	for _, id := range machines {
+		if m := c.machines.rows[id]; m != nil {
+			m.Disconnected = true
+			c.machines.save(c, m)
+			c.woken.Wake = append(c.woken.Wake, id)
+		}
+	}
+}
+
+// tidy keeps the database from growing with what has come and gone.
+func (c *change) tidy(deletedBefore int64) error {
+	for _, e := range c.enrollments.rows {
+		if c.now.Sub(e.ExpiresAt) > keptFor {
+			c.enrollments.remove(c, e)
+		}
+	}
+	for _, m := range c.machines.rows {
+		if m.Retired && c.now.Sub(m.LastSeen) > keptFor {
+			if err := c.deleteMachine(m); err != nil {
+				return err
+			}
+		}
+	}
+	return c.tx.ForgetDeletions(deletedBefore)
+}

@@ -1,0 +1,123 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"strings"
+)
+
+// Collection is a kind of object that operators create, edit and delete. V is how it is shown, and C a
+// change to it.
+type Collection[V, C any] interface {
+	List(ctx context.Context, query Query) (List[V], error)
+	Get(ctx context.Context, key string) (V, error)
+	Create(ctx context.Context, change C) (V, error)
+	Update(ctx context.Context, key string, change C) (V, error)
+	Delete(ctx context.Context, key string) error
+}
+
+// maxObjects bounds each Collection of an account.
+const maxObjects = 10_000
+
+// collection is a Collection whose stored rows are R.
+type collection[R, V, C any] struct {
+	session *Session
+	table   func(*state) *table[R]
+	// fresh is a row with its defaults, before the change that creates it is applied.
+	fresh func(c *change, edit C) R
+	// apply edits and checks a copy of a row.
+	apply func(c *change, row *R, edit C) error
+	view  func(*R) V
+	// order is by name unless it is set.
+	order func(a, b *R) int
+	// removing may refuse a deletion, or do what goes with it.
+	removing func(c *change, row *R) error
+}
+
+func (k collection[R, V, C]) List(ctx context.Context, query Query) (List[V], error) {
+	return reading(ctx, k.session, func(s *state) (List[V], error) {
+		t := k.table(s)
+		order := k.order
+		if order == nil {
+			order = func(a, b *R) int { return strings.Compare(t.label(a), t.label(b)) }
+		}
+		return list(t, query, func(row *R) bool { return query.matches(t.label(row)) }, order, k.view), nil
+	})
+}
+
+func (k collection[R, V, C]) Get(ctx context.Context, key string) (V, error) {
+	return reading(ctx, k.session, func(s *state) (V, error) { return get(k.table(s), key, k.view) })
+}
+
+func (k collection[R, V, C]) Create(ctx context.Context, edit C) (V, error) {
+	return writing(ctx, k.session, func(c *change) (view V, err error) {
+		t, row := k.table(c.state), k.fresh(c, edit)
+		if err := k.apply(c, &row, edit); err != nil {
+			return view, err
+		}
+		id, name := t.identify(&row)
+		if t.names[name] != nil {
+			return view, conflict("the %s %q already exists", t.kind, name)
+		}
+		if len(t.rows) >= maxObjects {
+			return view, invalid("an account can have at most %d of the kind %s", maxObjects, t.kind)
+		}
+		t.put(c, &row)
+		return k.view(&row), c.logEdit(t.kind, "created", id, t.label(&row), nil, k.view(&row))
+	})
+}
+
+func (k collection[R, V, C]) Update(ctx context.Context, key string, edit C) (V, error) {
+	return writing(ctx, k.session, func(c *change) (view V, err error) {
+		t := k.table(c.state)
+		old, err := t.find(key)
+		if err != nil {
+			return view, err
+		}
+		row := *old
+		if err := k.apply(c, &row, edit); err != nil {
+			return view, err
+		}
+		id, _ := t.identify(&row)
+		t.put(c, &row)
+		return k.view(&row), c.logEdit(t.kind, "changed", id, t.label(&row), k.view(old), k.view(&row))
+	})
+}
+
+func (k collection[R, V, C]) Delete(ctx context.Context, key string) error {
+	return k.session.write(ctx, func(c *change) error {
+		t := k.table(c.state)
+		row, err := t.find(key)
+		if err != nil {
+			return err
+		}
+		if k.removing != nil {
+			if err := k.removing(c, row); err != nil {
+				return err
+			}
+		}
+		id, _ := t.identify(row)
+		t.remove(c, row)
+		return c.logEdit(t.kind, "deleted", id, t.label(row), k.view(row), nil)
+	})
+}
+
+// label is what to call a row in a sentence.
+func (t *table[T]) label(row *T) string {
+	id, name := t.identify(row)
+	return cmp.Or(name, id)
+}
+
+// assignName applies a field that is required at first and can never change.
+func assignName(field string, name, value *string, check func(string) error) error {
+	switch {
+	case value == nil && *name == "":
+		return invalid("%s is required", field)
+	case value == nil || *value == *name && *name != "":
+		return nil
+	case *name != "":
+		return invalid("%s: it cannot change from %q", field, *name)
+	}
+	*name = *value
+	return inField(field, check(*value))
+}

@@ -1,0 +1,117 @@
+// Package control holds the use cases of the control plane. The API, the dashboard and the server's own
+// commands are all callers of it.
+//
+// The database is the truth. Each account's current state is also cached in memory, where the rollout rules
+// read it; every request first catches that cache up with what other replicas have written.
+package control
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"kedge/internal/server/pki"
+	"kedge/internal/server/registry"
+	"kedge/internal/server/store"
+	"kedge/internal/server/webhook"
+)
+
+// Config is what a Plane stands on.
+type Config struct {
+	Store *store.Store
+	Keys  *pki.Keys
+	// Registry is an outside registry. Nil means the embedded one.
+	Registry registry.Registry
+	// MirrorDir caches each account's git repository.
+	MirrorDir string
+	// URL is the address that agents use.
+	URL string
+	// TagPoll is how often a tracked repository is asked for its tags.
+	TagPoll              time.Duration
+	AllowPrivateWebhooks bool
+	Now                  func() time.Time
+	Log                  *slog.Logger
+}
+
+// Plane is one replica of the control plane.
+type Plane struct {
+	config   Config
+	embedded *registry.Embedded
+	registry registry.Registry
+	webhooks *webhook.Sender
+	// stopping is closed when long polls should return.
+	stopping chan struct{}
+	// nudge asks for a round of background work before the next tick.
+	nudge chan struct{}
+
+	mu       sync.Mutex
+	accounts map[string]*account
+	// upSince is when the database last came within reach. Nothing before it counts as a machine's silence.
+	upSince time.Time
+}
+
+// New returns a Plane. Its use cases work at once; what happens by itself needs Run.
+func New(config Config) *Plane {
+	p := &Plane{
+		config:   config,
+		registry: config.Registry,
+		webhooks: webhook.NewSender(config.AllowPrivateWebhooks),
+		stopping: make(chan struct{}),
+		nudge:    make(chan struct{}, 1),
+		accounts: map[string]*account{},
+		upSince:  config.Now(),
+	}
+	if p.registry == nil {
+		p.embedded = registry.NewEmbedded(tarballs{p}, config.Keys, config.Now, config.Log)
+		p.registry = p.embedded
+	}
+	return p
+}
+
+// EmbeddedRegistry is nil when releases go through an outside registry.
+func (p *Plane) EmbeddedRegistry() *registry.Embedded { return p.embedded }
+
+// Load reads every account, so that a database which cannot be served is found out before any request.
+func (p *Plane) Load(ctx context.Context) error {
+	rows, err := p.config.Store.Accounts(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot list the accounts: %w", err)
+	}
+	for _, row := range rows {
+		if err := p.account(row.UUID).reach(ctx, row.Revision); err != nil {
+			return fmt.Errorf("cannot load account %s: %w", row.Name, err)
+		}
+	}
+	return nil
+}
+
+// Ping reports whether the database answers.
+func (p *Plane) Ping(ctx context.Context) error { return p.config.Store.Ping(ctx) }
+
+// account returns the handle of an account. The UUID must come from the database or a verified credential.
+func (p *Plane) account(uuid string) *account {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.accounts[uuid] == nil {
+		p.accounts[uuid] = &account{plane: p, uuid: uuid}
+	}
+	return p.accounts[uuid]
+}
+
+// accountHolding finds the account of a token, by its hash.
+func (p *Plane) accountHolding(ctx context.Context, kind, hash string, refusal error) (*account, error) {
+	uuid, err := p.config.Store.Owner(ctx, kind, hash)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, refusal
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.account(uuid), nil
+}
+
+// now has no monotonic reading and no zone, so that a time equals itself after a trip through the database.
+func (p *Plane) now() time.Time { return p.config.Now().UTC().Truncate(time.Microsecond) }

@@ -1,0 +1,240 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"kedge/internal/protocol"
+	"kedge/internal/server/rollout"
+)
+
+const (
+	// heardEvery is how stale a polling machine's LastSeen gets before it is written again.
+	heardEvery = 2 * time.Minute
+	// onlineFor outlasts the longest gap between two such writes.
+	onlineFor = heardEvery + protocol.MaxPollWait + time.Minute
+	// clonedFor is how long a machine is flagged after two boots were seen taking turns.
+	clonedFor = time.Hour
+	maxLabels = 100
+)
+
+// machine is a stored machine. It changes in place, since the rollout rules keep a pointer into it, but its
+// maps and slices are only ever replaced.
+type machine struct {
+	rollout.Machine
+	protocol.MachineProfile
+	CreatedAt time.Time `json:"created_at"`
+	// Keys are the fingerprints of the public keys whose certificates it may use.
+	Keys []string `json:"keys"`
+	// Disconnected means that its poll was cut off and it has not been back.
+	Disconnected bool      `json:"disconnected,omitempty"`
+	PreviousBoot string    `json:"previous_boot,omitempty"`
+	ClonedAt     time.Time `json:"cloned_at,omitzero"`
+	// Results and DriftRecords count all that it has ever reported.
+	Results      int64 `json:"results,omitempty"`
+	DriftRecords int64 `json:"drift_records,omitempty"`
+	// Failures are the first failed units of the result that gates.
+	Failures []failure `json:"failures,omitempty"`
+	// Previewed is the last preview that it answered.
+	Previewed string `json:"previewed,omitempty"`
+
+	hashes hashMemo
+}
+
+func (m *machine) online(now time.Time) bool {
+	return !m.Disconnected && now.Sub(m.LastSeen) < onlineFor
+}
+
+func (m *machine) placed() bool { return m.Environment != "" && m.Ring != "" }
+
+func (m *machine) hostState() protocol.HostState { return cmp.Or(m.HostState, protocol.HostUnknown) }
+
+func (s *state) paused(m *machine) bool {
+	return m.Agent.LocalPause || s.rules.PauseOf(&m.Machine).ConfigPaused
+}
+
+func (s *state) machineView(m *machine) protocol.Machine {
+	now := s.plane.now()
+	return protocol.Machine{
+		UUID: m.UUID, Hostname: m.Hostname, EnvironmentSlug: m.Environment, RingSlug: m.Ring,
+		MachineProfile: m.MachineProfile, Ephemeral: m.Ephemeral, Retired: m.Retired,
+
+		Pause: m.Pause, Paused: s.paused(m),
+		PauseConfirmed: m.Agent.PauseConfirmed && s.rules.PauseOf(&m.Machine).ConfigPaused,
+		LocalPause:     m.Agent.LocalPause, LocalPauseReason: m.Agent.LocalPauseReason,
+		PausedResources: append([]string{}, m.Agent.PausedResources...),
+
+		AppliedConfigReleaseUUID: m.Applied.ReleaseUUID, AppliedVersion: s.version(m.Applied.ReleaseUUID),
+		HostState: m.hostState(), Observing: m.Agent.Observing, IsOnline: m.online(now),
+		Cloned: now.Sub(m.ClonedAt) < clonedFor, AgentVersion: m.Agent.Version,
+		LastSeenAt: m.LastSeen, CreatedAt: m.CreatedAt,
+	}
+}
+
+// MachineQuery selects machines. Search looks in hostnames, and an empty field matches all.
+type MachineQuery struct {
+	Query
+	Hostname, Environment, Ring, Role string
+	HostState                         protocol.HostState
+	// Release is the version or UUID of the release that they last applied.
+	Release        string
+	Online, Paused *bool
+}
+
+// Machines lists machines by hostname.
+func (s *Session) Machines(ctx context.Context, query MachineQuery) (List[protocol.Machine], error) {
+	return reading(ctx, s, func(s *state) (List[protocol.Machine], error) {
+		now := s.plane.now()
+		keep := func(m *machine) bool {
+			return unsetOr(query.Hostname, m.Hostname) && unsetOr(query.Environment, m.Environment) &&
+				unsetOr(query.Ring, m.Ring) && unsetOr(query.HostState, m.hostState()) &&
+				(query.Role == "" || slices.Contains(m.RoleNames, query.Role)) &&
+				(unsetOr(query.Release, m.Applied.ReleaseUUID) || query.Release == s.version(m.Applied.ReleaseUUID)) &&
+				(query.Online == nil || *query.Online == m.online(now)) &&
+				(query.Paused == nil || *query.Paused == s.paused(m)) && query.matches(m.Hostname)
+		}
+		byHostname := func(a, b *machine) int { return strings.Compare(a.Hostname, b.Hostname) }
+		return list(s.machines, query.Query, keep, byHostname, s.machineView), nil
+	})
+}
+
+func unsetOr[T ~string](filter, value T) bool { return filter == "" || filter == value }
+
+// Machine returns one machine.
+func (s *Session) Machine(ctx context.Context, key string) (protocol.Machine, error) {
+	return reading(ctx, s, func(s *state) (protocol.Machine, error) { return get(s.machines, key, s.machineView) })
+}
+
+// Why explains what a machine runs.
+func (s *Session) Why(ctx context.Context, key string) (protocol.Explanation, error) {
+	return reading(ctx, s, func(s *state) (protocol.Explanation, error) {
+		return get(s.machines, key, func(m *machine) protocol.Explanation {
+			return protocol.Explanation{Hostname: m.Hostname, Text: s.rules.Why(m.UUID, s.plane.now())}
+		})
+	})
+}
+
+// editMachine runs edit on a machine and returns it as it then is.
+func (s *Session) editMachine(ctx context.Context, key string, edit func(*change, *machine) error) (protocol.Machine, error) {
+	return writing(ctx, s, func(c *change) (protocol.Machine, error) {
+		m, err := c.machines.find(key)
+		if err != nil {
+			return protocol.Machine{}, err
+		}
+		err = edit(c, m)
+		return c.machineView(m), err
+	})
+}
+
+// UpdateMachine places a machine, or changes what is said about it.
+func (s *Session) UpdateMachine(ctx context.Context, key string, edit protocol.MachineChange) (protocol.Machine, error) {
+	return s.editMachine(ctx, key, func(c *change, m *machine) error {
+		environment, ring, profile := m.Environment, m.Ring, m.MachineProfile
+		assign(&environment, edit.EnvironmentSlug)
+		assign(&ring, edit.RingSlug)
+		if err := cmp.Or(applyProfile(&profile, edit), c.checkPlacement(environment, ring, profile.RoleNames)); err != nil {
+			return err
+		}
+		before := c.machineView(m)
+		m.MachineProfile = profile
+		m.hashes.forget()
+		c.rules.Place(m.UUID, environment, ring)
+		c.rules.ValuesChanged(m.UUID)
+		c.machines.save(c, m)
+		return c.logEdit(c.machines.kind, "changed", m.UUID, m.Hostname, before, c.machineView(m))
+	})
+}
+
+func applyProfile(profile *protocol.MachineProfile, edit protocol.MachineChange) error {
+	assign(&profile.RoleNames, edit.RoleNames)
+	assign(&profile.Labels, edit.Labels)
+	assign(&profile.Region, edit.Region)
+	assign(&profile.Datacenter, edit.Datacenter)
+	assign(&profile.MeshNetwork, edit.MeshNetwork)
+	assign(&profile.WgIP, edit.WgIP)
+	assign(&profile.IsGateway, edit.IsGateway)
+	profile.RoleNames = sortedSet(profile.RoleNames)
+	if _, err := netip.ParseAddr(profile.WgIP); profile.WgIP != "" && err != nil {
+		return invalid("wg_ip: %.80q is not an IP address", profile.WgIP)
+	}
+	return cmp.Or(
+		checkLabels(profile.Labels),
+		checkLength("region", profile.Region, maxNameBytes),
+		checkLength("datacenter", profile.Datacenter, maxNameBytes),
+		checkLength("mesh_network", profile.MeshNetwork, maxNameBytes),
+		assignValues(&profile.ConfigValues, edit.ConfigValues),
+	)
+}
+
+// sortedSet is never nil, so that it shows as [].
+func sortedSet(names []string) []string {
+	sorted := append([]string{}, names...)
+	slices.Sort(sorted)
+	return slices.Compact(sorted)
+}
+
+func (s *state) checkPlacement(environment, ring string, roles []string) error {
+	for _, role := range roles {
+		if s.roles.names[role] == nil {
+			return invalid("role_names: there is no role %.80q", role)
+		}
+	}
+	return cmp.Or(s.environments.named("environment_slug", environment), s.rings.named("ring_slug", ring))
+}
+
+var labelKeyForm = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_./-]{0,252}$`)
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > maxLabels {
+		return invalid("labels: %d is over the limit of %d", len(labels), maxLabels)
+	}
+	for key, value := range labels {
+		if !labelKeyForm.MatchString(key) {
+			return invalid("labels: the key %.80q must be letters, digits, dots, dashes, slashes or underscores", key)
+		}
+		if strings.HasPrefix(key, "datum/") || strings.HasPrefix(key, "kedge/") {
+			return invalid("labels: the key %q has a reserved prefix", key)
+		}
+		if err := checkLength("labels: "+key, value, maxNameBytes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PauseMachine trips or clears a machine's own breaker.
+func (s *Session) PauseMachine(ctx context.Context, key string, pause protocol.Pause) (protocol.Machine, error) {
+	return s.editMachine(ctx, key, func(c *change, m *machine) error {
+		if err := checkReason(pause.ConfigPauseReason); err != nil {
+			return err
+		}
+		c.rules.SetPause(m.UUID, pause)
+		return c.logPause(c.machines.kind, m.UUID, m.Hostname, pause)
+	})
+}
+
+// ReapplyMachine makes a machine apply its release again.
+func (s *Session) ReapplyMachine(ctx context.Context, key string) (protocol.Reapplied, error) {
+	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
+		return reapply(c, c.machines, key, func(m *machine) int {
+			c.rules.ReapplyMachine(m.UUID)
+			return 1
+		})
+	})
+}
+
+// DeleteMachine forgets a machine and its history, and locks its certificate out.
+func (s *Session) DeleteMachine(ctx context.Context, key string) error {
+	_, err := s.editMachine(ctx, key, (*change).deleteMachine)
+	return err
+}
+
+func (c *change) deleteMachine(m *machine) error {
+	c.machines.remove(c, m)
+	return cmp.Or(c.tx.DeleteHistory(m.UUID), c.log("machine.deleted", m.UUID, "The machine %s was deleted.", m.Hostname))
+}

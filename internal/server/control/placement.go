@@ -1,0 +1,185 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"kedge/internal/protocol"
+	"kedge/internal/server/rollout"
+	"kedge/internal/terminal"
+)
+
+// Environments are the promotion tiers, listed in promotion order.
+func (s *Session) Environments() Collection[protocol.Environment, protocol.EnvironmentChange] {
+	return collection[protocol.Environment, protocol.Environment, protocol.EnvironmentChange]{
+		session: s,
+		table:   func(s *state) *table[protocol.Environment] { return s.environments },
+		fresh: func(c *change, _ protocol.EnvironmentChange) protocol.Environment {
+			// Last by default: a new tier must never slip in before the tested one.
+			last := 0
+			for _, other := range c.environments.rows {
+				last = max(last, other.PromotionOrder)
+			}
+			return protocol.Environment{
+				UUID: uuid.NewString(), PromotionOrder: last + 10, ConfigValues: protocol.Values{},
+				MaintenanceWindows: []protocol.Window{}, CreatedAt: c.now,
+			}
+		},
+		apply: applyEnvironment,
+		view:  copyOf[protocol.Environment],
+		order: func(a, b *protocol.Environment) int {
+			return cmp.Or(cmp.Compare(a.PromotionOrder, b.PromotionOrder), strings.Compare(a.Slug, b.Slug))
+		},
+		removing: func(c *change, env *protocol.Environment) error {
+			return c.unused("environment", env.Slug, func(m *machine) bool { return m.Environment == env.Slug })
+		},
+	}
+}
+
+func applyEnvironment(_ *change, env *protocol.Environment, edit protocol.EnvironmentChange) error {
+	if err := assignName("slug", &env.Slug, edit.Slug, checkSlug); err != nil {
+		return err
+	}
+	assign(&env.Name, edit.Name)
+	assign(&env.PromotionOrder, edit.PromotionOrder)
+	assign(&env.RequiresApproval, edit.RequiresApproval)
+	assign(&env.SoakSeconds, edit.SoakSeconds)
+	assign(&env.OfflineTolerancePct, edit.OfflineTolerancePct)
+	assign(&env.MaintenanceWindows, edit.MaintenanceWindows)
+	env.Name = cmp.Or(env.Name, env.Slug)
+	return cmp.Or(
+		checkLength("name", env.Name, maxNameBytes),
+		assignValues(&env.ConfigValues, edit.ConfigValues),
+		ruled(rollout.CheckEnvironment(*env)),
+	)
+}
+
+// Rings are the blast-radius partitions.
+func (s *Session) Rings() Collection[protocol.Ring, protocol.RingChange] {
+	return collection[protocol.Ring, protocol.Ring, protocol.RingChange]{
+		session: s,
+		table:   func(s *state) *table[protocol.Ring] { return s.rings },
+		fresh: func(c *change, edit protocol.RingChange) protocol.Ring {
+			ring := protocol.Ring{
+				UUID: uuid.NewString(), ConfigValues: protocol.Values{}, WaveLadder: rollout.DefaultLadder(),
+				OnFailure: protocol.OnFailureRevert, CreatedAt: c.now,
+			}
+			if edit.FailureCountThreshold == nil {
+				ring.FailureCountThreshold, ring.FailurePctThreshold = rollout.DefaultFailureCount, rollout.DefaultFailurePct
+			}
+			return ring
+		},
+		apply: applyRing,
+		view:  copyOf[protocol.Ring],
+		removing: func(c *change, ring *protocol.Ring) error {
+			return c.unused("ring", ring.Slug, func(m *machine) bool { return m.Ring == ring.Slug })
+		},
+	}
+}
+
+func applyRing(_ *change, ring *protocol.Ring, edit protocol.RingChange) error {
+	if err := assignName("slug", &ring.Slug, edit.Slug, checkSlug); err != nil {
+		return err
+	}
+	assign(&ring.Name, edit.Name)
+	assign(&ring.WaveLadder, edit.WaveLadder)
+	assign(&ring.FailureCountThreshold, edit.FailureCountThreshold)
+	assign(&ring.FailurePctThreshold, edit.FailurePctThreshold)
+	assign(&ring.MaxInFlight, edit.MaxInFlight)
+	assign(&ring.MinSettleSeconds, edit.MinSettleSeconds)
+	assign(&ring.StallTimeoutSeconds, edit.StallTimeoutSeconds)
+	assign(&ring.OnFailure, edit.OnFailure)
+	ring.Name = cmp.Or(ring.Name, ring.Slug)
+	return cmp.Or(
+		checkLength("name", ring.Name, maxNameBytes),
+		assignValues(&ring.ConfigValues, edit.ConfigValues),
+		ruled(rollout.CheckRing(*ring)),
+	)
+}
+
+// unused refuses to delete what machines still have.
+func (s *state) unused(kind, name string, has func(*machine) bool) error {
+	users, first := 0, ""
+	for _, m := range s.machines.rows {
+		if has(m) {
+			users++
+			first = min(cmp.Or(first, m.Hostname), m.Hostname)
+		}
+	}
+	if users > 0 {
+		return conflict("the %s %s still has %s, such as %s", kind, name, terminal.Count(users, "machine"), first)
+	}
+	return nil
+}
+
+// Pause returns the state of a tripped breaker. The zero protocol.Pause clears one.
+func Pause(reason string) protocol.Pause {
+	return protocol.Pause{ConfigPaused: true, ConfigPauseReason: reason}
+}
+
+// PauseEnvironment trips or clears an environment's breaker.
+func (s *Session) PauseEnvironment(ctx context.Context, key string, pause protocol.Pause) (protocol.Environment, error) {
+	return writing(ctx, s, func(c *change) (protocol.Environment, error) {
+		return setPause(c, c.environments, key, pause, func(env *protocol.Environment) { env.Pause = pause })
+	})
+}
+
+// PauseRing trips or clears a ring's breaker.
+func (s *Session) PauseRing(ctx context.Context, key string, pause protocol.Pause) (protocol.Ring, error) {
+	return writing(ctx, s, func(c *change) (protocol.Ring, error) {
+		return setPause(c, c.rings, key, pause, func(ring *protocol.Ring) { ring.Pause = pause })
+	})
+}
+
+func setPause[T any](c *change, t *table[T], key string, pause protocol.Pause, set func(*T)) (view T, err error) {
+	row, err := t.find(key)
+	if err = cmp.Or(err, checkReason(pause.ConfigPauseReason)); err != nil {
+		return view, err
+	}
+	id, name := t.identify(row)
+	return *t.edit(c, row, set), c.logPause(t.kind, id, name, pause)
+}
+
+func (c *change) logPause(kind, id, name string, pause protocol.Pause) error {
+	if !pause.ConfigPaused {
+		return c.log(kind+".unpaused", id, "The %s %s was unpaused.", kind, name)
+	}
+	return c.log(kind+".paused", id, "The %s %s was paused%s", kind, name, because(pause.ConfigPauseReason))
+}
+
+func checkReason(reason string) error { return checkLength("reason", reason, maxNoteBytes) }
+
+// because ends a sentence.
+func because(reason string) string {
+	if reason == "" {
+		return "."
+	}
+	return ": " + reason
+}
+
+// ReapplyEnvironment makes an environment's machines apply their release again.
+func (s *Session) ReapplyEnvironment(ctx context.Context, key string) (protocol.Reapplied, error) {
+	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
+		return reapply(c, c.environments, key, func(env *protocol.Environment) int { return c.rules.ReapplyEnvironment(env.Slug) })
+	})
+}
+
+// ReapplyRing makes a ring's machines apply their release again.
+func (s *Session) ReapplyRing(ctx context.Context, key string) (protocol.Reapplied, error) {
+	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
+		return reapply(c, c.rings, key, func(ring *protocol.Ring) int { return c.rules.ReapplyRing(ring.Slug) })
+	})
+}
+
+func reapply[T any](c *change, t *table[T], key string, bump func(*T) (machines int)) (protocol.Reapplied, error) {
+	row, err := t.find(key)
+	if err != nil {
+		return protocol.Reapplied{}, err
+	}
+	id, name := t.identify(row)
+	result := protocol.Reapplied{Machines: bump(row), RolloutRunning: c.rules.Running() != ""}
+	return result, c.log(t.kind+".reapplied", id, "The %s %s was told to reapply.", t.kind, name)
+}

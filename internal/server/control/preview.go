@@ -1,0 +1,248 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"kedge/internal/protocol"
+	"kedge/internal/server/store"
+)
+
+const (
+	defaultPreviewSeconds = 120
+	maxPreviewSeconds     = 3600
+	keptPreviews          = 20
+)
+
+// preview is a stored preview. Its answers have a table of their own.
+type preview struct {
+	protocol.Preview
+	// Asked maps the UUID of each machine in scope, other than the paused ones, to its hostname.
+	Asked map[string]string `json:"asked"`
+}
+
+// header is the preview without what grows with the fleet.
+func (p *preview) header() protocol.Preview {
+	header := p.Preview
+	header.Groups, header.Silent, header.Paused = []protocol.PreviewGroup{}, []string{}, []string{}
+	return header
+}
+
+func newestPreviewFirst(a, b *preview) int {
+	return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(a.UUID, b.UUID))
+}
+
+func (s *state) previewReplaced(old, row *preview) {
+	if row != nil && row.Status == protocol.PreviewRunning {
+		s.preview, s.wakeAll = row, true
+	} else if old != nil && s.preview == old {
+		s.preview = nil
+	}
+}
+
+// StartPreview has the machines plan a release against their real state.
+func (s *Session) StartPreview(ctx context.Context, releaseKey string, request protocol.PreviewRequest) (protocol.Preview, error) {
+	return writing(ctx, s, func(c *change) (protocol.Preview, error) {
+		r, err := c.findRelease(releaseKey)
+		if err != nil {
+			return protocol.Preview{}, err
+		}
+		if err := c.checkPreview(r, request); err != nil {
+			return protocol.Preview{}, err
+		}
+		p := &preview{Asked: map[string]string{}, Preview: protocol.Preview{
+			UUID: uuid.NewString(), ReleaseUUID: r.UUID, Version: r.Version, EnvironmentSlug: request.EnvironmentSlug,
+			AllowExecution: request.AllowExecution, Status: protocol.PreviewRunning, CreatedAt: c.now, Paused: []string{},
+			Deadline: c.now.Add(time.Duration(cmp.Or(request.TimeoutSeconds, defaultPreviewSeconds)) * time.Second),
+		}}
+		if err := cmp.Or(c.ask(p, r), c.prunePreviews()); err != nil {
+			return protocol.Preview{}, err
+		}
+		c.previews.put(c, p)
+		return p.header(), c.log("preview.started", p.UUID, "A preview of %s was started.", r.Version)
+	})
+}
+
+func (s *state) checkPreview(r *storedRelease, request protocol.PreviewRequest) error {
+	switch {
+	case r.Yanked:
+		return conflict("%s is yanked, so no machine may pull it", r.Version)
+	case r.Engine != protocol.EngineNative && !request.AllowExecution:
+		return invalid("allow_execution: the engine %s runs a release's code even in test mode, so its previews need this", r.Engine)
+	case request.TimeoutSeconds < 0 || request.TimeoutSeconds > maxPreviewSeconds:
+		return invalid("timeout_seconds: it must be from 1 to %d", maxPreviewSeconds)
+	case s.preview != nil:
+		return conflict("a preview of %s is still running, until %s at the latest", s.preview.Version, s.preview.Deadline.Format(time.RFC3339))
+	}
+	return s.environments.named("environment_slug", request.EnvironmentSlug)
+}
+
+// ask picks a preview's machines, and answers for those whose values do not render.
+func (c *change) ask(p *preview, r *storedRelease) error {
+	for _, m := range c.machines.rows {
+		if !m.placed() || m.Retired || !unsetOr(p.EnvironmentSlug, m.Environment) {
+			continue
+		}
+		p.Machines++
+		if c.paused(m) {
+			p.Paused = append(p.Paused, m.Hostname)
+			continue
+		}
+		p.Asked[m.UUID] = m.Hostname
+		if _, cause := c.valuesHash(&m.Machine, r.UUID); cause != nil {
+			if err := c.answer(p, m, protocol.FailedPass(m.Hostname, "values", cause).Resources); err != nil {
+				return err
+			}
+		}
+	}
+	slices.Sort(p.Paused)
+	return nil
+}
+
+func (c *change) prunePreviews() error {
+	previews := slices.SortedFunc(maps.Values(c.previews.rows), newestPreviewFirst)
+	for _, old := range previews[min(len(previews), keptPreviews-1):] {
+		c.previews.remove(c, old)
+		if err := c.tx.DeletePreviewAnswers(old.UUID); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// previewAsking returns the UUID of the preview that a machine should answer now, or "".
+func (s *state) previewAsking(m *machine) string {
+	p := s.preview
+	if p == nil || p.Asked[m.UUID] == "" || m.Previewed == p.UUID || s.paused(m) || s.releases.rows[p.ReleaseUUID].Yanked {
+		return ""
+	}
+	if _, err := s.valuesHash(&m.Machine, p.ReleaseUUID); err != nil || !unsetOr(p.EnvironmentSlug, m.Environment) {
+		return ""
+	}
+	return p.UUID
+}
+
+func (s *state) previewOrder(m *machine) (*protocol.PreviewOrder, error) {
+	p := s.preview
+	work, err := s.render(m, s.releases.rows[p.ReleaseUUID])
+	if err != nil {
+		return nil, err
+	}
+	pull, err := s.plane.registry.Pull(s.uuid, work.Artifact.SHA256, p.Deadline)
+	return &protocol.PreviewOrder{UUID: p.UUID, Work: work, Pull: pull, AllowExecution: p.AllowExecution}, err
+}
+
+// AnswerPreview stores a machine's plan. One that comes too late is dropped.
+func (a Agent) AnswerPreview(ctx context.Context, answer protocol.PreviewAnswer) error {
+	if err := checkUnits(len(answer.Units)); err != nil {
+		return err
+	}
+	err := a.read(ctx, func(s *state, _ *machine) error {
+		s.openSecrets().redactor.Units(answer.Units)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return a.write(ctx, func(c *change, m *machine) error {
+		if p := c.preview; p != nil && p.UUID == answer.UUID && p.Asked[m.UUID] != "" {
+			return c.answer(p, m, answer.Units)
+		}
+		return nil
+	})
+}
+
+func (c *change) answer(p *preview, m *machine, units []protocol.Unit) error {
+	for i := range units {
+		units[i].DurationMS = 0 // so that equal plans are equal bytes
+	}
+	m.Previewed = p.UUID
+	c.machines.save(c, m)
+	return c.tx.AddPreviewAnswer(p.UUID, m.UUID, units)
+}
+
+// previewOver reports whether the running preview has nobody left to wait for.
+func (s *state) previewOver(now time.Time) bool {
+	if s.preview == nil {
+		return false
+	}
+	for id := range s.preview.Asked {
+		if m := s.machines.rows[id]; m != nil && m.online(now) && s.previewAsking(m) != "" {
+			return !now.Before(s.preview.Deadline)
+		}
+	}
+	return true
+}
+
+func (c *change) finishPreview() error {
+	if !c.previewOver(c.now) {
+		return nil
+	}
+	p := c.previews.edit(c, c.preview, func(p *preview) { p.Status = protocol.PreviewDone })
+	return c.log("preview.done", p.UUID, "The preview of %s is done.", p.Version)
+}
+
+// Previews lists previews, newest first and without their answers. Search looks in versions.
+func (s *Session) Previews(ctx context.Context, query Query) (List[protocol.Preview], error) {
+	return reading(ctx, s, func(s *state) (List[protocol.Preview], error) {
+		return list(s.previews, query, func(p *preview) bool { return query.matches(p.Version) }, newestPreviewFirst, (*preview).header), nil
+	})
+}
+
+// Preview folds the answers so far into one review.
+func (s *Session) Preview(ctx context.Context, id string) (protocol.Preview, error) {
+	p, err := reading(ctx, s, func(s *state) (*preview, error) { return s.previews.find(id) })
+	if err != nil {
+		return protocol.Preview{}, err
+	}
+	answers, err := s.store().PreviewAnswers(ctx, p.UUID)
+	return p.fold(answers), err
+}
+
+func (p *preview) fold(answers []*store.SharedAnswer) protocol.Preview {
+	type effect struct {
+		ref, reason, diff, triggers string
+		action                      protocol.Action
+		state                       protocol.UnitState
+	}
+	review, silent := p.Preview, maps.Clone(p.Asked)
+	review.Groups = []protocol.PreviewGroup{}
+	index := map[effect]int{}
+	for _, answer := range answers {
+		var hostnames []string
+		for _, id := range answer.Machines {
+			hostnames = addHostname(hostnames, p.Asked[id])
+			delete(silent, id)
+		}
+		review.Answered += len(answer.Machines)
+		if len(answer.Units) == 0 {
+			review.Unchanged += len(answer.Machines)
+		}
+		for _, unit := range answer.Units {
+			key := effect{unit.Ref, unit.Reason, unit.Diff, strings.Join(unit.Triggers, "\n"), unit.Action, unit.State}
+			if _, known := index[key]; !known {
+				index[key] = len(review.Groups)
+				review.Groups = append(review.Groups, protocol.PreviewGroup{
+					Ref: unit.Ref, Action: unit.Action, State: unit.State, Reason: unit.Reason, Diff: unit.Diff,
+					Triggers: append([]string{}, unit.Triggers...),
+				})
+			}
+			group := &review.Groups[index[key]]
+			group.Machines += len(answer.Machines)
+			for _, hostname := range hostnames {
+				group.Hostnames = addHostname(group.Hostnames, hostname)
+			}
+		}
+	}
+	slices.SortFunc(review.Groups, func(a, b protocol.PreviewGroup) int {
+		return cmp.Or(cmp.Compare(b.Machines, a.Machines), strings.Compare(a.Ref, b.Ref), slices.Compare(a.Hostnames, b.Hostnames))
+	})
+	review.Silent = sortedSet(slices.Collect(maps.Values(silent)))
+	return review
+}

@@ -1,0 +1,167 @@
+package control
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"kedge/internal/protocol"
+	"kedge/internal/server/store"
+	"kedge/internal/values"
+)
+
+// The history of one machine. It is pruned a few rows at a time, so it can briefly be pruneEvery longer.
+const (
+	keptResults = 50
+	keptDrift   = 200
+	pruneEvery  = 10
+)
+
+// What a machine's row keeps of a failed result, for grouping failures without reading any result.
+const (
+	keptFailures       = 5
+	keptFailureBytes   = 500
+	maxDriftRefBytes   = 1024
+	maxDriftTextsBytes = 64 << 10
+)
+
+type failure struct {
+	Ref    string `json:"ref"`
+	Reason string `json:"reason"`
+}
+
+var recordIDForm = regexp.MustCompile(`^[A-Za-z0-9_-]{1,64}$`)
+
+// Report stores a machine's results and drift, and returns once they and their consequences are durable.
+func (a Agent) Report(ctx context.Context, report protocol.Report) error {
+	if err := checkReport(report); err != nil {
+		return err
+	}
+	var redactor *values.Redactor
+	var applied protocol.WorkID
+	err := a.account.readAt(ctx, 0, func(s *state) error {
+		if m := s.machines.rows[a.uuid]; m != nil {
+			applied = m.Applied
+		}
+		redactor = s.openSecrets().redactor
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+
+	packed := make([]store.PackedResult, len(report.Results))
+	for i, result := range report.Results {
+		if result.WorkID == applied && result.Pass.Outcome == protocol.OutcomeConverged && result.Pass.HostState == protocol.HostConverged {
+			result.Pass.Resources = nil
+		}
+		redactor.Units(result.Pass.Resources)
+		if packed[i], err = store.PackResult(result); err != nil {
+			return err
+		}
+	}
+	for i := range report.Drift {
+		redactDrift(&report.Drift[i], redactor)
+	}
+	return a.write(ctx, func(c *change, m *machine) error {
+		for i, result := range report.Results {
+			if err := c.addResult(m, result, packed[i]); err != nil {
+				return err
+			}
+		}
+		for _, record := range report.Drift {
+			if err := c.addDrift(m, record); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func checkReport(report protocol.Report) error {
+	if max(len(report.Results), len(report.Drift)) > protocol.MaxReportRecords {
+		return refuse(http.StatusRequestEntityTooLarge, "a report can hold at most %d results and as many drift records", protocol.MaxReportRecords)
+	}
+	var ids []string
+	units := 0
+	for _, result := range report.Results {
+		ids = append(ids, result.ID)
+		units += len(result.Pass.Resources)
+	}
+	for _, record := range report.Drift {
+		ids = append(ids, record.ID)
+	}
+	for _, id := range ids {
+		if !recordIDForm.MatchString(id) {
+			return invalid("id: %.80q must be 1 to 64 letters, digits, dashes or underscores", id)
+		}
+	}
+	return checkUnits(units)
+}
+
+func checkUnits(units int) error {
+	if units > protocol.MaxReportUnits {
+		return refuse(http.StatusRequestEntityTooLarge, "%d units is over the limit of %d", units, protocol.MaxReportUnits)
+	}
+	return nil
+}
+
+func redactDrift(record *protocol.DriftRecord, redactor *values.Redactor) {
+	unit := []protocol.Unit{{Ref: record.Ref, Reason: record.Reason, Diff: record.Diff, Triggers: record.Restarted, Kept: record.Kept}}
+	redactor.Units(unit)
+	record.Ref = truncate(unit[0].Ref, maxDriftRefBytes)
+	record.Reason, record.Diff = truncate(unit[0].Reason, maxDriftTextsBytes), truncate(unit[0].Diff, maxDriftTextsBytes)
+	record.Restarted, record.Kept = unit[0].Triggers, redactor.String(record.Kept)
+}
+
+func truncate(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "…"
+}
+
+func (c *change) addResult(m *machine, result protocol.Result, packed store.PackedResult) error {
+	// Results are listed by release, so one that names another account's must not be stored.
+	if c.releases.rows[result.ReleaseUUID] == nil {
+		return nil
+	}
+	if added, err := c.tx.AddResult(m.UUID, m.Results+1, packed, c.now); err != nil || !added {
+		return err
+	}
+	m.Results++
+	c.machines.save(c, m)
+	if c.rules.Record(m.UUID, result, c.now) {
+		m.Failures = failuresOf(result.Pass)
+	}
+	if m.Results <= keptResults || m.Results%pruneEvery != 0 {
+		return nil
+	}
+	return c.tx.PruneResults(m.UUID, m.Results-keptResults, m.Result.ID)
+}
+
+func failuresOf(pass protocol.Pass) (failures []failure) {
+	for _, unit := range pass.Resources {
+		if unit.State == protocol.UnitFailed && len(failures) < keptFailures {
+			failures = append(failures, failure{Ref: truncate(unit.Ref, keptFailureBytes), Reason: truncate(unit.Reason, keptFailureBytes)})
+		}
+	}
+	return failures
+}
+
+func (c *change) addDrift(m *machine, record protocol.DriftRecord) error {
+	// The machine's clock may be wrong.
+	if record.FoundAt.After(c.now) || record.FoundAt.Before(m.CreatedAt) {
+		record.FoundAt = c.now
+	}
+	if added, err := c.tx.AddDrift(m.UUID, m.DriftRecords+1, record); err != nil || !added {
+		return err
+	}
+	m.DriftRecords++
+	c.machines.save(c, m)
+	if m.DriftRecords <= keptDrift || m.DriftRecords%pruneEvery != 0 {
+		return nil
+	}
+	return c.tx.PruneDrift(m.UUID, m.DriftRecords-keptDrift)
+}

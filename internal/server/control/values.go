@@ -1,0 +1,118 @@
+package control
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"kedge/internal/protocol"
+	"kedge/internal/values"
+)
+
+const (
+	defaultMergePriority = 100
+	maxValueBytes        = 256 << 10
+	// keptRotations is how many earlier values of a secret are still redacted. A machine may report a
+	// diff that shows the value it is replacing.
+	keptRotations = 3
+)
+
+func assignValues(field, edit *protocol.Values) error {
+	if edit == nil {
+		return nil
+	}
+	*field = *edit
+	return inField("config_values", values.Check(*edit))
+}
+
+// Roles are the layers of values that machines take on by name.
+func (s *Session) Roles() Collection[protocol.Role, protocol.RoleChange] {
+	return collection[protocol.Role, protocol.Role, protocol.RoleChange]{
+		session: s,
+		table:   func(s *state) *table[protocol.Role] { return s.roles },
+		fresh: func(c *change, _ protocol.RoleChange) protocol.Role {
+			return protocol.Role{UUID: uuid.NewString(), MergePriority: defaultMergePriority, ConfigValues: protocol.Values{}, CreatedAt: c.now}
+		},
+		apply: func(_ *change, role *protocol.Role, edit protocol.RoleChange) error {
+			assign(&role.MergePriority, edit.MergePriority)
+			return cmp.Or(assignName("name", &role.Name, edit.Name, checkSlug), assignValues(&role.ConfigValues, edit.ConfigValues))
+		},
+		view: copyOf[protocol.Role],
+		removing: func(c *change, role *protocol.Role) error {
+			return c.unused("role", role.Name, func(m *machine) bool { return slices.Contains(m.RoleNames, role.Name) })
+		},
+	}
+}
+
+// Variables are the texts that values name as {{ vars.NAME }}.
+func (s *Session) Variables() Collection[protocol.Variable, protocol.ValueChange] {
+	return collection[protocol.Variable, protocol.Variable, protocol.ValueChange]{
+		session: s,
+		table:   func(s *state) *table[protocol.Variable] { return s.variables },
+		fresh: func(c *change, _ protocol.ValueChange) protocol.Variable {
+			return protocol.Variable{UUID: uuid.NewString(), CreatedAt: c.now}
+		},
+		apply: func(_ *change, variable *protocol.Variable, edit protocol.ValueChange) error {
+			assign(&variable.Value, edit.Value)
+			return assignValueName(&variable.Name, edit)
+		},
+		view: copyOf[protocol.Variable],
+	}
+}
+
+// assignValueName also checks the value, which a new secret or variable must have.
+func assignValueName(name *string, edit protocol.ValueChange) error {
+	isNew := *name == ""
+	if err := assignName("name", name, edit.Name, values.CheckName); err != nil {
+		return err
+	}
+	if edit.Value != nil {
+		return checkLength("value", *edit.Value, maxValueBytes)
+	}
+	if isNew {
+		return invalid("value is required")
+	}
+	return nil
+}
+
+// secret is a stored secret.
+type secret struct {
+	protocol.Secret
+	// Sealed holds the value and then the earlier ones, each encrypted.
+	Sealed [][]byte `json:"sealed"`
+}
+
+func (r *secret) purpose() string { return "secret/" + r.Name }
+
+// Secrets are the texts that values and manifests name as {{ secrets.NAME }}. Only machines get them back.
+func (s *Session) Secrets() Collection[protocol.Secret, protocol.ValueChange] {
+	return collection[secret, protocol.Secret, protocol.ValueChange]{
+		session: s,
+		table:   func(s *state) *table[secret] { return s.secrets },
+		fresh: func(c *change, _ protocol.ValueChange) secret {
+			return secret{Secret: protocol.Secret{UUID: uuid.NewString(), CreatedAt: c.now}}
+		},
+		apply: applySecret,
+		view:  func(r *secret) protocol.Secret { return r.Secret },
+	}
+}
+
+func applySecret(c *change, row *secret, edit protocol.ValueChange) error {
+	if err := assignValueName(&row.Name, edit); err != nil || edit.Value == nil {
+		return err
+	}
+	if *edit.Value == "" {
+		// Nearly always an unset shell variable, and it would blank a password across the fleet.
+		return invalid("value: a secret cannot be empty")
+	}
+	if len(row.Sealed) > 0 {
+		if current, err := c.unseal(row.purpose(), row.Sealed[0]); err != nil || current == *edit.Value {
+			return err
+		}
+	}
+	earlier := row.Sealed[:min(len(row.Sealed), keptRotations)]
+	row.Sealed = append([][]byte{c.seal(row.purpose(), *edit.Value)}, earlier...)
+	row.UpdatedAt = c.now
+	return nil
+}

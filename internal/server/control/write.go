@@ -1,0 +1,199 @@
+package control
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"kedge/internal/server/rollout"
+	"kedge/internal/server/store"
+)
+
+const (
+	// maxBatch bounds the writes that share a commit, and so how long readers wait for one.
+	maxBatch        = 500
+	databaseTimeout = 2 * time.Minute
+)
+
+// systemActor is who the log names for what nobody asked for.
+const systemActor = "kedge"
+
+// change is a write in progress: the state, and the transaction that will make it true.
+type change struct {
+	*state
+	tx    *store.Tx
+	now   time.Time
+	actor string
+	// unsaved holds the rows to store, and nil for those to delete.
+	unsaved map[objectKey]any
+	// woken gathers the machines to wake after the commit.
+	woken rollout.Changes
+	// background means that there is new work for Run.
+	background bool
+}
+
+type objectKey struct{ kind, id string }
+
+type operation struct {
+	ctx   context.Context
+	actor string
+	apply func(*change) error
+	err   error
+	done  chan struct{}
+}
+
+// writeQueue gathers the operations that arrive during one commit, so that they share the next.
+type writeQueue struct {
+	mu      sync.Mutex
+	waiting []*operation
+	// committing means that a goroutine is emptying the queue.
+	committing bool
+}
+
+// write runs apply with the account locked and up to date, lets the rollout rules draw their consequences,
+// and returns once all of it is durable. An apply that refuses must not have changed anything.
+func (a *account) write(ctx context.Context, actor string, apply func(*change) error) error {
+	op := &operation{ctx: ctx, actor: actor, apply: apply, done: make(chan struct{})}
+	a.queue.mu.Lock()
+	a.queue.waiting = append(a.queue.waiting, op)
+	if !a.queue.committing {
+		a.queue.committing = true
+		go a.commitQueue()
+	}
+	a.queue.mu.Unlock()
+	<-op.done
+	return op.err
+}
+
+func (a *account) commitQueue() {
+	for batch := a.queue.take(); len(batch) > 0; batch = a.queue.take() {
+		err := a.commit(batch)
+		for _, op := range batch {
+			if err != nil {
+				op.err = err
+			}
+			close(op.done)
+		}
+	}
+}
+
+func (q *writeQueue) take() []*operation {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	n := min(len(q.waiting), maxBatch)
+	batch := q.waiting[:n:n]
+	q.waiting, q.committing = q.waiting[n:], n > 0
+	if len(q.waiting) == 0 {
+		q.waiting = nil
+	}
+	return batch
+}
+
+func (a *account) commit(batch []*operation) (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), databaseTimeout)
+	defer cancel()
+	var c *change
+	defer func() {
+		// net/http confines a panic to its request, but this goroutine serves many.
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+		if c != nil {
+			a.finish(c, err)
+		}
+	}()
+	return a.plane.config.Store.Write(ctx, a.uuid, func(tx *store.Tx) error {
+		a.mu.Lock()
+		c = &change{tx: tx, now: a.plane.now(), unsaved: map[objectKey]any{}}
+		if err := a.catchUp(ctx, tx.Revision); err != nil {
+			return err
+		}
+		c.state = a.state
+		return c.run(batch)
+	})
+}
+
+// finish releases mu. After a failure the state holds changes that the database may not, so it goes.
+func (a *account) finish(c *change, err error) {
+	defer a.mu.Unlock()
+	if err != nil {
+		a.state = nil
+		return
+	}
+	c.revision = c.tx.Revision
+	a.wake(c.woken)
+	if c.background {
+		select {
+		case a.plane.nudge <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (c *change) run(batch []*operation) error {
+	for _, op := range batch {
+		if op.err = op.ctx.Err(); op.err != nil {
+			continue
+		}
+		c.actor = op.actor
+		if op.err = op.apply(c); op.err != nil && !isRefusal(op.err) {
+			return op.err
+		}
+		if err := c.collect(); err != nil {
+			return err
+		}
+	}
+	c.actor = systemActor
+	c.rules.Advance(c.now)
+	if err := c.collect(); err != nil {
+		return err
+	}
+	if c.spoiled.Load() {
+		return errors.New("cannot read a release from the database")
+	}
+	return c.store()
+}
+
+// collect takes over what the rollout rules have changed.
+func (c *change) collect() error {
+	changes := c.rules.Drain()
+	for _, r := range changes.Rollouts {
+		c.rollouts.save(c, r)
+	}
+	for _, m := range changes.Machines {
+		if row := c.machines.rows[m.UUID]; row != nil {
+			c.machines.save(c, row)
+		}
+	}
+	if changes.Reapplies != nil {
+		c.reapplies.save(c, changes.Reapplies)
+	}
+	c.woken.Wake = append(c.woken.Wake, changes.Wake...)
+	c.woken.WakeAll = c.woken.WakeAll || changes.WakeAll
+	for _, event := range changes.Events {
+		if err := c.log(string(event.Kind), cmp.Or(event.MachineUUID, event.RolloutUUID), "%s", event.Text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *change) store() error {
+	objects := make([]store.Object, 0, len(c.unsaved))
+	for key, row := range c.unsaved {
+		object := store.Object{Kind: key.kind, ID: key.id}
+		if row != nil {
+			var err error
+			if object.Body, err = json.Marshal(row); err != nil {
+				return err
+			}
+		}
+		objects = append(objects, object)
+	}
+	return c.tx.Save(objects)
+}
