@@ -47,3 +47,10 @@ func Run(root *cobra.Command) int {
 	}
 	return exit.Code
 }
+
+// Group is a command that only holds others. Cobra would answer a misspelt one with help and exit code 0.
+func Group(use, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	group.AddCommand(commands...)
+	return group
+}

@@ -34,27 +34,28 @@ type storedRemote struct {
 	Token      string `json:"token,omitempty"`
 }
 
-// CreateAccount adds an empty account, and returns its operator's session.
-func (p *Plane) CreateAccount(ctx context.Context, name string) (*Session, error) {
+// CreateAccount adds an account.
+func (p *Plane) CreateAccount(ctx context.Context, name string, wiring Wiring) (account protocol.Account, err error) {
 	if err := inField("name", checkSlug(name)); err != nil {
-		return nil, err
+		return account, err
 	}
-	id := uuid.NewString()
-	err := p.config.Store.CreateAccount(ctx, id, name, func(tx *store.Tx) error {
-		c := &change{state: newState(p, id), tx: tx, now: p.now(), actor: operatorActor, unsaved: map[objectKey]any{}}
-		c.settings.put(c, &settings{KeysFingerprint: p.config.Keys.CAFingerprint(), Account: protocol.Account{
-			UUID: id, Name: name, ConfigValues: protocol.Values{}, ConfigListMerge: string(values.Replace),
-			TagPattern: "*", TagOrder: protocol.TagOrderVersion,
-		}})
-		return errors.Join(c.log("account.created", id, "The account %s was created.", name), c.store())
+	row := &settings{KeysFingerprint: p.config.Keys.CAFingerprint(), Account: protocol.Account{
+		UUID: uuid.NewString(), Name: name, ConfigValues: protocol.Values{}, ConfigListMerge: string(values.Replace),
+		TagOrder: protocol.TagOrderVersion,
+	}}
+	err = p.config.Store.CreateAccount(ctx, row.UUID, name, func(tx *store.Tx) error {
+		c := &change{state: newState(p, row.UUID), tx: tx, now: p.now(), actor: operatorActor, unsaved: map[objectKey]any{}}
+		if err := c.wire(row, wiring); err != nil {
+			return err
+		}
+		c.settings.put(c, row)
+		account = c.accountView()
+		return cmp.Or(c.logEdit(c.settings.kind, "created", row.UUID, name, nil, account), c.store())
 	})
 	if errors.Is(err, store.ErrExists) {
-		return nil, conflict("the account %q already exists", name)
+		err = conflict("the account %q already exists", name)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return p.Operator(ctx, name)
+	return account, err
 }
 
 func (s *state) accountView() protocol.Account {
@@ -93,22 +94,24 @@ type Wiring struct {
 
 // Wire sets the account's repository and how releases are taken from it. The API has no route to it.
 func (s *Session) Wire(ctx context.Context, wiring Wiring) (protocol.Account, error) {
-	return s.editAccount(ctx, func(c *change, row *settings) error {
-		assign(&row.AllowedSigners, wiring.AllowedSigners)
-		assign(&row.TagPattern, wiring.TagPattern)
-		assign((*string)(&row.TagOrder), wiring.TagOrder)
-		row.TagPattern = cmp.Or(row.TagPattern, "*")
-		if _, err := path.Match(row.TagPattern, ""); err != nil {
-			return invalid("the tag pattern %q is not a glob", row.TagPattern)
-		}
-		if row.TagOrder != protocol.TagOrderVersion && row.TagOrder != protocol.TagOrderDate {
-			return invalid("the tag order %q is neither version nor date", row.TagOrder)
-		}
-		if err := c.pin(row, wiring.PinnedRelease); err != nil {
-			return err
-		}
-		return c.wireRemote(row, wiring)
-	})
+	return s.editAccount(ctx, func(c *change, row *settings) error { return c.wire(row, wiring) })
+}
+
+func (c *change) wire(row *settings, wiring Wiring) error {
+	assign(&row.AllowedSigners, wiring.AllowedSigners)
+	assign(&row.TagPattern, wiring.TagPattern)
+	assign((*string)(&row.TagOrder), wiring.TagOrder)
+	row.TagPattern = cmp.Or(row.TagPattern, "*")
+	if _, err := path.Match(row.TagPattern, ""); err != nil {
+		return invalid("the tag pattern %q is not a glob", row.TagPattern)
+	}
+	if row.TagOrder != protocol.TagOrderVersion && row.TagOrder != protocol.TagOrderDate {
+		return invalid("the tag order %q is neither version nor date", row.TagOrder)
+	}
+	if err := c.pin(row, wiring.PinnedRelease); err != nil {
+		return err
+	}
+	return c.wireRemote(row, wiring)
 }
 
 func (c *change) pin(row *settings, key *string) error {

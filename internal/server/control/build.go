@@ -100,7 +100,9 @@ type BuildQuery struct {
 // Builds lists builds, newest first.
 func (s *Session) Builds(ctx context.Context, query BuildQuery) (List[protocol.Build], error) {
 	return reading(ctx, s, func(s *state) (List[protocol.Build], error) {
-		keep := func(b *build) bool { return unsetOr(query.Status, b.Status) && query.matches(b.GitRef, b.Version, b.Error) }
+		keep := func(b *build) bool {
+			return unsetOr(query.Status, b.Status) && query.matches(b.GitRef, b.Version, b.Error)
+		}
 		return list(s.builds, query.Query, keep, latestBuildFirst, (*build).view), nil
 	})
 }

@@ -32,7 +32,9 @@ func (s *Session) EnrollmentTokens(ctx context.Context, query Query) (List[proto
 	return reading(ctx, s, func(s *state) (List[protocol.EnrollmentToken], error) {
 		return list(s.enrollments, query,
 			func(e *enrollment) bool { return query.matches(e.Hostname, e.EnvironmentSlug, e.RingSlug) },
-			func(a, b *enrollment) int { return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(a.UUID, b.UUID)) },
+			func(a, b *enrollment) int {
+				return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), cmp.Compare(a.UUID, b.UUID))
+			},
 			(*enrollment).view), nil
 	})
 }

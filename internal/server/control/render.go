@@ -37,7 +37,9 @@ func (s *state) layers(m *machine) []values.Layer {
 	return append(layers, values.Layer{Name: "machine", Values: m.ConfigValues})
 }
 
-func (s *state) listMerge() values.ListMerge { return values.ListMerge(s.settings.get().ConfigListMerge) }
+func (s *state) listMerge() values.ListMerge {
+	return values.ListMerge(s.settings.get().ConfigListMerge)
+}
 
 // composed is merged and expanded values. It is shared, and never changes.
 type composed struct {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -13,21 +12,18 @@ import (
 	"kedge/internal/server/rollout"
 )
 
-// LatestRollout is the key of the rollout that was started last.
-const LatestRollout = "latest"
-
-// findRollout takes a rollout's UUID, its release's key, or LatestRollout.
+// findRollout takes a rollout's UUID, its release's key, or protocol.LatestRollout.
 func (s *state) findRollout(key string) (protocol.Rollout, error) {
 	if r, err := s.rules.Rollout(key); err == nil {
 		return r, nil
 	}
 	released, _ := s.findRelease(key)
 	for _, r := range s.rules.Rollouts() {
-		if key == LatestRollout || released != nil && r.ReleaseUUID == released.UUID {
+		if key == protocol.LatestRollout || released != nil && r.ReleaseUUID == released.UUID {
 			return r, nil
 		}
 	}
-	if key == LatestRollout {
+	if key == protocol.LatestRollout {
 		return protocol.Rollout{}, refuse(http.StatusNotFound, "nothing has been rolled out yet")
 	}
 	return protocol.Rollout{}, refuse(http.StatusNotFound, "there is no rollout %.300q", key)
@@ -101,26 +97,16 @@ func (s *Session) steer(ctx context.Context, verb func(*change) (id string, err 
 }
 
 // StatusQuery selects the machines that a status lists. Its summary always covers them all.
-type StatusQuery struct {
-	Query
-	Environment, Ring string
-	State             protocol.MachineState
-	// SummaryOnly lists no machines.
-	SummaryOnly bool
-}
+type StatusQuery = rollout.Query
 
 // RolloutStatus is the live view of a rollout.
 func (s *Session) RolloutStatus(ctx context.Context, key string, query StatusQuery) (protocol.RolloutStatus, error) {
-	rows := rollout.Query{Environment: query.Environment, Ring: query.Ring, State: query.State, Search: query.Search, Offset: query.Offset}
-	if !query.SummaryOnly {
-		rows.Limit = cmp.Or(query.Limit, math.MaxInt32)
-	}
 	return reading(ctx, s, func(s *state) (protocol.RolloutStatus, error) {
 		r, err := s.findRollout(key)
 		if err != nil {
 			return protocol.RolloutStatus{}, err
 		}
-		status, err := s.rules.Status(r.UUID, rows, s.plane.now())
+		status, err := s.rules.Status(r.UUID, query, s.plane.now())
 		return status, ruled(err)
 	})
 }

@@ -8,16 +8,22 @@ import (
 	"kedge/internal/protocol"
 )
 
-// AddDrift stores a machine's serial'th drift record, unless it has that record already.
+// AddDrift stores a machine's serial'th drift record. One that it has already is not added, but may end.
 func (t *Tx) AddDrift(machine string, serial int64, record protocol.DriftRecord) (added bool, err error) {
 	body, err := json.Marshal(record)
 	if err != nil {
 		return false, err
 	}
-	return t.exec(`INSERT INTO drift (machine, id, serial, account, ref, found_at, lasted_ms, repaired, fight, restarts, body)
+	added, err = t.exec(`INSERT INTO drift (machine, id, serial, account, ref, found_at, lasted_ms, repaired, fight, restarts, body)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
 		machine, record.ID, serial, t.account, storable(record.Ref), record.FoundAt.UnixMicro(), record.LastedMS,
 		bit(record.Repaired), bit(record.Fight), len(record.Restarted), string(body))
+	if added || err != nil {
+		return added, err
+	}
+	return false, t.run(`UPDATE drift SET lasted_ms = $1, repaired = $2, fight = $3, restarts = $4, body = $5
+		WHERE machine = $6 AND id = $7 AND repaired = 0`,
+		record.LastedMS, bit(record.Repaired), bit(record.Fight), len(record.Restarted), string(body), machine, record.ID)
 }
 
 // PruneDrift drops a machine's drift records up to a serial.

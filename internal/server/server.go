@@ -1,0 +1,182 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"kedge/internal/server/api"
+	"kedge/internal/server/pki"
+)
+
+// DefaultListen is the HTTPS address, unless Config says otherwise.
+const DefaultListen = "127.0.0.1:8443"
+
+// Time limits, so that no slow client holds a connection for ever. Long polls and pulls extend their own.
+const (
+	headerTimeout   = 30 * time.Second
+	readTimeout     = 2 * time.Minute
+	writeTimeout    = 3 * time.Minute
+	pullTimeout     = 30 * time.Minute
+	idleTimeout     = 5 * time.Minute
+	shutdownTimeout = 10 * time.Second
+	maxHeaderBytes  = 32 << 10
+)
+
+// Server is an installation with its ports open.
+type Server struct {
+	*Installation
+	// URL is the address for agents. HTTPURL is the plain one, if there is one.
+	URL, HTTPURL string
+
+	config        Config
+	secure, plain net.Listener
+	secureServer  *http.Server
+}
+
+// Listen opens the installation, making it on a first start, and the ports. Nothing answers until Serve.
+func Listen(ctx context.Context, config Config) (*Server, error) {
+	s := &Server{config: config}
+	if err := s.listen(ctx); err != nil {
+		s.close()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *Server) listen(ctx context.Context) (err error) {
+	if s.secure, err = net.Listen("tcp", cmp.Or(s.config.Listen, DefaultListen)); err != nil {
+		return fmt.Errorf("cannot open the HTTPS port: %w", err)
+	}
+	if s.config.HTTP != "" {
+		if s.plain, err = net.Listen("tcp", s.config.HTTP); err != nil {
+			return fmt.Errorf("cannot open the HTTP port: %w", err)
+		}
+		s.HTTPURL = "http://" + s.plain.Addr().String()
+	}
+	names, err := s.nameItself()
+	if err != nil {
+		return err
+	}
+	if s.Installation, err = create(ctx, s.config); err != nil {
+		return err
+	}
+	s.secureServer = s.httpServer(s.secureRoutes())
+	s.secureServer.TLSConfig, err = s.Keys.ServerTLS(pki.TLSOptions{
+		Names: names, CertFile: s.config.TLSCert, KeyFile: s.config.TLSKey, Log: s.config.Log,
+	})
+	if err != nil {
+		return err
+	}
+	return s.provide(ctx, s.config)
+}
+
+// nameItself settles the URL, and returns the names for the certificate.
+func (s *Server) nameItself() ([]string, error) {
+	hostname, err := os.Hostname()
+	if err != nil {
+		return nil, err
+	}
+	bound := netip.MustParseAddrPort(s.secure.Addr().String())
+	host := bound.Addr().String()
+	if bound.Addr().IsUnspecified() {
+		host = hostname
+	}
+	address, err := url.Parse(cmp.Or(s.config.URL, "https://"+net.JoinHostPort(host, strconv.Itoa(int(bound.Port())))))
+	if err != nil || address.Scheme != "https" || address.Hostname() == "" || address.Path != "" && address.Path != "/" {
+		return nil, fmt.Errorf("--url must be like https://kedge.example.com:8443, not %q", s.config.URL)
+	}
+	s.URL = "https://" + address.Host
+	s.config.URL = s.URL
+	return []string{address.Hostname(), host, "localhost", "127.0.0.1", "::1"}, nil
+}
+
+// operatorRoutes are those that may also be served in plain HTTP.
+func (s *Server) operatorRoutes() *http.ServeMux {
+	mux := http.NewServeMux()
+	mux.Handle("/api/", api.Operators(s.Plane, s.config.Log))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, request *http.Request) {
+		if err := s.Plane.Ping(request.Context()); err != nil {
+			http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	return mux
+}
+
+func (s *Server) secureRoutes() http.Handler {
+	mux := s.operatorRoutes()
+	mux.Handle("/agent/", api.Agents(s.Plane, s.config.Log))
+	if embedded := s.Plane.EmbeddedRegistry(); embedded != nil {
+		mux.HandleFunc("/v2/", func(w http.ResponseWriter, request *http.Request) {
+			// It fails only on a connection that is already closed.
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(pullTimeout))
+			embedded.ServeHTTP(w, request)
+		})
+	}
+	return mux
+}
+
+func (s *Server) httpServer(handler http.Handler) *http.Server {
+	return &http.Server{
+		Handler:           handler,
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		MaxHeaderBytes: maxHeaderBytes,
+		// Nearly all of it is failed handshakes, which any port scanner causes.
+		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
+	}
+}
+
+// Serve answers requests and does the background work until ctx ends, and then closes everything.
+func (s *Server) Serve(ctx context.Context) error {
+	defer s.close()
+	group, ctx := errgroup.WithContext(ctx)
+	run := func(server *http.Server, serve func() error) {
+		group.Go(serve)
+		group.Go(func() error {
+			<-ctx.Done()
+			patience, cancel := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+			defer cancel()
+			if server.Shutdown(patience) != nil {
+				return server.Close()
+			}
+			return nil
+		})
+	}
+	run(s.secureServer, func() error { return s.secureServer.ServeTLS(s.secure, "", "") })
+	if s.plain != nil {
+		plain := s.httpServer(s.operatorRoutes())
+		run(plain, func() error { return plain.Serve(s.plain) })
+	}
+	group.Go(func() error {
+		s.Plane.Run(ctx)
+		return nil
+	})
+	if err := group.Wait(); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}
+
+func (s *Server) close() {
+	for _, listener := range []net.Listener{s.secure, s.plain} {
+		if listener != nil {
+			listener.Close()
+		}
+	}
+	if s.Installation != nil {
+		s.Close()
+	}
+}
