@@ -1,0 +1,152 @@
+// Package progress shows a rollout as it advances.
+package progress
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"kedge/internal/client"
+	"kedge/internal/protocol"
+	"kedge/internal/terminal"
+)
+
+const barWidth = 20
+
+// marks gives each state a shape as well as a colour, in the order in which a bar shows them.
+var marks = []struct {
+	state protocol.MachineState
+	glyph string
+	style terminal.Style
+}{
+	{protocol.MachineApplied, "#", terminal.Green},
+	{protocol.MachineFailed, "x", terminal.Red},
+	{protocol.MachineErrored, "!", terminal.Red},
+	{protocol.MachinePending, ">", terminal.Cyan},
+	{protocol.MachineQueued, ":", terminal.Cyan},
+	{protocol.MachinePaused, "=", terminal.Yellow},
+	{protocol.MachineWaiting, ".", terminal.Dim},
+}
+
+// Follow shows a rollout until it is no longer running, and returns its last status. A terminal is redrawn
+// in place; anything else gets each line again when it changes.
+func Follow(ctx context.Context, api *client.API, rollout string, w io.Writer) (protocol.RolloutStatus, error) {
+	var shown []string
+	path := client.Item(protocol.PathRollouts, rollout) + "/status?limit=0"
+	return client.Follow(ctx, api, path, func(status protocol.RolloutStatus) bool {
+		lines := Lines(status, terminal.PainterFor(w), terminal.Is(w))
+		if terminal.Is(w) {
+			redraw(w, shown, lines)
+		} else {
+			for _, line := range lines {
+				if !slices.Contains(shown, line) {
+					fmt.Fprintln(w, line)
+				}
+			}
+		}
+		shown = lines
+		return status.Rollout.Status != protocol.RolloutRunning
+	})
+}
+
+func redraw(w io.Writer, shown, lines []string) {
+	if slices.Equal(shown, lines) {
+		return
+	}
+	var frame bytes.Buffer
+	if len(shown) > 0 {
+		fmt.Fprintf(&frame, "\x1b[%dF\x1b[J", len(shown))
+	}
+	// Wrapping is off meanwhile, or a long line would take more rows than the next redraw goes up.
+	fmt.Fprintf(w, "%s\x1b[?7l%s\n\x1b[?7h", &frame, strings.Join(lines, "\n"))
+}
+
+// Lines has one line for each ring of each environment, and one for why the rollout is not moving.
+// With countdown, a ladder's next step is given as the time left.
+func Lines(status protocol.RolloutStatus, painter terminal.Painter, countdown bool) []string {
+	var environmentWidth, ringWidth, countWidth int
+	for _, env := range status.Environments {
+		for _, ring := range env.Rings {
+			environmentWidth, ringWidth = max(environmentWidth, len(env.Slug)), max(ringWidth, len(ring.Slug))
+			countWidth = max(countWidth, len(fmt.Sprint(ring.Total)))
+		}
+	}
+	var lines []string
+	for _, env := range status.Environments {
+		for _, ring := range env.Rings {
+			line := fmt.Sprintf("  %-*s  %-*s  [%s]  %*d of %*d applied  %s",
+				environmentWidth, terminal.Line(env.Slug), ringWidth, terminal.Line(ring.Slug), bar(ring, painter),
+				countWidth, ring.States.Applied, countWidth, ring.Total, remark(env, ring, painter, countdown))
+			lines = append(lines, strings.TrimRight(line, " "))
+		}
+	}
+	if reason := status.Summary.StallReason; reason != "" && status.Rollout.Status == protocol.RolloutRunning {
+		lines = append(lines, "  "+painter.Paint(terminal.Yellow, terminal.Line(reason)))
+	}
+	return lines
+}
+
+// bar gives every state that any machine is in at least one cell, so that one failure in thousands shows.
+func bar(ring protocol.RingProgress, painter terminal.Painter) string {
+	widths := make([]int, len(marks))
+	left := barWidth
+	for i, mark := range marks {
+		if count := *ring.States.Of(mark.state); count > 0 {
+			widths[i] = max(1, count*barWidth/ring.Total)
+			left -= widths[i]
+		}
+	}
+	widths[slices.Index(widths, slices.Max(widths))] += left
+	var cells strings.Builder
+	for i, mark := range marks {
+		if widths[i] > 0 {
+			cells.WriteString(painter.Paint(mark.style, strings.Repeat(mark.glyph, widths[i])))
+		}
+	}
+	return cells.String()
+}
+
+func remark(env protocol.EnvironmentProgress, ring protocol.RingProgress, painter terminal.Painter, countdown bool) string {
+	var parts []string
+	for _, mark := range marks {
+		if count := *ring.States.Of(mark.state); count > 0 && mark.state != protocol.MachineApplied && mark.state != protocol.MachineWaiting {
+			parts = append(parts, painter.Paint(mark.style, fmt.Sprintf("%d %s", count, mark.state)))
+		}
+	}
+	switch {
+	case ring.HaltReason != "":
+		parts = append(parts, painter.Paint(terminal.Red, "halted"))
+	case env.Active && ring.NextStepAt != nil && ring.States.Waiting > 0:
+		when := "at " + ring.NextStepAt.Local().Format(time.TimeOnly)
+		if countdown {
+			when = "in " + max(time.Until(*ring.NextStepAt).Round(time.Second), time.Second).String()
+		}
+		parts = append(parts, fmt.Sprintf("open to %d%%, %d%% %s", ring.Pct, ring.NextPct, when))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Failures prints each cause of failure once, with the machines that share it.
+func Failures(w io.Writer, groups []protocol.FailureGroup) {
+	painter := terminal.PainterFor(w)
+	for _, group := range groups {
+		fmt.Fprintf(w, "  %s on %s (%s)\n      %s\n", painter.Paint(terminal.Red, terminal.Line(group.Ref)+" failed"),
+			terminal.Count(group.Machines, "machine"), Hostnames(group.Hostnames, group.Machines),
+			strings.ReplaceAll(terminal.Text(strings.TrimSpace(group.Reason)), "\n", "\n      "))
+	}
+}
+
+// Hostnames names the first few of total machines.
+func Hostnames(first []string, total int) string {
+	const most = 4
+	first = first[:min(len(first), most)]
+	text := terminal.Line(strings.Join(first, ", "))
+	if total > len(first) {
+		text += fmt.Sprintf(" and %d more", total-len(first))
+	}
+	return text
+}
