@@ -24,7 +24,7 @@ func Root() *cobra.Command {
 }
 
 func repositoryCommands() []*cobra.Command {
-	return []*cobra.Command{
+	return []*cobra.Command{initCommand(), validateCommand(), renderCommand(), explainCommand(), affectedCommand(), schemaCommand(),
 		boundaryCommand(),
 	}
 }

@@ -22,7 +22,8 @@ func digestOf(encoded []byte) string {
 func resourceDigest(in *instance, v schema.Values) string {
 	encoded := appendText(make([]byte, 0, 512), string(in.ref.Type))
 	for _, field := range in.from.fields.Fields {
-		if value := v[field.Name]; value != nil && !field.Is(schema.Outer) {
+		value := v[field.Name]
+		if isDefault := field.Name == "state" && value == "present"; value != nil && !isDefault && !field.Is(schema.Outer) {
 			encoded = appendValue(appendText(encoded, field.Name), value)
 		}
 	}

@@ -31,11 +31,10 @@ type Inspection struct {
 // that they might hold are unchecked rather than missing.
 func (r *Repository) Inspect(target Target) (*Inspection, error) {
 	target.Secret, target.KnownSecrets = nil, nil
-	h, err := r.host(target, target.offline())
+	e, err := r.check(target, target.offline())
 	if err != nil {
 		return nil, err
 	}
-	e := r.evaluate(h, inOrder)
 	resolved, err := e.manifest()
 	if err != nil {
 		return nil, err
@@ -89,7 +88,7 @@ type Explanation struct {
 }
 
 func (i *Inspection) instance(ref manifest.Ref) *instance {
-	at, found := slices.BinarySearchFunc(i.graph.instances, ref, func(in *instance, ref manifest.Ref) int { return compareRefs(in.ref, ref) })
+	at, found := i.graph.index(ref)
 	if !found {
 		return nil
 	}

@@ -3,7 +3,6 @@ package fleet
 import (
 	"maps"
 	"slices"
-	"sort"
 	"strings"
 
 	"kedge/internal/fleet/suggest"
@@ -66,13 +65,18 @@ func linksAlike(a, b *instance) bool {
 	return a == b || a.from == b.from && a.ref == b.ref && a.dropped() == b.dropped() && slices.Equal(a.edges, b.edges) && slices.Equal(a.claims, b.claims)
 }
 
+// index finds a resource, or where it would be.
+func (g *graph) index(ref manifest.Ref) (int, bool) {
+	return slices.BinarySearchFunc(g.instances, ref, func(in *instance, ref manifest.Ref) int { return compareRefs(in.ref, ref) })
+}
+
 func (g *graph) follow(s *stack, from int, e *edge) {
 	prefix, isPattern := e.to.Name, false
 	if wildcard := strings.IndexAny(prefix, "*?"); wildcard >= 0 {
 		prefix, isPattern = prefix[:wildcard], true
 	}
 	found := false
-	i := sort.Search(len(g.instances), func(i int) bool { return compareRefs(g.instances[i].ref, manifest.Ref{Type: e.to.Type, Name: prefix}) >= 0 })
+	i, _ := g.index(manifest.Ref{Type: e.to.Type, Name: prefix})
 	for ; i < len(g.instances) && g.instances[i].ref.Type == e.to.Type && strings.HasPrefix(g.instances[i].ref.Name, prefix); i++ {
 		if to := g.instances[i]; matches(e.to.Name, to.ref.Name) {
 			found = true

@@ -78,6 +78,16 @@ func (in *instance) isSensitive() bool {
 
 // complete returns values with their content hashed and their patterns expanded.
 func (b *builder) complete(i int, v schema.Values, problems *Problems) schema.Values {
+	v, faults := b.host.files.hashed(b.graph.instances[i], v)
+	*problems = append(*problems, faults...)
+	if v["runOn"] != nil {
+		v["runOn"] = append([]manifest.Ref{}, b.graph.refs(i, "runOn")...)
+	}
+	return v
+}
+
+// hashed copies an instance's values, with a *manifest.Content for each file.
+func (f *files) hashed(in *instance, v schema.Values) (_ schema.Values, problems Problems) {
 	v = maps.Clone(v)
 	for slot, value := range v {
 		var err error
@@ -87,18 +97,16 @@ func (b *builder) complete(i int, v schema.Values, problems *Problems) schema.Va
 				v[slot] = manifest.ContentOf([]byte(value))
 			}
 		case sourceFile:
-			v[slot], err = b.host.files.content(string(value))
+			v[slot], err = f.content(string(value))
 		case []treeEntry:
-			v[slot], err = b.host.files.hashedTree(value)
-		case []manifest.Ref:
-			v[slot] = append([]manifest.Ref{}, b.graph.refs(i, slot)...)
+			v[slot], err = f.hashedTree(value)
 		}
 		if err != nil {
 			delete(v, slot)
-			problems.add(b.graph.instances[i].position(slot), "cannot read the content: %v", err)
+			problems.add(in.position(slot), "cannot read the content: %v", err)
 		}
 	}
-	return v
+	return v, problems
 }
 
 // redact hides the secrets that came inside the target's values, and reports whether there were any.

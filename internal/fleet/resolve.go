@@ -23,7 +23,16 @@ func (r *Repository) Resolve(target Target) (*manifest.Manifest, error) {
 // It needs neither the machine's own facts, which cannot add to the names, nor any secret. It reads no
 // content but templates, and renders only what earlier calls have not.
 func (r *Repository) Secrets(target Target) ([]string, error) {
-	h, err := r.host(target, unknownMachineFacts)
+	e, err := r.check(target, unknownMachineFacts)
+	if err != nil {
+		return nil, err
+	}
+	return e.secrets(), nil
+}
+
+// check evaluates a host that is expected to resolve.
+func (r *Repository) check(target Target, unknown unknowns) (*evaluation, error) {
+	h, err := r.host(target, unknown)
 	if err != nil {
 		return nil, err
 	}
@@ -31,7 +40,7 @@ func (r *Repository) Secrets(target Target) ([]string, error) {
 	if err := e.err(); err != nil {
 		return nil, err
 	}
-	return e.secrets(), nil
+	return e, nil
 }
 
 // evaluation is all that is known of a host before any content is hashed or secret read.

@@ -105,15 +105,19 @@ type outcome struct {
 	unknown            []string
 }
 
-func (r *Repository) validateHosts(target Target, report *Report) {
-	names, unknown := r.Hosts(), target.offline()
-	imagined := len(names) == 0 && target.Host == ""
+// hostsOf lists the hosts that a command about the whole fleet looks at, and what it cannot know of them.
+func (r *Repository) hostsOf(target Target) ([]string, unknowns) {
 	switch {
 	case target.Host != "":
-		names = []string{target.Host}
-	case imagined:
-		names, unknown = []string{anyHost}, unknown|unknownLabels
+		return []string{target.Host}, target.offline()
+	case len(r.hosts) == 0:
+		return []string{anyHost}, target.offline() | unknownLabels
 	}
+	return r.Hosts(), target.offline()
+}
+
+func (r *Repository) validateHosts(target Target, report *Report) {
+	names, unknown := r.hostsOf(target)
 	outcomes := make([]outcome, len(names))
 	var pastLimit atomic.Bool
 	inParallel(len(names), func(i int) {
@@ -132,7 +136,7 @@ func (r *Repository) validateHosts(target Target, report *Report) {
 			pastLimit.Store(true)
 		}
 	})
-	if imagined {
+	if unknown&unknownLabels != 0 {
 		report.addImagined(outcomes[0], len(outcomes[0].layers) < len(r.layers))
 		return
 	}

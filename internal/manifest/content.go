@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"io"
+	"unicode/utf8"
 )
 
 // Content is the bytes of a file, known by size and hash so that a large one need not sit in memory.
@@ -32,3 +33,9 @@ func (c *Content) Bytes() ([]byte, error) {
 	defer reader.Close()
 	return io.ReadAll(reader)
 }
+
+// MaxShown is the size of the largest content that a diff shows.
+const MaxShown = 256 << 10
+
+// IsText reports whether a diff can show the bytes.
+func IsText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }

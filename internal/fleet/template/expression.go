@@ -172,7 +172,7 @@ func theDot(_ *state, dot any) (any, error) {
 // keys reads from the source what maskKeys hid.
 func (c *compiler) keys(node parse.Node, masked string) []string {
 	start := int(node.Position()) + 1
-	keys := strings.Split(c.source[start:start+len(masked)], ".")
+	keys := strings.Split(c.Source[start:start+len(masked)], ".")
 	if slices.Contains(keys, "") {
 		c.fail(node, "a key is empty")
 	}

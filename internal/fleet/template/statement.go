@@ -25,7 +25,7 @@ type compiler struct {
 }
 
 func compile(source string, main *parse.Tree, trees map[string]*parse.Tree) (*Template, error) {
-	c := &compiler{Template: &Template{source: source}, defined: map[string]statement{}}
+	c := &compiler{Template: &Template{Source: source}, defined: map[string]statement{}}
 	for name, tree := range trees {
 		if tree != main {
 			c.defined[name] = c.list(tree.Root)

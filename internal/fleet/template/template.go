@@ -48,8 +48,9 @@ type Template struct {
 	// Refs lists all that the template may read, whichever branches it takes.
 	Refs []Ref
 
-	source string
-	body   statement
+	Source string
+
+	body statement
 	// only is the template's one action, if it has nothing else.
 	only expression
 }
@@ -95,7 +96,7 @@ func (t *Template) errorAt(offset parse.Pos, err error) error {
 	if _, placed := errors.AsType[*Error](err); placed || err == nil {
 		return err
 	}
-	before := t.source[:offset]
+	before := t.Source[:offset]
 	return &Error{1 + strings.Count(before, "\n"), len(before) - strings.LastIndexByte(before, '\n'), err}
 }
 

@@ -1,0 +1,188 @@
+package fleet
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kedge/internal/fleet/schema"
+	"kedge/internal/fleet/template"
+	"kedge/internal/manifest"
+)
+
+// Action is what a change of the repository does to a resource's place in a manifest.
+type Action string
+
+// The actions. A resource that is no longer managed stays on the machine as it is.
+const (
+	Added     Action = "added"
+	Changed   Action = "changed"
+	Unmanaged Action = "unmanaged"
+)
+
+// Change is one resource that differs between two manifests of a host.
+type Change struct {
+	Ref    manifest.Ref `json:"ref"`
+	Action Action       `json:"action"`
+	// Diff shows the change on the first host of its group, if diffs were asked for.
+	Diff string `json:"diff,omitempty"`
+}
+
+// Group is the hosts on which the same resources change.
+type Group struct {
+	Hosts   []string `json:"hosts"`
+	Changes []Change `json:"changes"`
+}
+
+// Comparison is what a change of the repository does to its hosts.
+type Comparison struct {
+	// Hosts counts those of the newer repository.
+	Hosts int `json:"hosts"`
+	// Groups has the largest first.
+	Groups []Group `json:"groups"`
+	// NewHosts had no manifest before, and RemovedHosts have no Host document now.
+	NewHosts     []string `json:"new_hosts"`
+	RemovedHosts []string `json:"removed_hosts"`
+	// Unchecked names keys that are not known here. A change to a template that reads one counts as a change.
+	Unchecked []string `json:"unchecked"`
+}
+
+// Compare resolves the hosts of two repositories as Validate does. Before is nil if there was no fleet. A host that
+// does not resolve in after is an error.
+func Compare(before, after *Repository, target Target, withDiffs bool) (*Comparison, error) {
+	names, unknown := after.hostsOf(target)
+	evaluate := func(name string) (older, newer *evaluation, err error) {
+		target := target
+		target.Host = name
+		if newer, err = after.check(target, unknown); before != nil {
+			older, _ = before.check(target, unknown)
+		}
+		return older, newer, err
+	}
+	type outcome struct {
+		changes []Change
+		unknown []string
+		isNew   bool
+		err     error
+	}
+	outcomes := make([]outcome, len(names))
+	inParallel(len(names), func(i int) {
+		older, newer, err := evaluate(names[i])
+		if outcomes[i].err = err; err == nil {
+			outcomes[i] = outcome{changesBetween(older, newer), newer.unknown, older == nil, nil}
+		}
+	})
+
+	c := &Comparison{Hosts: len(names), Groups: []Group{}, NewHosts: []string{}, RemovedHosts: []string{}, Unchecked: []string{}}
+	groups := map[string]int{}
+	for i, o := range outcomes {
+		if o.err != nil {
+			return nil, o.err
+		}
+		if o.isNew {
+			c.NewHosts = append(c.NewHosts, names[i])
+		}
+		c.Unchecked = append(c.Unchecked, o.unknown...)
+		c.add(groups, names[i], o.changes)
+	}
+	c.Unchecked = sortedSet(c.Unchecked)
+	if before != nil && target.Host == "" {
+		c.RemovedHosts = slices.DeleteFunc(before.Hosts(), func(name string) bool { return after.hosts[hostKey(name)] != nil })
+	}
+	slices.SortStableFunc(c.Groups, func(a, b Group) int { return len(b.Hosts) - len(a.Hosts) })
+	for i := 0; withDiffs && i < len(c.Groups); i++ {
+		older, newer, _ := evaluate(c.Groups[i].Hosts[0])
+		for j, change := range c.Groups[i].Changes {
+			c.Groups[i].Changes[j].Diff = diffOf(change.Ref, older, newer)
+		}
+	}
+	return c, nil
+}
+
+func (c *Comparison) add(groups map[string]int, host string, changes []Change) {
+	if len(changes) == 0 {
+		return
+	}
+	var key []byte
+	for _, change := range changes {
+		key = appendRef(appendText(key, string(change.Action)), change.Ref)
+	}
+	if _, known := groups[string(key)]; !known {
+		groups[string(key)], c.Groups = len(c.Groups), append(c.Groups, Group{Changes: changes})
+	}
+	group := &c.Groups[groups[string(key)]]
+	group.Hosts = append(group.Hosts, host)
+}
+
+// changesBetween takes a nil evaluation for an empty manifest.
+func changesBetween(older, newer *evaluation) []Change {
+	var changes []Change
+	for i, in := range newer.graph.instances {
+		switch was, existed := older.find(in.ref); {
+		case in.dropped():
+		case !existed:
+			changes = append(changes, Change{Ref: in.ref, Action: Added})
+		case older.summary(was) != newer.summary(i) || !slices.Equal(older.graph.references(was), newer.graph.references(i)):
+			changes = append(changes, Change{Ref: in.ref, Action: Changed})
+		}
+	}
+	for i := 0; older != nil && i < len(older.graph.instances); i++ {
+		if in := older.graph.instances[i]; !in.dropped() {
+			if _, stays := newer.find(in.ref); !stays {
+				changes = append(changes, Change{Ref: in.ref, Action: Unmanaged})
+			}
+		}
+	}
+	return changes
+}
+
+// find returns the index of a resource of the manifest.
+func (e *evaluation) find(ref manifest.Ref) (int, bool) {
+	if e == nil {
+		return 0, false
+	}
+	i, found := e.graph.index(ref)
+	return i, found && !e.graph.instances[i].dropped()
+}
+
+// references lists an instance's links as lines such as "requires: Package[nginx]".
+func (g *graph) references(from int) []string {
+	var lines []string
+	for _, link := range g.links[from] {
+		lines = append(lines, link.field+": "+g.instances[link.index].ref.String())
+	}
+	return sortedSet(lines)
+}
+
+// summary stands for all of an instance but its references, which depend on the rest of the manifest.
+func (e *evaluation) summary(i int) string {
+	in := e.graph.instances[i]
+	in.summarized.Do(func() {
+		v, problems := e.host.files.hashed(in, in.values)
+		delete(v, "runOn")
+		in.summary = fmt.Sprint(resourceDigest(in, v), schema.Get[bool](v, "rebootRequired"), v["drift"] == "report", problems, e.undecided(in))
+	})
+	return in.summary
+}
+
+// undecided gives the text and the inputs of the templates whose branches were left out, since a change
+// may lie in one of those.
+func (e *evaluation) undecided(in *instance) string {
+	var text strings.Builder
+	for _, t := range in.undecided {
+		inputs := map[string]any{}
+		for _, ref := range t.Refs {
+			inputs[ref.String()], _ = (&template.Scope{Data: e.host, Item: in.item}).Lookup(ref)
+		}
+		text.WriteString(strings.TrimSuffix(t.Source, "\n") + "\n")
+		for _, name := range slices.Sorted(maps.Keys(inputs)) {
+			if _, unknown := inputs[name].(template.Unknown); !unknown {
+				encoded, _ := json.Marshal(inputs[name]) // values have JSON's types
+				fmt.Fprintf(&text, "(%s is %s)\n", name, encoded)
+			}
+		}
+	}
+	return text.String()
+}

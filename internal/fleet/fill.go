@@ -1,0 +1,209 @@
+package fleet
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+
+	"kedge/internal/fleet/schema"
+	"kedge/internal/fleet/template"
+	"kedge/internal/manifest"
+)
+
+// set gives the instance the value of one setting, or a problem.
+func (r renderer) set(s *setting) {
+	value := s.value
+	if value == nil {
+		if value = r.read(s); value == nil {
+			return
+		}
+	}
+	if name, known := value.(string); known && s.field.Use != schema.Literal {
+		if value = r.follow(s, name); value == nil {
+			return
+		}
+	}
+	if refs, is := value.([]manifest.Ref); is {
+		r.addEdges(s, refs)
+	}
+	if !s.field.Is(schema.United) && s != r.from.forEach {
+		r.values[s.field.Slot()] = value
+	}
+}
+
+// read fills in a setting's placeholders and checks the result. It returns nil after a problem.
+func (r renderer) read(s *setting) any {
+	unknown, secrets := len(r.scope.Unknown), len(r.secrets)
+	written, ok := r.fill(s)
+	if !ok {
+		return nil
+	}
+	if r.waits(unknown, secrets) {
+		return schema.Pending(fmt.Sprint(written))
+	}
+	value, err := s.field.Kind.Read(written)
+	if err != nil {
+		r.problems.add(s.at, "%s %v", s.field.Name, err)
+		return nil
+	}
+	return value
+}
+
+// waits reports whether an unknown key or a stand-in for a secret was read since there were so many.
+func (r renderer) waits(unknown, secrets int) bool {
+	return len(r.scope.Unknown) > unknown || len(r.secrets) > secrets && !r.revealed
+}
+
+// fill is written with the placeholders filled in. A placeholder that stands alone may bring a list or a map.
+func (r renderer) fill(s *setting) (any, bool) {
+	texts := make([]string, 0, len(s.items))
+	for _, item := range s.items {
+		value, err := r.evaluate(item)
+		list, isList := value.([]any)
+		object, isMap := value.(map[string]any)
+		switch {
+		case err != nil:
+		case isMap && s.shape == yaml.ScalarNode && s.field.Kind.TakesMap():
+			pairs := make(map[string]string, len(object))
+			for _, key := range slices.Sorted(maps.Keys(object)) {
+				if pairs[key], err = template.Text(object[key]); err != nil {
+					break
+				}
+			}
+			if err == nil {
+				return pairs, true
+			}
+		case isList && s.field.Kind.TakesList():
+			texts, err = appendTexts(texts, list...)
+		default:
+			if texts, err = appendTexts(texts, value); err == nil && s.shape == yaml.ScalarNode {
+				return texts[0], true
+			}
+		}
+		if err != nil {
+			r.problems.addError(item.place(err))
+			return nil, false
+		}
+	}
+	return s.shaped(texts), true
+}
+
+func appendTexts(texts []string, values ...any) ([]string, error) {
+	for _, value := range values {
+		text, err := template.Text(value)
+		if err != nil {
+			return nil, err
+		}
+		texts = append(texts, text)
+	}
+	return texts, nil
+}
+
+// evaluate notes every secret that the text names, whether or not this host's branches reach it.
+func (r renderer) evaluate(t text) (any, error) {
+	if t.template == nil {
+		return t.raw, nil
+	}
+	for _, ref := range t.template.Refs {
+		if ref.Root != template.Secrets {
+			continue
+		}
+		if err := schema.CheckSecretName(ref.Keys[0]); err != nil {
+			return nil, fmt.Errorf("what follows secrets. %w", err)
+		}
+		r.secrets, r.sensitive = append(r.secrets, ref.Keys[0]), true
+	}
+	unknown := len(r.scope.Unknown)
+	value, err := t.template.Value(r.scope)
+	if len(r.scope.Unknown) > unknown {
+		r.undecided = append(r.undecided, t.template)
+	}
+	return value, err
+}
+
+// follow returns what a path or a secret's name stands for, or nil after a problem.
+func (r renderer) follow(s *setting, name string) any {
+	var (
+		value any
+		err   error
+	)
+	switch s.field.Use {
+	case schema.SecretName:
+		value, err = r.secret(s, name)
+	case schema.TemplateFile:
+		return r.renderFile(s, s.pathTo(name))
+	default:
+		value, err = r.files.source(s, name)
+	}
+	if err != nil {
+		r.problems.addError(s.at, fmt.Errorf("%s %w", s.field.Name, err))
+		return nil
+	}
+	return value
+}
+
+// source finds the file or the tree that a setting names.
+func (f *files) source(s *setting, relative string) (any, error) {
+	if s.field.Use == schema.SourceFile {
+		found, err := f.find(s.pathTo(relative), 0)
+		return sourceFile(found), err
+	}
+	found, err := f.find(s.pathTo(relative), fs.ModeDir)
+	if err != nil {
+		return nil, err
+	}
+	return f.tree(found)
+}
+
+func (r renderer) secret(s *setting, name string) (any, error) {
+	r.secrets = append(r.secrets, name)
+	isContent := s.field.Is(schema.Content)
+	r.sensitive = r.sensitive || isContent
+	secret, err := r.scope.Data.Secret(name)
+	switch {
+	case err != nil || !r.revealed:
+		return schema.Pending(secret), err
+	case isContent:
+		return secret, nil
+	}
+	return schema.PasswordHash(secret)
+}
+
+// templateText reads the template file that a setting names.
+func (f *files) templateText(s *setting, name string, problems *Problems) (text, bool) {
+	parsed, err := f.template(name)
+	file := text{template: parsed, at: Position{File: name, Column: 1}, block: true}
+	if _, inFile := errors.AsType[*template.Error](err); inFile {
+		problems.addError(file.place(err))
+	} else if err != nil {
+		problems.add(s.at, "template %v", err)
+	}
+	return file, err == nil
+}
+
+func (r renderer) renderFile(s *setting, name string) any {
+	file, ok := r.files.templateText(s, name, &r.problems)
+	if !ok {
+		return nil
+	}
+	unknown, secrets := len(r.scope.Unknown), len(r.secrets)
+	value, err := r.evaluate(file)
+	var content string
+	if err == nil {
+		content, err = template.Text(value)
+	}
+	switch {
+	case err != nil:
+		at, cause := file.place(err)
+		at.Line = max(at.Line, 1)
+		r.problems.addError(at, cause)
+		return nil
+	case r.waits(unknown, secrets):
+		return schema.Pending(content)
+	}
+	return content
+}
