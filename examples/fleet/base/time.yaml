@@ -1,0 +1,22 @@
+datum: v1alpha1
+type: Package
+name: chrony
+---
+datum: v1alpha1
+type: File
+name: chrony-config
+requires:
+  - Package[chrony]
+desired:
+  path: /etc/chrony/chrony.conf
+  template: files/chrony.conf.tmpl
+  mode: "0644"
+---
+datum: v1alpha1
+type: Service
+name: chrony
+restartOn:
+  - File[chrony-config]
+desired:
+  state: running
+  enabled: true
