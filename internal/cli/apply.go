@@ -42,7 +42,7 @@ and 3 when another pass holds the lock.`,
 			}
 			defer unlock()
 			started := time.Now()
-			pass, err := local.run(cmd.Context(), engine.Options{})
+			pass, err := local.run(cmd.Context(), engine.Options{OmitDiffs: !view.diffs && !flags.fleet.json})
 			if err != nil {
 				return err
 			}

@@ -2,7 +2,9 @@ package converge
 
 import (
 	"bytes"
+	"fmt"
 	"path"
+	"strings"
 	"sync"
 	"unicode/utf8"
 
@@ -19,14 +21,18 @@ const maxDiffed = 256 << 10
 // files is the resource.Files of one pass.
 type files struct {
 	*keeper
-	machine *Machine
-	ledger  *ledger
-	claims  func() claims
+	machine   *Machine
+	ledger    *ledger
+	claims    func() claims
+	omitDiffs bool
 }
 
-func newFiles(p *Program, ledger *ledger) *files {
+func newFiles(p *Program, ledger *ledger, omitDiffs bool) *files {
 	m := p.machine
-	return &files{keeper: &keeper{host: m.host, state: m.state}, machine: m, ledger: ledger, claims: sync.OnceValue(p.claims)}
+	return &files{
+		keeper:  &keeper{host: m.host, state: m.state},
+		machine: m, ledger: ledger, claims: sync.OnceValue(p.claims), omitDiffs: omitDiffs,
+	}
 }
 
 func (f *files) Secret(name string) bool {
@@ -38,6 +44,9 @@ func (f *files) Secret(name string) bool {
 }
 
 func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, to *resource.Difference) {
+	if f.omitDiffs {
+		return
+	}
 	withhold := func(why string) { to.Reason += " (" + why + ", so no diff)" }
 	if r.Sensitive || f.Secret(name) {
 		withhold("sensitive")
@@ -64,11 +73,19 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 	case !isText(before) || !isText(after):
 		withhold("binary")
 	default:
-		to.Diff += udiff.Unified(beforeName, afterName, string(before), string(after))
+		to.Diff += unified(beforeName, afterName, string(before), string(after))
 		if len(before) > 0 && !f.worldReadable(name, info) && !f.machine.written.holds(f.state, name, before) {
 			to.LocalDiff = true
 		}
 	}
+}
+
+// unified spares a new file the search for common lines, which would double the cost of a first pass.
+func unified(beforeName, afterName, before, after string) string {
+	if lines := strings.Count(after, "\n"); before == "" && lines > 1 && strings.HasSuffix(after, "\n") {
+		return fmt.Sprintf("--- %s\n+++ %s\n@@ -0,0 +1,%d @@\n+%s", beforeName, afterName, lines, strings.Replace(after, "\n", "\n+", lines-1))
+	}
+	return udiff.Unified(beforeName, afterName, before, after)
 }
 
 func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }

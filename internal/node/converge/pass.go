@@ -69,7 +69,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 			ledger.markSensitive(resolved)
 		}
 	}
-	run.files = newFiles(p, ledger)
+	run.files = newFiles(p, ledger, options.OmitDiffs)
 	run.env = &resource.Env{
 		Host: m.host, State: m.state, Manifest: p.manifest, Files: run.files,
 		Plan: options.Plan, NoExecution: options.NoExecution, Revert: options.Revert,

@@ -47,6 +47,8 @@ type Options struct {
 	// NoExecution keeps a plan from running any command of the release. Units that it therefore cannot
 	// judge are skipped; an engine that cannot promise this returns an error.
 	NoExecution bool
+	// OmitDiffs says that nobody will read the diffs, so an engine need not make them.
+	OmitDiffs bool
 	// Revert marks a return to an earlier release, which never downgrades a package.
 	Revert bool
 	// Only limits the pass to these units and what their changes trigger. It needs a Watchable program.

@@ -87,12 +87,12 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	return difference, nil
 }
 
-// removable refuses to remove more than can be kept, unless the directory says purge.
+// removable refuses to remove more than can be kept, or to reach into a mount.
 func (p provider) removable(dir *manifest.Directory, top host.Info) error {
 	var size int64
 	return p.Host.Walk(dir.Path, func(name string, info host.Info) error {
-		if size += info.Size; size > resource.KeepLimit && !dir.Purge {
-			return fmt.Errorf("cannot remove %s: it holds more than the %d MiB that can be kept; set purge to remove it anyway", dir.Path, resource.KeepLimit>>20)
+		if size += info.Size; size > resource.KeepLimit {
+			return fmt.Errorf("cannot remove %s: it holds more than the %d MiB that can be kept; empty it with purge first", dir.Path, resource.KeepLimit>>20)
 		}
 		if info.IsDir() && info.Device != top.Device {
 			return fmt.Errorf("cannot remove %s: %s is a mount point", dir.Path, name)
