@@ -80,7 +80,7 @@ type (
 func register[I, O any](r routes, pattern, summary string, status int, handle func(context.Context, *session, *I) (*O, error)) {
 	method, path, _ := strings.Cut(pattern, " ")
 	operation := huma.Operation{
-		OperationID: huma.GenerateOperationID(method, path, nil), Method: method, Path: path, Summary: summary,
+		OperationID: huma.GenerateOperationID(method, path, new(O)), Method: method, Path: path, Summary: summary,
 		Tags: []string{strings.Split(path, "/")[3]}, DefaultStatus: status, MaxBodyBytes: maxBodyBytes,
 		BodyReadTimeout: 30 * time.Second,
 	}

@@ -28,6 +28,7 @@ func Root() *cobra.Command {
 	}
 	root.AddCommand(
 		serveCommand(),
+		demoCommand(),
 		accountCommand(),
 		tokenCommand(),
 		releaseCommand(),

@@ -1,0 +1,72 @@
+package sandboxtest
+
+import (
+	"crypto/rand"
+
+	"kedge/internal/client"
+	"kedge/internal/protocol"
+)
+
+// Scripted is an enrolled machine that does only what the test tells it to, over the real protocol.
+type Scripted struct {
+	*client.Agent
+	protocol.Identity
+	// Status is what it says of itself when it polls.
+	Status protocol.AgentStatus
+	fleet  *Fleet
+}
+
+// Scripted enrols a machine that has no agent.
+func (f *Fleet) Scripted(hostname, environment, ring string) *Scripted {
+	f.T.Helper()
+	token, err := f.EnrollmentToken(f.T.Context(), protocol.EnrollmentRequest{EnvironmentSlug: environment, RingSlug: ring})
+	f.Check(err)
+	return f.ScriptedWith(token, hostname)
+}
+
+// ScriptedWith is Scripted for an enrolment token of the test's own.
+func (f *Fleet) ScriptedWith(token, hostname string) *Scripted {
+	f.T.Helper()
+	credentials, err := client.Enroll(f.T.Context(), f.Server.URL, token, hostname, nil)
+	f.Check(err)
+	agent, err := client.NewAgent(credentials, nil)
+	f.Check(err)
+	f.T.Cleanup(agent.Close)
+	return &Scripted{Agent: agent, Identity: credentials.Identity, fleet: f}
+}
+
+// Assignment asks what to run, without waiting.
+func (m *Scripted) Assignment() *protocol.Assignment {
+	m.fleet.T.Helper()
+	assignment, err := m.Poll(m.fleet.T.Context(), protocol.Poll{Status: m.Status})
+	m.fleet.Check(err)
+	return assignment
+}
+
+// Work returns the work that the machine must have on offer.
+func (m *Scripted) Work() protocol.Work {
+	m.fleet.T.Helper()
+	work := m.Assignment().Work
+	if work == nil {
+		m.fleet.T.Fatalf("%s has no work", m.Hostname)
+	}
+	return *work
+}
+
+// Apply takes the work on offer and reports a pass with these units, which fails if one of them does.
+func (m *Scripted) Apply(units ...protocol.Unit) protocol.Work {
+	m.fleet.T.Helper()
+	work := m.Work()
+	result := protocol.Result{ID: rand.Text(), WorkID: work.WorkID, Pass: protocol.NewPass(m.Hostname, "", units, false)}
+	if result.Pass.Outcome != protocol.OutcomeFailed {
+		m.Status.ReleaseUUID = work.ReleaseUUID
+	}
+	m.fleet.Check(m.Report(m.fleet.T.Context(), protocol.Report{Results: []protocol.Result{result}}))
+	return work
+}
+
+// Fail is Apply with one failed unit.
+func (m *Scripted) Fail(ref, reason string) {
+	m.fleet.T.Helper()
+	m.Apply(protocol.Unit{Ref: ref, Action: protocol.ActionUpdate, State: protocol.UnitFailed, Reason: reason})
+}
