@@ -109,6 +109,7 @@ func TestMultipartInEveryWrapping(t *testing.T) {
 	plain := fixture(t, "multipart.mime")
 	recordtest.Expect(t, read(t, plain), "f", want)
 	recordtest.Expect(t, read(t, "\ufeff"+strings.ReplaceAll(plain, "\n", "\r\n")), "f", want)
+	recordtest.Expect(t, read(t, strings.Replace(plain, "--PART\n", "--PART\r\n", 1)), "f", want)
 	wrapped := regexp.MustCompile(".{76}").ReplaceAllString(encode(plain), "$0\n")
 	for _, data := range []string{compress(plain), encode(plain), wrapped, encode(compress(plain)) + "\n"} {
 		recordtest.Expect(t, read(t, data), "f", want)

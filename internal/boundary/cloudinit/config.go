@@ -242,10 +242,11 @@ func (r *reader) commands(list *tree.Node) error {
 		if entry.Is(tree.Map) {
 			return entry.At.Errorf("YAML reads this command as a mapping, because of its colon: put quotes around it")
 		}
-		command := strings.TrimSuffix(entry.Text, "\n")
-		for _, word := range entry.Children {
-			command += "'" + strings.ReplaceAll(word.Text, "'", `'\''`) + "' "
+		quoted := make([]string, len(entry.Children))
+		for i, word := range entry.Children {
+			quoted[i] = "'" + strings.ReplaceAll(word.Text, "'", `'\''`) + "'"
 		}
+		command := strings.TrimSuffix(entry.Text, "\n") + strings.Join(quoted, " ")
 		text.WriteString(command + "\n")
 		for i := range strings.Count(command, "\n") + 1 {
 			lines = append(lines, linesOf(entry)(i+1))

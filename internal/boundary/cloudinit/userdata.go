@@ -200,6 +200,10 @@ func (r *reader) message(data string, depth int) error {
 }
 
 func (r *reader) multipart(data, separator string, depth int) error {
+	// Go takes the line ending of the first separator for all of them, and cloud-init does not.
+	mark := "--" + separator
+	data = strings.ReplaceAll(data, "\r\n"+mark, "\n"+mark)
+	data = strings.NewReplacer(mark+"\r\n", mark+"\n", mark+"--\r\n", mark+"--\n").Replace(data)
 	parts := multipart.NewReader(strings.NewReader(data), separator)
 	for {
 		part, err := parts.NextPart()

@@ -15,13 +15,13 @@ func Blocks(file, data string) (boundary.Record, error) {
 		opened := s.at
 		prefix, ok := s.blockHeader()
 		if !ok {
-			return boundary.Record{}, opened.Errorf(`expected resource TYPE "NAME" { KEY = VALUE ... }`)
+			return boundary.Record{}, opened.Errorf(`expected resource TYPE "NAME" { KEY = VALUE ... }, with only letters, digits, _, - and . in TYPE and NAME`)
 		}
 		if err := s.blockBody(b, prefix, opened); err != nil {
 			return boundary.Record{}, err
 		}
 	}
-	return b.Record, nil
+	return b.finish(file), nil
 }
 
 // blockHeader reads up to the opening brace, and returns what the block's items start with.

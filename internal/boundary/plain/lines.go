@@ -37,7 +37,7 @@ func Lines(file, data string) (boundary.Record, error) {
 			b.Machines = append(b.Machines, boundary.Machine{Names: []string{name}, At: at})
 		}
 	}
-	return b.Record, nil
+	return b.finish(file), nil
 }
 
 // Inventory reads lines of an item and its natural layer. The result is never nil.

@@ -3,6 +3,7 @@ package plain_test
 import (
 	"strings"
 	"testing"
+	"unicode/utf8"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/text/encoding/unicode"
@@ -17,7 +18,7 @@ func saved(text string) map[string]string {
 	windows := strings.ReplaceAll(text, "\n", "\r\n")
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
 	return map[string]string{
-		"clean": text, "BOM": "\ufeff" + text, "CRLF": windows, "UTF-16": utf16,
+		"clean": text, "BOM": "\ufeff" + text, "CRLF": windows, "CR": strings.ReplaceAll(text, "\n", "\r"), "UTF-16": utf16,
 		"no final newline": strings.TrimSuffix(text, "\n"), "trailing spaces": strings.ReplaceAll(text, "\n", " \t\n"),
 	}
 }
@@ -95,6 +96,13 @@ func TestRedefinitionIsRemarkedOn(t *testing.T) {
 	}
 }
 
+func TestEmptyRecordIsFlagged(t *testing.T) {
+	for _, read := range []func(file, data string) (boundary.Record, error){plain.Blocks, plain.Lines} {
+		record, _ := read("f", "")
+		recordtest.Expect(t, record, "f", "0 ! the record defines nothing")
+	}
+}
+
 func failure[T any](read func(file, data string) (T, error)) func(string) error {
 	return func(data string) error {
 		_, err := read("f", data)
@@ -112,7 +120,7 @@ func TestErrorsNameTheLine(t *testing.T) {
 		read       func(string) error
 		data, want string
 	}{
-		{blocks, "\nresourse a \"b\" {}", "f:2: expected resource TYPE"},
+		{blocks, "\nblock a \"b\" {}", "f:2: expected resource TYPE"},
 		{blocks, "resource a \"b\" {\n c = 1\n", "f:1: the block is never closed"},
 		{blocks, "resource a \"b\" { c = 1\nresource a \"d\" {}", "f:1: the block is never closed"},
 		{blocks, "resource a \"b\" {\n c 1 }", "f:2: expected KEY = VALUE"},
@@ -126,7 +134,6 @@ func TestErrorsNameTheLine(t *testing.T) {
 		{lines, "machine/web a =", "f:1: the value of a is missing"},
 		{lines, "machine/web a = 1 b = 2", "f:1: more follows the value of a"},
 		{lines, "machine/web a = 'x'", "f:1: "},
-		{lines, "machine/web a = 1\rmachine/web b = 2\r", "f:1: "},
 		{lines, "machine/web a = “x”", "f:1: "},
 		{inventory, "a.b.c content\na.b.d", "f:2: expected an item and its layer"},
 		{inventory, "a.b.c contents", "f:1: expected an item and its layer"},
@@ -150,7 +157,7 @@ func FuzzReaders(f *testing.F) {
 			}
 		}
 		record, err := plain.Lines("f", data)
-		if err != nil || strings.ContainsAny(data, "#\x00\xff\xfe") || strings.Contains(data, "//") || strings.Contains(data, "/*") {
+		if err != nil || !utf8.ValidString(data) || strings.ContainsAny(data, "#\r") || strings.Contains(data, "//") || strings.Contains(data, "/*") {
 			return
 		}
 		written := 0

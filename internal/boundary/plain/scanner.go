@@ -17,7 +17,7 @@ type scanner struct {
 }
 
 func newScanner(file, data string) *scanner {
-	return &scanner{rest: source.Text(data), at: boundary.Position{File: file, Line: 1}}
+	return &scanner{rest: strings.ReplaceAll(source.Text(data), "\r", "\n"), at: boundary.Position{File: file, Line: 1}}
 }
 
 func (s *scanner) advance(n int) string {
@@ -132,6 +132,14 @@ type builder struct {
 
 func newBuilder(data string) *builder {
 	return &builder{latest: make(map[string]*boundary.Definition, min(strings.Count(data, "="), 1<<17))}
+}
+
+// finish returns the record. An empty one is as likely a failed export as the truth, so it is flagged.
+func (b *builder) finish(file string) boundary.Record {
+	if len(b.Definitions) == 0 {
+		b.Unknown = append(b.Unknown, boundary.Note{At: boundary.Position{File: file}, Text: "the record defines nothing"})
+	}
+	return b.Record
 }
 
 func (b *builder) define(item, value string, at boundary.Position) {

@@ -4,6 +4,7 @@ package recordtest
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func Spell(record boundary.Record, home string) string {
 	}
 	definitions := record.Definitions
 	for _, machine := range record.Machines {
-		definitions = append(definitions[:len(definitions):len(definitions)], machine.Definitions...)
+		definitions = slices.Concat(definitions, machine.Definitions)
 	}
 	for _, d := range definitions {
 		fmt.Fprintf(&out, "%s %s = %s\n", place(d.At), d.Item, Value(d))

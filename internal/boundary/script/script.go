@@ -65,14 +65,35 @@ func (r *reader) variable(name string) string {
 func (r *reader) at(node syntax.Node) boundary.Position { return r.locate(int(node.Pos().Line())) }
 
 func (r *reader) statement(s *syntax.Stmt) {
-	if both, ok := s.Cmd.(*syntax.BinaryCmd); ok && both.Op == syntax.AndStmt {
-		r.statement(both.X)
-		r.statement(both.Y)
+	chain := []*syntax.Stmt{s}
+	for {
+		both, ok := chain[len(chain)-1].Cmd.(*syntax.BinaryCmd)
+		if !ok || both.Op != syntax.AndStmt {
+			break
+		}
+		chain = append(chain[:len(chain)-1], both.Y, both.X)
+	}
+	// The commands of a && b are meant to succeed, unless one asks a question.
+	if slices.ContainsFunc(chain[1:], isTest) {
+		r.unreadable(s)
 		return
 	}
-	if r.follow(s) {
-		return
+	for _, link := range slices.Backward(chain) {
+		if !r.follow(link) {
+			r.unreadable(link)
+		}
 	}
+}
+
+func isTest(s *syntax.Stmt) bool {
+	call, simple := s.Cmd.(*syntax.CallExpr)
+	if _, test := s.Cmd.(*syntax.TestClause); test || s.Negated {
+		return true
+	}
+	return simple && len(call.Args) > 0 && slices.Contains([]string{"[", "test", "grep", "command", "which", "id", "getent"}, call.Args[0].Lit())
+}
+
+func (r *reader) unreadable(s *syntax.Stmt) {
 	what := "this command"
 	if call, ok := s.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
 		what = "the command " + r.Quote(call.Args[0].Lit(), "here")

@@ -63,7 +63,11 @@ func TestRead(t *testing.T) {
 			2 ! this command` + unread},
 		"an early exit": {"[ -e done ] && exit 0\napt-get install a=1", `
 			2 package.a = ? [tentative]
-			1 ! the command [` + unread + "\n1 ! the command exit" + unread},
+			1 ! this command` + unread},
+		"a test makes what follows it tentative": {"[ -e a ] && apt-get install a=1\n./fetch && apt-get install b=1", `
+			1 package.a = ? [tentative]
+			2 package.b = 1
+			1 ! this command` + unread + "\n2 ! the command ./fetch" + unread},
 		"a default is not a value": {"timedatectl set-timezone ${Z:-UTC}", "1 ! the command timedatectl" + unread},
 		"an unknown option":        {"apt-get install --simulate a", "1 ! the command apt-get" + unread},
 		"another language":         {"#!/usr/bin/python3\nprint(1)", "1 ! the script is not a shell script"},

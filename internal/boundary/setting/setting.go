@@ -46,19 +46,13 @@ func (l *List) Set(item, value string, at boundary.Position) *boundary.Definitio
 }
 
 // Vague defines an item whose value cannot be known, for a reason.
-func (l *List) Vague(item, why string, at boundary.Position) *boundary.Definition {
-	d := l.Set(item, "", at)
-	d.Unknown = why
-	return d
-}
+func (l *List) Vague(item, why string, at boundary.Position) { l.Set(item, "", at).Unknown = why }
 
 // exists defines an item that is sure to exist, though its value cannot be known.
-func (l *List) exists(item, why string, at boundary.Position) *boundary.Definition {
-	d := l.Set(item, boundary.Present, at)
-	if d.Unknown == "" {
+func (l *List) exists(item, why string, at boundary.Position) {
+	if d := l.Set(item, boundary.Present, at); d.Unknown == "" {
 		d.Unknown = why
 	}
-	return d
 }
 
 // Doubtful runs set, and marks all that it defines as something that may happen.

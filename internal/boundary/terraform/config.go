@@ -2,6 +2,7 @@ package terraform
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -146,9 +147,7 @@ func readJSONVariables(file string, into map[string]cty.Value) error {
 	if source.TooDeep(data) > 0 || values.UnmarshalJSON([]byte(source.Text(data))) != nil || !values.Type().IsObjectType() {
 		return fmt.Errorf("cannot read %s: it is not a JSON object", file)
 	}
-	for name, value := range values.AsValueMap() {
-		into[name] = value
-	}
+	maps.Copy(into, values.AsValueMap())
 	return nil
 }
 

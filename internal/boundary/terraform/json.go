@@ -58,7 +58,7 @@ type jsonResource struct {
 func describe(resource, index, values *tree.Node) jsonResource {
 	r := jsonResource{
 		instance: instance{address: resource.Get("address").String(), name: resource.Get("name").String(), at: resource.At},
-		kind:     resource.Get("type").String(), provisioned: resource.Get("mode").String() == "managed", values: values,
+		kind:     resource.Get("type").String(), provisioned: resource.Get("mode").String() != "data", values: values,
 	}
 	if index.Is(tree.String) {
 		r.key = index.Text

@@ -222,7 +222,7 @@ func TestLargeFileKeepsItsLines(t *testing.T) {
 func TestConfigurationErrors(t *testing.T) {
 	for want, files := range map[string]string{
 		"main.tf:2: Invalid expression":            "resource \"a\" \"b\" {\n v = \n}",
-		"main.tf:1: resourse is not a kind":        `resourse "a" "b" {}`,
+		"main.tf:1: widget is not a kind":          `widget "a" "b" {}`,
 		"main.tf:1: a resource block needs a type": `resource "a" {}`,
 		"main.tf:2: a.b is already declared":       "resource \"a\" \"b\" {}\nresource \"a\" \"b\" {}",
 		"main.tf:1: v stands outside":              "v = 1",
