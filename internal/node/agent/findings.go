@@ -31,7 +31,7 @@ func (d *drift) sawAll(units []protocol.Unit, now time.Time) []finding {
 		}
 	}
 	for ref, h := range d.units {
-		h.handled, h.passes = false, streaks[ref]
+		h.handled, h.failures, h.passes = false, 0, streaks[ref]
 	}
 	findings := d.saw(slices.Collect(maps.Keys(d.hints)), units, now)
 	maps.DeleteFunc(d.units, func(_ string, h *history) bool { return h.open == nil && h.calm(now) })
@@ -50,14 +50,29 @@ func (d *drift) sawSome(refs []string, units []protocol.Unit, onlyLooked bool, n
 				d.recheck(unit.Ref, h.heldUntil)
 			}
 		case unit.State == protocol.UnitFailed || unit.State == protocol.UnitBlocked:
-			h.failures++
-			h.heldUntil = now.Add(d.timings.backoff(h.failures))
-			if h.failures < state.MaxFailures {
-				d.recheck(unit.Ref, h.heldUntil)
-			}
+			d.failed(unit.Ref, now)
 		}
 	}
 	return findings
+}
+
+// failed schedules the next try. The first comes quickly, as the usual cause is a writer that was not done.
+func (d *drift) failed(ref string, now time.Time) {
+	h := d.of(ref)
+	if h.failures++; h.failures == 1 {
+		d.recheck(ref, now.Add(writerGrace))
+		return
+	}
+	h.heldUntil = now.Add(d.timings.backoff(h.failures - 1))
+	if h.failures < state.MaxFailures {
+		d.recheck(ref, h.heldUntil)
+	}
+}
+
+// retrying reports whether a repair has failed too few times to call the resource failed, which can halt a rollout.
+func (d *drift) retrying(unit protocol.Unit) bool {
+	h := d.units[unit.Ref]
+	return h != nil && h.failures > 0 && h.failures < state.MaxFailures
 }
 
 // saw settles the hints for refs and returns what is new about drift.

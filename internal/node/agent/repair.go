@@ -39,10 +39,11 @@ func (a *agent) repair(ctx context.Context) error {
 	}
 	a.record(a.drift.sawSome(hinted, pass.Resources, onlyLook, time.Now()))
 	if pass.Outcome == protocol.OutcomeFailed {
-		a.Log.Error("a repair failed", "error", firstFailure(pass))
+		a.Log.Warn("a repair failed", "error", firstFailure(pass))
 	}
 	a.unsaved.garbage = a.unsaved.garbage || len(hinted) > lookBurst
 
+	pass.Resources = slices.DeleteFunc(pass.Resources, a.drift.retrying)
 	was := a.view.HostState
 	if a.view.update(pass) {
 		a.unsaved.view = true

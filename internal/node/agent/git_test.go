@@ -1,0 +1,112 @@
+package agent_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"kedge/internal/git"
+	"kedge/internal/git/gittest"
+	"kedge/internal/node/agent"
+	"kedge/internal/protocol"
+)
+
+// follower is a machine that follows a real repository.
+type follower struct {
+	*machine
+	repo *gittest.Repo
+}
+
+func newFollower(t *testing.T) *follower {
+	t.Parallel()
+	f := &follower{machine: newMachine(t), repo: gittest.New(t)}
+	f.config.Git = &agent.GitSource{Remote: git.Remote{URL: f.repo.Dir}, Poll: 50 * time.Millisecond, Host: "web-1"}
+	f.config.RetryMin = 50 * time.Millisecond
+	return f
+}
+
+func (f *follower) commit(motd string) string {
+	return f.repo.Commit(fleetOf(fileResource("motd", motd)))
+}
+
+func (f *follower) awaitProblem(text string) {
+	f.t.Helper()
+	await(f.t, "the problem "+text, func() bool { return strings.Contains(f.status().SourceProblem, text) })
+}
+
+// expectEnforced checks that the machine has, and defends, this content.
+func (f *follower) expectEnforced(motd string) {
+	f.t.Helper()
+	equal(f.t, "the file", f.read("etc/app/motd"), motd)
+	f.write("etc/app/motd", "mine")
+	f.awaitFile("etc/app/motd", motd)
+}
+
+func TestGitIsFetchedOnlyWhenTheRefHasMoved(t *testing.T) {
+	f := newFollower(t)
+	f.commit("one")
+	f.start()
+	f.awaitFile("etc/app/motd", "one")
+	check(t, os.RemoveAll(f.store.MirrorDir()))
+	f.repo.Git("branch", "other")
+	time.Sleep(300 * time.Millisecond)
+	if _, err := os.Stat(f.store.MirrorDir()); err == nil {
+		t.Error("it fetched although the ref stood still")
+	}
+	f.commit("two")
+	f.awaitFile("etc/app/motd", "two")
+}
+
+func TestARevisionThatDoesNotResolveLeavesTheLastGoodOneEnforced(t *testing.T) {
+	f := newFollower(t)
+	good := f.commit("one")
+	f.start()
+	f.awaitFile("etc/app/motd", "one")
+	f.commit("{{ values.missing }}")
+	await(t, "the latch", func() bool { failing := f.status().Failing; return failing != nil && failing.Latched })
+	f.expectEnforced("one")
+	equal(t, "the release", f.status().Release.GitSHA, good)
+	await(t, "the metric", func() bool { return f.metric(`datum_revisions_refused_total{reason="invalid"}`) == "1" })
+
+	f.config.Git = &agent.GitSource{Remote: f.config.Git.Remote, Host: "web-1", Values: protocol.Values{"missing": "found"}}
+	f.start()
+	f.awaitFile("etc/app/motd", "found")
+}
+
+func TestWithTheRemoteGoneItConvergesFromDisk(t *testing.T) {
+	f := newFollower(t)
+	f.commit("one")
+	must(agent.Once(t.Context(), f.config))
+	check(t, os.RemoveAll(filepath.Join(f.repo.Dir, ".git")))
+	check(t, os.RemoveAll(f.path("etc")))
+	f.start()
+	f.awaitFile("etc/app/motd", "one")
+	f.awaitProblem(f.repo.Dir)
+}
+
+func TestARevisionMustDescendFromTheLastUnlessItIsAccepted(t *testing.T) {
+	f := newFollower(t)
+	old := f.commit("one")
+	f.commit("two")
+	must(agent.Once(t.Context(), f.config))
+	f.repo.Git("reset", "-q", "--hard", old)
+	f.start()
+	f.awaitProblem("does not descend")
+	f.expectEnforced("two")
+	await(t, "the metric", func() bool { return f.metric(`datum_revisions_refused_total{reason="not-descendant"}`) == "1" })
+
+	f.stop()
+	f.config.Git.Accept = old
+	f.start()
+	f.awaitFile("etc/app/motd", "one")
+}
+
+func TestAnEnrolledMachineDoesNotFollowGit(t *testing.T) {
+	f := newFollower(t)
+	f.enroll(newPlane(t, nil))
+	if err := agent.Run(t.Context(), f.config); err == nil || !strings.Contains(err.Error(), "is enrolled") {
+		t.Errorf("got %v", err)
+	}
+}
