@@ -14,9 +14,6 @@ var ErrUntrusted = errors.New("not signed by an allowed signer")
 // Verify requires that the revision's tag, or else its commit, is signed by an SSH key in allowedSigners,
 // the text of a file in the ALLOWED SIGNERS format of ssh-keygen(1), or of public keys alone.
 func (r *Repo) Verify(ctx context.Context, revision Revision, allowedSigners string) error {
-	if _, err := exec.LookPath("ssh-keygen"); err != nil {
-		return fmt.Errorf("cannot check signatures: %w", err)
-	}
 	var files scratch
 	defer files.remove()
 	signers := files.write("allowed_signers", withPrincipals(allowedSigners))
@@ -51,6 +48,9 @@ func (r *Repo) distrust(ctx context.Context, kind, id, tag, signersFile string) 
 	// Whoever can push could otherwise offer an old signed tag under a new name.
 	if header, _, _ := strings.Cut(text, "\n\n"); kind == "tag" && !strings.Contains(header, "\ntag "+tag+"\n") {
 		return "was signed under another name", nil
+	}
+	if _, err := exec.LookPath("ssh-keygen"); err != nil { // git would call that a bad signature
+		return "", err
 	}
 	verify := r.command("verify-"+kind, id)
 	// The two other programs would accept whatever this user's keyrings do.

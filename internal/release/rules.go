@@ -25,8 +25,11 @@ const (
 	AnsiblePlaybook = "site.yml"
 )
 
-// maxLinkHops is how many links Linux follows in one path.
-const maxLinkHops = 40
+// Bounds on following one path: as many links as Linux follows, and as much text in them as a real tree needs.
+const (
+	maxLinkHops  = 40
+	maxLinkBytes = 2 * MaxPathBytes
+)
 
 var (
 	errEscapes = errors.New("it leads out of the release")
@@ -108,33 +111,33 @@ func (t *Tree) seal() error {
 // resolve follows name from the directory n as the kernel would. Past an element that is missing it goes
 // on by the text alone, so that a dangling link cannot point outside either.
 func (n *node) resolve(name string, followLast bool) (*node, error) {
-	missing, dangling := 0, false
-	for hops := 0; name != ""; {
+	missing, dangling, hops, expanded := 0, false, 0, 0
+	for more := true; more; {
 		var element string
-		element, name, _ = strings.Cut(name, "/")
+		element, name, more = strings.Cut(name, "/")
+		dangling = dangling || !n.IsDir()
+		next := n.child(element)
 		switch {
 		case element == "" || element == ".":
 		case element == ".." && missing > 0:
 			missing--
+		case element == ".." && n.parent == nil:
+			return nil, errEscapes
 		case element == "..":
-			dangling = dangling || !n.IsDir()
-			if n = n.parent; n == nil {
-				return nil, errEscapes
-			}
+			n = n.parent
+		case next == nil || missing > 0:
+			missing, dangling = missing+1, true
+		case next.target == "" || !more && !followLast:
+			n = next
+		case path.IsAbs(next.target):
+			return nil, errEscapes
+		case hops == maxLinkHops || expanded > maxLinkBytes:
+			return nil, errLoop
 		default:
-			next := n.child(element)
-			switch {
-			case next == nil || missing > 0:
-				missing, dangling = missing+1, true
-			case next.target == "" || name == "" && !followLast:
-				n = next
-			case path.IsAbs(next.target):
-				return nil, errEscapes
-			case hops == maxLinkHops:
-				return nil, errLoop
-			default:
-				hops, name = hops+1, next.target+"/"+name
+			if more {
+				name = "/" + name
 			}
+			name, more, hops, expanded = next.target+name, true, hops+1, expanded+len(next.target)
 		}
 	}
 	if dangling {
