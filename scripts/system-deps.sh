@@ -27,7 +27,7 @@ missing=
 for package in $packages; do
 	[ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing="$missing $package"
 done
-[ -n "$missing" ] || exit 0
+[ -n "$missing" ] || ! command -v docker-registry >/dev/null || exit 0
 
 # Maintainer scripts ask policy-rc.d before they start a service. The machine's own is put back afterwards.
 policy=/usr/sbin/policy-rc.d
@@ -41,3 +41,13 @@ chmod 755 $policy
 apt-get -q update || true
 # shellcheck disable=SC2086 # one word for each package
 DEBIAN_FRONTEND=noninteractive apt-get -q -y -o DPkg::Lock::Timeout=300 install --no-install-recommends $missing
+
+# Installing this one would enable a service that listens on every address, so only its program is taken.
+command -v docker-registry >/dev/null || (
+	dir=$(mktemp -d)
+	trap 'rm -rf "$dir"' EXIT
+	cd "$dir"
+	apt-get -q download docker-registry
+	dpkg-deb --extract docker-registry_*.deb .
+	install usr/bin/docker-registry /usr/local/bin/
+)
