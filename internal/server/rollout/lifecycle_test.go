@@ -2,6 +2,8 @@ package rollout_test
 
 import (
 	"math"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -234,4 +236,20 @@ func TestSettingsThatCannotWorkAreRefused(t *testing.T) {
 	}
 	w.wantRefusal(rollout.CheckEnvironment(protocol.Environment{OfflineTolerancePct: 101}), rollout.ErrInvalid,
 		"offline_tolerance_pct must be from 0 to 100, not 101")
+}
+
+func TestEveryPageIsASliceOfTheWholeList(t *testing.T) {
+	w := fleetOf(t, numbered("prod-web", 70)+numbered("prod-db", 30))
+	w.editRing("web", func(r *protocol.Ring) { r.MaxInFlight = 2 })
+	w.start("v1")
+	whole := w.status("v1").Machines
+	equal(w, "sorted", slices.IsSortedFunc(whole, func(a, b protocol.RolloutMachine) int { return strings.Compare(a.Hostname, b.Hostname) }), true)
+	for offset := range whole {
+		limit := 1 + offset%17
+		page, err := w.fleet.Status(w.fleet.Running(), rollout.Query{Offset: offset, Limit: limit}, w.now)
+		w.must(err)
+		if want := whole[offset:min(offset+limit, len(whole))]; !reflect.DeepEqual(page.Machines, want) {
+			t.Fatalf("at offset %d:\n got %+v\nwant %+v", offset, page.Machines, want)
+		}
+	}
 }

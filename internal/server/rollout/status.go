@@ -1,7 +1,6 @@
 package rollout
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -33,15 +32,18 @@ type survey struct {
 	all          tally
 	environments map[string]*tally
 	progress     map[string][]protocol.RingProgress
-	lines        map[*cell][]ticket
-	excusable    map[string]*lowest[string]
-	holdups      holdups
-	rows         lowest[row]
+	cells        map[*cell]*cellSurvey
+	// excusable holds hostnames by environment.
+	excusable map[string][]string
+	holdups   holdups
+	matched   int
+	rows      []row
 }
 
-type row struct {
-	*node
-	verdict verdict
+type cellSurvey struct {
+	terms     terms
+	admission admission
+	line      []ticket
 }
 
 // Status is the live view of a rollout, running or not. It shares no memory with the Fleet.
@@ -53,28 +55,24 @@ func (f *Fleet) Status(rolloutUUID string, query Query, now time.Time) (protocol
 	if query.State != "" && !slices.Contains(protocol.MachineStates, query.State) {
 		return protocol.RolloutStatus{}, refuse(ErrInvalid, "cannot filter by state %q: the states are %v", query.State, protocol.MachineStates)
 	}
-	query.Offset, query.Limit = min(max(query.Offset, 0), len(f.machines)), min(max(query.Limit, 0), len(f.machines))
+	query.Offset, query.Limit = max(query.Offset, 0), max(query.Limit, 0)
 	query.Search = strings.ToLower(query.Search)
 	s := survey{
 		fleet: f, rollout: f.rollouts[rolloutUUID], now: now, query: query, active: f.environments[shown.ActiveEnvironment],
 		environments: map[string]*tally{}, progress: map[string][]protocol.RingProgress{},
-		lines: map[*cell][]ticket{}, excusable: map[string]*lowest[string]{},
-		rows: lowest[row]{keep: query.Offset + query.Limit, compare: func(a, b row) int {
-			if a.Hostname != b.Hostname {
-				return cmp.Compare(a.Hostname, b.Hostname)
-			}
-			return cmp.Compare(a.UUID, b.UUID)
-		}},
+		cells: map[*cell]*cellSurvey{}, excusable: map[string][]string{},
+	}
+	if query.Limit > 0 {
+		s.rows = make([]row, 0, len(f.machines))
 	}
 	for _, env := range f.order {
 		s.environments[env.Slug] = &tally{}
-		s.excusable[env.Slug] = &lowest[string]{keep: maxToleratedNames, compare: strings.Compare}
 	}
 	for _, c := range f.sortedCells() {
 		s.visit(c)
 	}
 	return protocol.RolloutStatus{
-		Rollout: shown, Summary: s.summary(shown), Environments: s.environmentProgress(), Machines: s.page(), Matched: s.rows.seen,
+		Rollout: shown, Summary: s.summary(shown), Environments: s.environmentProgress(), Machines: s.page(), Matched: s.matched,
 	}, nil
 }
 
@@ -95,17 +93,19 @@ func (s *survey) visit(c *cell) {
 			line = append(line, ticket{v.rank, n.UUID})
 		}
 		if v.excusable {
-			s.excusable[c.environment].add(n.Hostname)
+			s.excusable[c.environment] = append(s.excusable[c.environment], n.Hostname)
 		}
 		if a.active {
 			s.holdups.add(&t, &a, n, &v)
 		}
 		if listed && (q.State == "" || q.State == v.state) && (q.Search == "" || strings.Contains(strings.ToLower(n.Hostname), q.Search)) {
-			s.rows.add(row{n, v})
+			if s.matched++; q.Limit > 0 {
+				s.rows = append(s.rows, row{n.Hostname, n})
+			}
 		}
 	}
 	s.all.merge(&sum)
-	s.lines[c] = line
+	s.cells[c] = &cellSurvey{t, a, line}
 	if t.env != nil && sum.total > 0 {
 		s.environments[c.environment].merge(&sum)
 		s.progress[c.environment] = append(s.progress[c.environment], s.ringProgress(&t, &a, &sum))
@@ -141,7 +141,7 @@ func (s *survey) summary(shown protocol.Rollout) protocol.RolloutSummary {
 	summary := protocol.RolloutSummary{
 		ActiveEnvironment: shown.ActiveEnvironment, HaltedRings: shown.HaltedRings, AwaitingApproval: shown.AwaitingApproval,
 		Total: s.all.total, Eligible: s.all.eligible, StateCounts: s.all.states,
-		HoldingSlots: s.all.holders, Settling: s.all.settling, StallReason: s.stallReason(), ToleratedMachines: []string{},
+		HoldingSlots: s.all.holders, Settling: s.all.settling, StallReason: s.stallReason(),
 	}
 	for _, env := range s.fleet.order {
 		blocking, tolerated := s.environments[env.Slug].blocking(env)
@@ -149,11 +149,11 @@ func (s *survey) summary(shown protocol.Rollout) protocol.RolloutSummary {
 			summary.Blocking, summary.ActiveEnvironmentPaused = blocking, env.ConfigPaused
 		}
 		if names := s.excusable[env.Slug]; s.rollout.passed(env) || s.rollout.activeIn(env) && tolerated > 0 {
-			summary.Tolerated += names.seen
-			summary.ToleratedMachines = append(summary.ToleratedMachines, names.sorted()...)
+			summary.Tolerated += len(names)
+			summary.ToleratedMachines = append(summary.ToleratedMachines, names...)
 		}
 	}
-	summary.ToleratedMachines = summary.ToleratedMachines[:min(len(summary.ToleratedMachines), maxToleratedNames)]
+	summary.ToleratedMachines = append([]string{}, sortedRange(summary.ToleratedMachines, 0, maxToleratedNames, strings.Compare)...)
 	if s.active != nil && s.rollout == s.fleet.running() {
 		summary.SoakEndsAt = optional(s.fleet.soakEnd(s.rollout))
 		if at, ok := s.active.schedule.afterOpen(s.now, 0); ok && at.After(s.now) {
@@ -161,55 +161,4 @@ func (s *survey) summary(shown protocol.Rollout) protocol.RolloutSummary {
 		}
 	}
 	return summary
-}
-
-func (s *survey) page() []protocol.RolloutMachine {
-	rows := s.rows.sorted()
-	rows = rows[min(s.query.Offset, len(rows)):]
-	page := make([]protocol.RolloutMachine, len(rows))
-	sorted := map[*cell]bool{}
-	for i, r := range rows {
-		v := &r.verdict
-		page[i] = protocol.RolloutMachine{
-			UUID: r.UUID, Hostname: r.Hostname, Environment: r.Environment, Ring: r.Ring, Bucket: r.bucket(s.rollout.ReleaseUUID),
-			Eligible: v.eligible, State: v.state, HoldsSlot: v.holds, HostState: r.hostState(), Silent: v.silent,
-		}
-		if v.err != nil {
-			page[i].Error = v.err.Error()
-		}
-		if v.state == protocol.MachineQueued {
-			if !sorted[r.cell] {
-				slices.SortFunc(s.lines[r.cell], ticket.compare)
-				sorted[r.cell] = true
-			}
-			ahead, _ := slices.BinarySearchFunc(s.lines[r.cell], ticket{v.rank, r.UUID}, ticket.compare)
-			page[i].QueuePosition = new(ahead + 1)
-		}
-	}
-	return page
-}
-
-// lowest keeps the first items of a stream in sorted order, without sorting the whole of it.
-type lowest[T any] struct {
-	keep    int
-	compare func(a, b T) int
-	seen    int
-	items   []T
-	// cut means that items[keep-1] is an upper bound on what is worth keeping.
-	cut bool
-}
-
-func (l *lowest[T]) add(item T) {
-	l.seen++
-	if l.keep == 0 || l.cut && l.compare(item, l.items[l.keep-1]) >= 0 {
-		return
-	}
-	if l.items = append(l.items, item); len(l.items) == 2*l.keep {
-		l.items, l.cut = l.sorted(), true
-	}
-}
-
-func (l *lowest[T]) sorted() []T {
-	slices.SortFunc(l.items, l.compare)
-	return l.items[:min(len(l.items), l.keep)]
 }
