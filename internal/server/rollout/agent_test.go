@@ -77,13 +77,11 @@ func (w *world) poll(a *agent) {
 }
 
 // run applies new work, if there is any.
-func (w *world) run(a *agent) bool {
-	if !a.todo || a.toldPause || a.localPause {
-		return false
+func (w *world) run(a *agent) {
+	if a.todo && !a.toldPause && !a.localPause {
+		a.todo = false
+		w.pass(a, a.told)
 	}
-	a.todo = false
-	w.pass(a, a.told)
-	return true
 }
 
 // drift runs what is on disk again.
@@ -91,6 +89,14 @@ func (w *world) drift(a *agent) {
 	if a.enforced.ReleaseUUID != "" && !a.todo && !a.toldPause && !a.localPause {
 		w.pass(a, a.enforced)
 	}
+}
+
+// flap fails a drift run and recovers with the next, both in one report.
+func (w *world) flap(a *agent) {
+	for _, a.sick = range []bool{true, false} {
+		w.drift(a)
+	}
+	w.step(a)
 }
 
 func (w *world) pass(a *agent, work protocol.WorkID) {

@@ -117,6 +117,10 @@ func TestRotationGoesOnForAYankedRelease(t *testing.T) {
 	w.wantTold("stay:v1")
 	w.converge()
 	equal(w, "values on disk", a.enforced.ValuesHash, w.hash(a))
+
+	w.editValues(a.name, func(a *agent) { a.missingSecret = true })
+	w.wantTold("keep")
+	w.wantWhy(a.name, `runs v1 (yanked) and keeps its old values until the new ones render: there is no secret "db_password".`)
 }
 
 func TestAMovedMachineGetsValuesOnlyWithAnAdmittedRelease(t *testing.T) {
@@ -198,4 +202,15 @@ func TestAnEphemeralMachineThatTheReleaseMayHaveKilledGatesItButNotTheFix(t *tes
 	w.wantStates("v1", "applied - failed")
 	w.deploy("v2")
 	w.wantRollout("v2", "completed")
+}
+
+func TestADeletedMachineIsToldNothing(t *testing.T) {
+	w := fleetOf(t, "prod-web-1")
+	w.start("v1")
+	work := w.ask(w.agents[0]).Work
+	w.leave("prod-web-1")
+	equal(w, "assigned", w.fleet.Assign("prod-web-1", w.now).Action, rollout.Keep)
+	equal(w, "offered", w.fleet.Offer("prod-web-1", w.now).Action, rollout.Keep)
+	equal(w, "gates", w.record("prod-web-1", result(work, protocol.UnitConverged)), false)
+	w.wantRollout("v1", "running prod")
 }

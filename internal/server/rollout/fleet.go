@@ -9,6 +9,8 @@
 //     One that returns an error has changed nothing.
 //   - Readers (Assign, Status, Why, Due and the like) change nothing, and may run side by side.
 //
+// A method that takes a machine's UUID does nothing for a machine that the Fleet does not have.
+//
 // Call Advance after each batch of edits and mutators, in the same transaction, and whenever Due says so.
 package rollout
 

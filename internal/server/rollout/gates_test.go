@@ -51,13 +51,8 @@ func TestASoakStartsOverAfterAFailureButNotForANewcomer(t *testing.T) {
 	w.deploy("v1")
 	w.wantStall("v1", "Environment staging is soaking until 2026-03-02 13:00:00 UTC.")
 
-	// The failure and the recovery arrive in one report.
 	w.wait(30 * time.Minute)
-	for _, sick := range []bool{true, false} {
-		w.agents[0].sick = sick
-		w.drift(w.agents[0])
-	}
-	w.converge()
+	w.flap(w.agents[0])
 	w.wantStall("v1", "Environment staging is soaking until 2026-03-02 13:30:00 UTC.")
 
 	w.add("staging-web-2")
@@ -106,14 +101,14 @@ func TestNoToleranceClearsAnEnvironmentWhereNothingApplied(t *testing.T) {
 	w.wantStall("v1", "In staging, nothing can converge: every machine is silent or paused.")
 }
 
-func (w *world) setWindows(env string, windows ...protocol.Window) {
-	w.editEnv(env, func(e *protocol.Environment) { e.MaintenanceWindows = windows })
+func (w *world) setWindows(windows ...protocol.Window) {
+	w.editEnv("prod", func(e *protocol.Environment) { e.MaintenanceWindows = windows })
 }
 
 func TestOutsideAWindowNoReleaseStartsButValuesStillArrive(t *testing.T) {
 	w := fleetOf(t, "prod-web-1 prod-web-2")
 	w.deploy("v1")
-	w.setWindows("prod", protocol.Window{Start: "22:00", End: "02:00"})
+	w.setWindows(protocol.Window{Start: "22:00", End: "02:00"})
 	w.add("prod-web-3")
 	w.start("v2")
 	w.rotateSecret()
@@ -155,7 +150,7 @@ func TestTheLaddersClockRunsOnlyInsideWindows(t *testing.T) {
 			const layout = "2006-01-02 15:04"
 			w := fleetOf(t, "prod-web-1")
 			w.now, _ = time.Parse(layout, c.start)
-			w.setWindows("prod", c.window)
+			w.setWindows(c.window)
 			w.setLadder("web", c.minutes, 100)
 			w.start("v1")
 			step := *w.status("v1").Environments[0].Rings[0].NextStepAt
@@ -170,11 +165,11 @@ func TestTheLaddersClockRunsOnlyInsideWindows(t *testing.T) {
 
 func TestEditingWindowsDoesNotRewriteThePast(t *testing.T) {
 	w := fleetOf(t, "prod-web-1")
-	w.setWindows("prod", protocol.Window{Start: "12:00", End: "12:20"})
+	w.setWindows(protocol.Window{Start: "12:00", End: "12:20"})
 	w.setLadder("web", 30, 100)
 	w.start("v1")
 	w.wait(5 * time.Hour)
-	w.setWindows("prod")
+	w.setWindows()
 	w.wait(10*time.Minute - time.Second)
 	w.wantTold("keep")
 	w.wait(time.Second)

@@ -253,3 +253,16 @@ func TestEveryPageIsASliceOfTheWholeList(t *testing.T) {
 		}
 	}
 }
+
+func TestDeletingWhatARolloutNeedsStopsItSafely(t *testing.T) {
+	w := fleetOf(t, "prod-web-1")
+	w.start("v1")
+	w.fleet.RemoveRing("web")
+	w.commit()
+	w.wantTold("keep")
+	w.removeEnv("prod")
+	w.wantStall("v1", "The account has no environment to roll out to.")
+	w.fleet.RemoveRelease("v1")
+	w.commit()
+	w.wantStall("v1", "The rollout is halted: the release was deleted.")
+}

@@ -10,9 +10,6 @@ import (
 const SilentAfter = 10 * time.Minute
 
 // Join adds a new machine, and keeps the pointer. The caller fills in its identity, placement and Ephemeral.
-//
-// Like every method that takes a machine's UUID and returns no error, the rest of this file does nothing
-// for a machine that the Fleet does not have.
 func (f *Fleet) Join(m *Machine, now time.Time) {
 	m.LastSeen = now
 	m.GenerationOffset = -f.sharedGeneration(placementOf(m))

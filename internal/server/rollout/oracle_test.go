@@ -58,7 +58,7 @@ type ledger struct {
 	// given is the last release that it could pull, in run givenRun or later, and last in run offeredRun.
 	given                string
 	givenRun, offeredRun int
-	// tried is the release of the last result for a given release, and failing whether that failure still counts.
+	// tried is the release of the last result for a given release, failed its verdict and failedAt its generation.
 	tried     string
 	failed    bool
 	failedAt  int64
@@ -67,8 +67,6 @@ type ledger struct {
 	retired   bool
 	electedIn int
 }
-
-func (l *ledger) mustRetry() { l.retry = true }
 
 // failing reports whether the machine has failed on a release and has not been asked to try again since.
 func (l *ledger) failing(release string) bool {
@@ -159,8 +157,9 @@ func (o *oracle) runClock() {
 	o.ticked = o.w.now
 }
 
-// follow puts the cursor on the lowest environment that the run has not passed, and returns that.
-func (o *oracle) follow(r *run) (env *protocol.Environment) {
+// follow puts the cursor on the lowest environment that the run has not passed.
+func (o *oracle) follow(r *run) {
+	var env *protocol.Environment
 	for i := range o.w.envs {
 		if next := &o.w.envs[i]; r.cleared[next.UUID] != r.number &&
 			(env == nil || cmp.Or(next.PromotionOrder-env.PromotionOrder, strings.Compare(next.Slug, env.Slug)) < 0) {
@@ -168,7 +167,7 @@ func (o *oracle) follow(r *run) (env *protocol.Environment) {
 		}
 	}
 	if env == nil {
-		return nil
+		return
 	}
 	if r.cursor != env.UUID {
 		r.cursor, r.entered = env.UUID, false
@@ -184,7 +183,6 @@ func (o *oracle) follow(r *run) (env *protocol.Environment) {
 			}
 		}
 	}
-	return env
 }
 
 func (o *oracle) committed(changes rollout.Changes) {
@@ -283,7 +281,7 @@ func (o *oracle) started(event rollout.Event) {
 	r.approved, r.halted, r.reached = map[string]bool{}, map[string]bool{}, map[[2]string]int{}
 	for _, l := range o.ledgers {
 		if l.failed && l.tried == release {
-			l.mustRetry()
+			l.retry = true
 		}
 	}
 	o.follow(r)
@@ -386,11 +384,16 @@ func (o *oracle) sent(a *agent, d rollout.Decision) {
 		o.fail("%s was sent stale values or a stale generation: %+v after %+v", a.name, d, l.sent)
 	}
 	onDisk := release == a.heard.ReleaseUUID || release == l.applied.ReleaseUUID
-	if d.Action == rollout.Take {
+	fellBack := l.sent.ReleaseUUID == l.given && l.given != release && release == l.applied.ReleaseUUID &&
+		l.sent.Generation == l.applied.Generation
+	switch {
+	case d.Action == rollout.Take:
 		o.checkTake(a, release, onDisk)
-	} else if !onDisk {
+	case !onDisk:
 		o.fail("%s was told to stay on %s, which it does not have", a.name, release)
-	} else if o.w.release(release).Yanked {
+	case fellBack && !l.retry && d.Work.Generation != l.sent.Generation && d.Work.ValuesHash == l.applied.ValuesHash:
+		o.fail("%s was made to redo %s, which would free its slot though nothing was repaired", a.name, release)
+	case o.w.release(release).Yanked:
 		o.seen["stay on a yanked release"]++
 	}
 	if d.Work != l.sent && (d.Action == rollout.Take || d.Work != l.applied) {

@@ -94,8 +94,9 @@ func (t *terms) capped() bool { return t.ring != nil && t.ring.MaxInFlight > 0 }
 type plan struct {
 	// target is the release that it should take, if any. A pause, err or shut may keep it from doing so.
 	target Given
-	err    error
-	shut   bool // the maintenance windows are closed
+	// err is why the values do not render: the target's or, without one, those of the release on disk.
+	err  error
+	shut bool // the maintenance windows are closed
 
 	action Action
 	work   protocol.WorkID
@@ -124,7 +125,7 @@ func (t *terms) plan(n *node) (p plan) {
 		}
 	}
 	if p.action != Take {
-		if p.work, p.action = t.stay(n.Machine, onDisk); p.action == Keep {
+		if t.stay(&p, n.Machine, onDisk); p.action == Keep {
 			return p
 		}
 	}
@@ -156,13 +157,17 @@ func (t *terms) target(n *node) Given {
 }
 
 // stay refreshes the release on disk, provided that it may be given this environment's values.
-func (t *terms) stay(m *Machine, release string) (protocol.WorkID, Action) {
-	if t.admitted(release) {
-		if work, err := t.work(m, release); err == nil {
-			return work, Stay
-		}
+func (t *terms) stay(p *plan, m *Machine, release string) {
+	p.work = protocol.WorkID{}
+	if !t.admitted(release) {
+		return
 	}
-	return protocol.WorkID{}, Keep
+	work, err := t.work(m, release)
+	if err == nil {
+		p.work, p.action = work, Stay
+	} else if p.target == (Given{}) {
+		p.err = err
+	}
 }
 
 func (t *terms) admitted(release string) bool {

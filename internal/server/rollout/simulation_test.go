@@ -163,7 +163,7 @@ func (s *simulation) play() {
 
 func (s *simulation) randomEnv(env *protocol.Environment) {
 	if s.gated {
-		env.RequiresApproval, env.SoakSeconds, env.OfflineTolerancePct = s.chance(20), pick(s, 0, 0, 0, 240), pick(s, 0, 34, 50)
+		env.RequiresApproval, env.SoakSeconds, env.OfflineTolerancePct = s.chance(20), pick(s, 0, 0, 240, 900), pick(s, 0, 34, 50)
 		env.MaintenanceWindows = pick(s, nil, nil, pick(s, schedules...))
 	}
 }
@@ -175,10 +175,10 @@ func (s *simulation) randomRing(ring *protocol.Ring) {
 	ring.OnFailure = pick(s, protocol.OnFailureRevert, protocol.OnFailureRevert, protocol.OnFailureHold)
 }
 
-func (s *simulation) joinAt(env string) *agent {
+func (s *simulation) joinAt(env string) {
 	a := &agent{name: s.name("m"), env: env, ring: pick(s, s.rings...).Slug, ephemeral: s.chance(15)}
 	s.note("join", a.name+" "+a.env+" "+a.ring)
-	return s.join(a)
+	s.join(a)
 }
 
 // build makes a release that may be bad, a hotfix, or of interest to automation.
@@ -246,6 +246,7 @@ var actions = []action{
 	{"run", 5, func(s *simulation, a *agent) { s.run(a) }},
 	{"report", 3, online(func(s *simulation, a *agent) { s.report(a) })},
 	{"drift", 4, func(s *simulation, a *agent) { s.drift(a) }},
+	{"flap", 3, func(s *simulation, a *agent) { s.flap(a) }},
 	{"wait", 16, func(s *simulation, _ *agent) { s.wait(pick(s, waits...)) }},
 	{"toggle offline", 4, func(_ *simulation, a *agent) { a.offline = !a.offline }},
 	{"toggle sick", 2, func(_ *simulation, a *agent) { a.sick = !a.sick }},
@@ -299,6 +300,7 @@ var actions = []action{
 	}},
 	{"restart", 2, func(s *simulation, _ *agent) { s.restart(pick(s, 0, pick(s, waits...))) }},
 	{"reload", 1, func(s *simulation, _ *agent) { s.checkReload() }},
+	{"fail over", 2, func(s *simulation, _ *agent) { s.failOver() }},
 	{"come to rest", 1, func(s *simulation, _ *agent) { s.checkStall() }},
 }
 
@@ -330,7 +332,7 @@ func (s *simulation) reapply(a *agent) {
 	}
 	for _, other := range s.agents {
 		if inScope(other) {
-			s.ledgerOf(other).mustRetry()
+			s.ledgerOf(other).retry = true
 		}
 	}
 	s.commit()
@@ -459,6 +461,9 @@ func (s *simulation) until(what string, done func() bool) {
 		switch {
 		case status.Summary.Settling > 0, status.Summary.AwaitingApproval:
 			s.wait(time.Minute)
+		case status.Summary.SoakEndsAt != nil && s.chance(25):
+			s.wait(time.Minute)
+			s.flap(pick(s, s.agents...))
 		case next.After(s.now):
 			s.wait(next.Sub(s.now))
 		default:

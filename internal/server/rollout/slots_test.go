@@ -219,3 +219,14 @@ func TestASilentNodeKeepsItsTurnUnlessItIsTolerated(t *testing.T) {
 	w.wantRollout("v2", "completed")
 	w.wantRunning("v1 v2 v2")
 }
+
+func TestAPausedHolderKeepsItsSlotAndIsNamed(t *testing.T) {
+	w, first, _, _ := cluster(t, asItIs)
+	w.deploy("v2")
+	w.rotateSecret()
+	w.poll(first)
+	w.pause(first.name, true)
+	w.deploy("v2")
+	w.wantStall("v2", "In prod, "+first.name+" is paused while holding a slot, with 2 machines in line.")
+	w.wantWhy(first.name, "runs v2 and changes nothing until it is unpaused.")
+}

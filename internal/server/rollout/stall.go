@@ -14,8 +14,8 @@ type holdups struct {
 	silent, excusable roll
 	// These are heard from, but are in observe mode, have sat on their work, or lie above their ladder's top.
 	observing, overdue, unelected roll
-	// stuck machines hold a slot for earlier work that has not succeeded.
-	stuck roll
+	// These hold a slot for work that has not succeeded, and are stuck on earlier work or paused.
+	stuck, pausedHolders roll
 	// renderError is that of the first errored machine.
 	renderError error
 	// unstarted counts the machines that would have to start the release.
@@ -37,6 +37,8 @@ func (h *holdups) add(t *terms, a *admission, n *node, v *verdict) {
 	case protocol.MachinePaused:
 		if v.gates {
 			h.paused.add(n.Hostname)
+		} else if v.holds && !v.settling {
+			h.pausedHolders.add(n.Hostname)
 		}
 	default:
 		h.addComing(t, a, n, v)
@@ -113,6 +115,8 @@ func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
 	case h.paused.count > 0:
 		return say("%s paused before applying the release, and %s it until unpaused or unassigned from the environment",
 			h.paused.does("was", "were"), h.paused.verb("holds", "hold"))
+	case h.pausedHolders.count > 0 && blocking.Queued > 0:
+		return say("%s paused while holding a slot, with %s in line", h.pausedHolders.does("is", "are"), count(blocking.Queued, "machine"))
 	case h.stuck.count > 0 && blocking.Queued > 0:
 		return say("%s a slot for earlier work that has not succeeded, with %s in line", h.stuck.does("holds", "hold"), count(blocking.Queued, "machine"))
 	case h.silent.count > 0:

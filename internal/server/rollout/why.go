@@ -37,6 +37,8 @@ func (t *terms) explain(n *node) string {
 		return " and is served nothing until it has both an environment and a ring"
 	case t.pauses(n.Machine):
 		return " and changes nothing until " + t.explainPause(n.Machine)
+	case p.err != nil && (p.target.ReleaseUUID == "" || p.target.ReleaseUUID == n.onDisk()):
+		return because(" and keeps its old values until the new ones render", p.err.Error())
 	case p.err != nil:
 		return because(fmt.Sprintf(" and cannot be given %s until its values render", target), p.err.Error())
 	case p.shut:

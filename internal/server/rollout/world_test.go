@@ -21,9 +21,11 @@ type world struct {
 	random       *rand.Rand
 	now, upSince time.Time
 	fleet        *rollout.Fleet
-	agents       []*agent
-	events       []rollout.Event
-	serial       int
+	// standby is another replica, which lags behind.
+	standby *rollout.Fleet
+	agents  []*agent
+	events  []rollout.Event
+	serial  int
 
 	policy    rollout.Policy
 	envs      []protocol.Environment
@@ -32,6 +34,7 @@ type world struct {
 	rollouts  map[string]*rollout.Rollout // by release
 	machines  map[string]*rollout.Machine
 	reapplies rollout.Reapplies
+	deleted   []string
 
 	// values is the version of everybody's values.
 	values int
@@ -146,9 +149,10 @@ func throughJSON[T any](tb testing.TB, value T) (loaded T) {
 	return loaded
 }
 
-// load builds a Fleet from the database, in a random order.
-func (w *world) load() *rollout.Fleet {
-	f := rollout.New(w.inputs())
+func (w *world) load() *rollout.Fleet { return w.loadInto(rollout.New(w.inputs())) }
+
+// loadInto gives a Fleet every row and deletion of the database, in a random order.
+func (w *world) loadInto(f *rollout.Fleet) *rollout.Fleet {
 	puts := []func(){func() { f.PutPolicy(w.policy) }, func() { f.PutReapplies(throughJSON(w.tb, w.reapplies)) }}
 	for _, env := range w.envs {
 		puts = append(puts, func() { f.PutEnvironment(env) })
@@ -165,6 +169,9 @@ func (w *world) load() *rollout.Fleet {
 	for _, a := range w.agents {
 		puts = append(puts, func() { f.PutMachine(throughJSON(w.tb, w.machines[a.name])) })
 	}
+	for _, uuid := range w.deleted {
+		puts = append(puts, func() { f.RemoveMachine(uuid) }, func() { f.RemoveEnvironment(uuid) })
+	}
 	w.random.Shuffle(len(puts), func(i, j int) { puts[i], puts[j] = puts[j], puts[i] })
 	for _, put := range puts {
 		put()
@@ -176,7 +183,13 @@ func (w *world) load() *rollout.Fleet {
 func (w *world) restart(down time.Duration) {
 	w.now = w.now.Add(down)
 	w.upSince = w.now
-	w.fleet = w.load()
+	w.fleet, w.standby = w.load(), rollout.New(w.inputs())
+	w.commit()
+}
+
+// failOver has the other replica catch up and take over.
+func (w *world) failOver() {
+	w.fleet, w.standby = w.loadInto(w.standby), w.fleet
 	w.commit()
 }
 
@@ -204,6 +217,7 @@ func (w *world) editEnv(slug string, edit func(*protocol.Environment)) {
 }
 
 func (w *world) removeEnv(slug string) {
+	w.deleted = append(w.deleted, w.env(slug).UUID)
 	w.fleet.RemoveEnvironment(w.env(slug).UUID)
 	w.envs = slices.DeleteFunc(w.envs, func(env protocol.Environment) bool { return env.Slug == slug })
 	w.commit()
@@ -277,17 +291,17 @@ func (w *world) must(err error) {
 	}
 }
 
-func (w *world) join(a *agent) *agent {
+func (w *world) join(a *agent) {
 	a.heardAt = w.now
 	w.agents = append(w.agents, a)
 	w.fleet.Join(&rollout.Machine{UUID: a.name, Hostname: a.name, Environment: a.env, Ring: a.ring, Ephemeral: a.ephemeral}, w.now)
 	w.commit()
-	return a
 }
 
 func (w *world) leave(name string) {
 	w.agents = slices.DeleteFunc(w.agents, func(a *agent) bool { return a.name == name })
 	delete(w.machines, name)
+	w.deleted = append(w.deleted, name)
 	w.fleet.RemoveMachine(name)
 	w.commit()
 }

@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"sync"
 	"testing"
 	"time"
 
@@ -113,4 +114,27 @@ func BenchmarkRules(b *testing.B) {
 			})
 		}
 	}
+}
+
+// TestReadersChangeNothing is for the race detector.
+func TestReadersChangeNothing(t *testing.T) {
+	l := newLarge(t, 200, 2)
+	l.commit()
+	l.AllValuesChanged()
+	var readers sync.WaitGroup
+	for range 4 {
+		readers.Go(func() {
+			status, err := l.Status(l.Running(), rollout.Query{Limit: 20}, monday)
+			if err != nil || status.Summary.HoldingSlots != 8 || !l.Due(monday) {
+				t.Errorf("got %+v, %v", status.Summary, err)
+			}
+			for _, row := range status.Machines {
+				if told := l.Assign(row.UUID, monday); (told.Action == rollout.Take) != row.HoldsSlot {
+					t.Errorf("%+v is told %+v: %s", row, told, l.Why(row.UUID, monday))
+				}
+				l.Why(row.UUID, monday)
+			}
+		})
+	}
+	readers.Wait()
 }
