@@ -39,10 +39,9 @@ func compare(provisioned, configured *Definition) Verdict {
 
 func (e *entry) finding() Finding {
 	provisioned, configured := e.provisioned, e.configured
-	sensitive := e.sensitive || configured.Sensitive
 	f := Finding{
 		Item: e.name, Host: e.host,
-		Provisioning: show(provisioned, sensitive), Config: show(configured, sensitive),
+		Provisioning: e.show(provisioned), Config: e.show(configured),
 		Conflict: e.verdict == Conflict, Unknown: e.verdict == Unknown,
 		ProvisioningAt: provisioned.At, ConfigAt: configured.At,
 		Change: Provisioning,
@@ -58,17 +57,19 @@ func (e *entry) finding() Finding {
 	switch {
 	case f.Unknown:
 		f.Detail = cmp.Or(configured.Unknown, provisioned.Unknown, "the two may be different spellings of one value")
-	case f.Conflict && !sensitive && provisioned.Body != nil && configured.Body != nil:
+	case f.Conflict && !e.hidden() && provisioned.Body != nil && configured.Body != nil:
 		f.Detail = difference(*provisioned.Body, *configured.Body)
 	}
 	return f
 }
 
-func show(d *Definition, sensitive bool) string {
+func (e *entry) hidden() bool { return e.sensitive || e.configured.Sensitive }
+
+func (e *entry) show(d *Definition) string {
 	switch {
-	case d.Unknown != "" && d.Value != Present:
+	case d.Unknown != "" && e.verdict == Unknown:
 		return "(unknown)"
-	case sensitive:
+	case e.hidden():
 		return "(sensitive)"
 	}
 	return d.Value

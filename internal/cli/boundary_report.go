@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,11 +54,18 @@ func printAudit(w io.Writer, report *boundary.Report, hasChanges bool) error {
 type sharedFinding struct {
 	boundary.Finding
 	hosts []string
+	// varies means that the values are those of the first host only.
+	varies bool
 }
 
 func groupByHost(findings []boundary.Finding) []sharedFinding {
 	groups := make([]sharedFinding, 0, len(findings))
-	index := map[boundary.Finding]int{}
+	type cause struct {
+		item                 string
+		provisioning, config boundary.Position
+		conflict, unknown    bool
+	}
+	index := map[cause]int{}
 	for _, finding := range findings {
 		host := finding.Host
 		if host == "" {
@@ -65,11 +73,13 @@ func groupByHost(findings []boundary.Finding) []sharedFinding {
 			continue
 		}
 		finding.Item, finding.Host = finding.Attribute(), ""
-		if i, seen := index[finding]; seen {
+		key := cause{finding.Item, finding.ProvisioningAt, finding.ConfigAt, finding.Conflict, finding.Unknown}
+		if i, seen := index[key]; seen {
+			groups[i].varies = groups[i].varies || finding != groups[i].Finding
 			groups[i].hosts = append(groups[i].hosts, host)
 			continue
 		}
-		index[finding] = len(groups)
+		index[key] = len(groups)
 		groups = append(groups, sharedFinding{Finding: finding, hosts: []string{host}})
 	}
 	return groups
@@ -156,12 +166,11 @@ func (p auditPrinter) conflicts(conflicts []sharedFinding) {
 	p.heading("Conflicts", alarm, "a rebuild brings provisioning's value back until config runs again")
 	for _, f := range conflicts {
 		p.sides(f, "✗", alarm)
-		at := f.ProvisioningAt
 		why := "this is content, which config should own"
 		if f.Change == boundary.Config {
-			at, why = f.ConfigAt, "this is part of the resource, which provisioning should own"
+			why = "this is part of the resource, which provisioning should own"
 		}
-		fmt.Fprintf(p.out, "    %s: %s\n", p.paint(terminal.Cyan, "→ change "+string(f.Change)+" at "+at.String()), why)
+		fmt.Fprintf(p.out, "    %s: %s\n", p.paint(terminal.Cyan, "→ change "+string(f.Change)), why)
 	}
 }
 
@@ -170,6 +179,9 @@ func (p auditPrinter) sides(f sharedFinding, mark string, style terminal.Style) 
 	fmt.Fprintf(p.out, "\n  %s%s\n", p.paint(style, mark+" "+f.Item), terminal.Line(f.where()))
 	row := func(side boundary.Side, value string, at boundary.Position, wins string) []terminal.Cell {
 		cells := []terminal.Cell{{Text: "  " + string(side)}, {Text: abridge(value), Style: terminal.Bold}, {Text: at.String()}}
+		if f.Conflict && side == f.Change {
+			cells[2].Style = terminal.Cyan
+		}
 		if f.Conflict {
 			cells = append(cells, terminal.Cell{Text: wins, Style: terminal.Dim})
 		}
@@ -179,6 +191,9 @@ func (p auditPrinter) sides(f sharedFinding, mark string, style terminal.Style) 
 		row(boundary.Provisioning, f.Provisioning, f.ProvisioningAt, "wins on a rebuild"),
 		row(boundary.Config, f.Config, f.ConfigAt, "wins otherwise"),
 	})
+	if f.varies {
+		fmt.Fprintln(p.out, "    "+p.paint(terminal.Dim, "the values vary by host; these are for "+f.hosts[0]))
+	}
 	if f.Detail != "" {
 		fmt.Fprintln(p.out, "    "+p.paint(terminal.Dim, f.Detail))
 	}
@@ -240,9 +255,19 @@ func (p auditPrinter) agreed(findings []sharedFinding) {
 	p.heading("Written twice", terminal.Bold, "they agree until only one side is changed")
 	rows := make([][]terminal.Cell, len(findings))
 	for i, f := range findings[:min(len(findings), auditListLimit)] {
-		rows[i] = terminal.Cells(f.Item+f.where(), abridge(f.Provisioning), f.ProvisioningAt.String(), f.ConfigAt.String())
+		value := abridge(f.Provisioning)
+		if f.varies {
+			value = "(by host)"
+		}
+		rows[i] = terminal.Cells(f.Item+f.where(), value, briefly(f.ProvisioningAt), briefly(f.ConfigAt))
 	}
 	p.table([]string{"item", "value", "provisioning", "config"}, rows)
+}
+
+// briefly keeps one directory of a position, so that two fit on a line.
+func briefly(at boundary.Position) string {
+	at.File = filepath.Join(filepath.Base(filepath.Dir(at.File)), filepath.Base(at.File))
+	return at.String()
 }
 
 func (p auditPrinter) driftWindow(w boundary.DriftWindow) {

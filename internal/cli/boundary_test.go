@@ -2,15 +2,59 @@ package cli_test
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"kedge/internal/boundary"
 	"kedge/internal/cli"
+	"kedge/internal/terminal"
 )
+
+func TestBoundaryFindsTheClashesOfTheExamples(t *testing.T) {
+	t.Chdir("../../examples")
+	for _, provisioning := range []string{"provisioning/user-data.yaml", "provisioning/terraform"} {
+		var out bytes.Buffer
+		root := cli.Root()
+		root.SetOut(&out)
+		root.SilenceErrors, root.SilenceUsage = true, true
+		root.SetArgs([]string{"boundary", "--provisioning", provisioning, "--repo", "fleet", "--host", "web-001", "--json"})
+		if err := root.Execute(); !errors.Is(err, terminal.Exit{Code: terminal.ExitDifferences}) {
+			t.Fatalf("%s: got %v", provisioning, err)
+		}
+		var report boundary.Report
+		if err := json.Unmarshal(out.Bytes(), &report); err != nil {
+			t.Fatal(err)
+		}
+		var conflicts []string
+		for _, f := range report.Overlap {
+			if f.Conflict {
+				conflicts = append(conflicts, f.Attribute()+" | "+lineAt(t, f.ConfigAt))
+				if f.Attribute() == "user.ops.shell" && lineAt(t, f.ProvisioningAt) != "shell: /bin/sh" {
+					t.Errorf("%s does not set the shell", f.ProvisioningAt)
+				}
+			}
+		}
+		want := []string{"user.ops.shell | shell: /bin/bash", "package.nginx | version: 1.24.0-2ubuntu7", "file./etc/issue.net.content | content: |"}
+		if !slices.Equal(conflicts, want) {
+			t.Errorf("%s: got %q", provisioning, conflicts)
+		}
+	}
+}
+
+func lineAt(t *testing.T, at boundary.Position) string {
+	t.Helper()
+	data, err := os.ReadFile(at.File)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.TrimSpace(strings.Split(string(data), "\n")[at.Line-1])
+}
 
 // numbered joins n pieces. Each %[1]d in a piece is its number.
 func numbered(n int, piece, separator string) string {
