@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
 
-// tools change accounts. What they are given has been checked, and differs from what is there.
+// tools change accounts. What they are given differs from what is there.
 type tools interface {
 	name() string
 	addGroup(ctx context.Context, name string, gid *int, system bool) error
@@ -89,15 +88,6 @@ func (p *provider) refuseForeign(ctx context.Context, table, name string, absent
 		return fmt.Errorf("cannot manage %s: it comes from a directory service, not from /etc/%s", name, table)
 	}
 	return err
-}
-
-// checkName refuses what a tool would take for an option or a number, and what would break a table.
-func checkName(noun, name string) error {
-	odd := func(r rune) bool { return unicode.IsSpace(r) || unicode.IsControl(r) || strings.ContainsRune(":,/", r) }
-	if strings.Trim(name, "0123456789") == "" || strings.Trim(name, ".") == "" || strings.ContainsAny(name[:1], "-+#") || strings.ContainsFunc(name, odd) {
-		return fmt.Errorf("%q is not the name of a %s", name, noun)
-	}
-	return nil
 }
 
 // runner runs the tools of one host.

@@ -25,7 +25,7 @@ func (b busyBox) addGroup(ctx context.Context, name string, gid *int, system boo
 	return b.run(ctx, append(args, "--", name)...)
 }
 
-// The names are checked, and delgroup and deluser do not all understand "--".
+// delgroup and deluser do not all understand "--". No name starts with a dash.
 func (b busyBox) removeGroup(ctx context.Context, name string) error {
 	return b.run(ctx, "delgroup", name)
 }

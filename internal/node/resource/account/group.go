@@ -29,9 +29,6 @@ type groups struct{ *provider }
 
 func (p groups) Look(ctx context.Context, request resource.Request) (found resource.Difference, err error) {
 	want := request.Desired.(*manifest.Group)
-	if err := checkName("group", want.Name); err != nil {
-		return found, err
-	}
 	db, err := p.read()
 	if err != nil {
 		return found, err

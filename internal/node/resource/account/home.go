@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -49,13 +48,10 @@ func (l *userLook) compareHome(u user) error {
 
 func (l *userLook) compareKeys(home string, owned func(manifest.Mode) host.Attrs) error {
 	h := l.env.Host
-	var text strings.Builder
+	var data []byte
 	for _, key := range l.want.AuthorizedKeys {
-		for line := range strings.Lines(strings.TrimSpace(key)) {
-			text.WriteString(strings.TrimSpace(line) + "\n")
-		}
+		data = fmt.Appendln(data, key)
 	}
-	data := []byte(text.String())
 	content := manifest.ContentOf(data)
 
 	dirPath, err := h.Resolve(path.Join(home, ".ssh"))

@@ -33,14 +33,12 @@ func (l *userLook) primaryGroup(ctx context.Context) (*group, error) {
 }
 
 // supplementaryGroups names the declared ones.
-func (l *userLook) supplementaryGroups() (names []string, err error) {
-	for _, name := range slices.Concat(l.want.Groups, l.want.MemberOf) {
-		if g, found := l.db.group(name); found {
-			name = g.name
-		} else if !l.awaitsGroups() {
+func (l *userLook) supplementaryGroups() ([]string, error) {
+	names := slices.Concat(l.want.Groups, l.want.MemberOf)
+	for _, name := range names {
+		if _, found := l.db.groups[name]; !found && !l.awaitsGroups() {
 			return nil, fmt.Errorf("cannot add %s to the group %s: it is not in %s", l.want.Name, name, groupFile)
 		}
-		names = append(names, name)
 	}
 	return names, nil
 }

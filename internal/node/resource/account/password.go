@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"strings"
-	"unicode"
 
 	"kedge/internal/manifest"
 )
@@ -19,25 +18,14 @@ const (
 	lockedExpiry = "1"
 )
 
-func declaredHash(want *manifest.User) string { return strings.TrimSpace(want.PasswordHash) }
-
-func checkHash(want *manifest.User) error {
-	hash := declaredHash(want)
-	odd := func(r rune) bool { return r == ':' || unicode.IsSpace(r) || unicode.IsControl(r) }
-	bare := strings.TrimLeft(hash, "!")
-	if strings.ContainsFunc(hash, odd) || bare != "" && bare != noPassword && (bare[0] != '$' || strings.Count(bare, "$") < 3) {
-		return fmt.Errorf("the password of %s is not a hash such as `openssl passwd -6` prints", want.Name)
-	}
-	return nil
-}
-
 // nextPassword keeps what is not declared, so a new hash does not lift a lock that somebody set by hand.
 func nextPassword(now password, want *manifest.User) password {
 	next := now
-	// A lone "!" is how the tools write that there is no password.
-	bare := strings.TrimLeft(now.hash, "!")
-	switch hash := declaredHash(want); {
-	case hash != "" && bare != "" && bare != now.hash && now.hash != "!*":
+	hash, bare := want.PasswordHash, strings.TrimLeft(now.hash, "!")
+	// "!", "!!", "!*" and "!locked" are how tools and images write that there is no password yet.
+	lockedByHand := bare != now.hash && (strings.HasPrefix(bare, "$") || bare == hash || now.expiry == lockedExpiry)
+	switch {
+	case hash != "" && lockedByHand:
 		next.hash = "!" + strings.TrimLeft(hash, "!")
 	case hash != "":
 		next.hash = hash
@@ -64,7 +52,7 @@ func nextPassword(now password, want *manifest.User) password {
 
 func (l *userLook) comparePassword() error {
 	want := l.want
-	declared := declaredHash(want) != "" || want.Locked != nil
+	declared := want.PasswordHash != "" || want.Locked != nil
 	if !declared && len(want.AuthorizedKeys) == 0 {
 		return nil
 	}

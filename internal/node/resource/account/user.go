@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strings"
-	"unicode"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/engine"
@@ -56,39 +54,23 @@ type userLook struct {
 }
 
 func (p users) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
-	look := &userLook{users: p, resource: request.Resource, want: request.Desired.(*manifest.User)}
-	want := look.want
-	err := checkUser(want)
-	if err == nil {
-		look.db, err = p.read()
-	}
+	db, err := p.read()
 	if err != nil {
 		return resource.Difference{}, err
 	}
-	switch now, exists := look.db.users[want.Name]; {
+	want := request.Desired.(*manifest.User)
+	look := &userLook{users: p, resource: request.Resource, want: want, db: db}
+	switch now, exists := db.users[want.Name]; {
 	case !exists:
 		if err = p.refuseForeign(ctx, "passwd", want.Name, want.Absent); err == nil && !want.Absent {
 			err = look.create(ctx)
 		}
 	case want.Absent:
-		err = look.remove(now)
+		err = look.remove()
 	default:
 		err = look.update(ctx, now)
 	}
 	return look.found, err
-}
-
-func checkUser(want *manifest.User) error {
-	texts := [][2]string{{"home", want.Home}, {"shell", want.Shell}}
-	if want.Comment != nil {
-		texts = append(texts, [2]string{"comment", *want.Comment})
-	}
-	for _, text := range texts {
-		if strings.Contains(text[1], ":") || strings.ContainsFunc(text[1], unicode.IsControl) {
-			return fmt.Errorf("the %s of %s holds a colon or a control character, which %s cannot store", text[0], want.Name, passwdFile)
-		}
-	}
-	return cmp.Or(checkName("user", want.Name), checkHash(want))
 }
 
 func (l *userLook) create(ctx context.Context) error {
@@ -159,9 +141,9 @@ func (l *userLook) finish(ctx context.Context) error {
 	return rest.found.Apply(ctx)
 }
 
-func (l *userLook) remove(now user) error {
+func (l *userLook) remove() error {
 	name := l.want.Name
-	if now.uid == 0 && name == "root" {
+	if name == "root" {
 		return errors.New("cannot remove root")
 	}
 	l.found.Action, l.found.Reason = protocol.ActionRemove, "present"

@@ -17,7 +17,7 @@ type entry struct {
 
 // parseEntry gives a comment or a blank line no path. Only the first two fields are required.
 func parseEntry(line string) entry {
-	fields := strings.Fields(line)
+	fields := strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n", r) })
 	if len(fields) < 2 || fields[0][0] == '#' {
 		return entry{}
 	}
@@ -38,15 +38,16 @@ func (e entry) String() string {
 	return strings.Join(fields, " ")
 }
 
-// differences says how next differs from the entry.
+// differences says how next differs from the entry, whose options it does not show: they may hold a password.
 func (e entry) differences(next entry) (reasons []string) {
-	for _, field := range [][3]string{{"device", e.device, next.device}, {"fstype", e.fsType, next.fsType}, {"options", e.options, next.options}} {
-		// Options are not quoted, as somebody's may hold a password.
-		if name := field[0]; field[1] != field[2] && name == "options" {
-			reasons = append(reasons, "options → "+field[2])
-		} else if field[1] != field[2] {
-			reasons = append(reasons, fmt.Sprintf("%s %s → %s", name, field[1], field[2]))
-		}
+	if e.device != next.device {
+		reasons = append(reasons, fmt.Sprintf("device %s → %s", e.device, next.device))
+	}
+	if e.fsType != next.fsType {
+		reasons = append(reasons, fmt.Sprintf("fstype %s → %s", e.fsType, next.fsType))
+	}
+	if e.options != next.options {
+		reasons = append(reasons, "options → "+next.options)
 	}
 	return reasons
 }
@@ -57,10 +58,8 @@ func (e entry) over(old entry) entry {
 	if strings.HasPrefix(e.fsType, "ext") && !e.binds() && (strings.HasPrefix(e.device, "/dev/") || strings.Contains(e.device, "=")) {
 		pass = "2"
 	}
-	return entry{
-		cmp.Or(e.device, old.device), e.path, cmp.Or(e.fsType, old.fsType, "auto"),
-		cmp.Or(e.options, old.options, "defaults"), cmp.Or(old.dump, "0"), cmp.Or(old.pass, pass),
-	}
+	e.options, e.dump, e.pass = cmp.Or(e.options, old.options, "defaults"), cmp.Or(old.dump, "0"), cmp.Or(old.pass, pass)
+	return e
 }
 
 func (e entry) has(option string) bool { return strings.Contains(","+e.options+",", ","+option+",") }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"strings"
 
 	"kedge/internal/manifest"
@@ -39,12 +38,9 @@ func (*provider) Name() string { return "fstab" }
 
 func (p *provider) Look(_ context.Context, request resource.Request) (resource.Difference, error) {
 	want, h := request.Desired.(*manifest.Mount), p.env.Host
-	point := path.Clean(want.Path)
-	switch {
-	case request.Sensitive:
+	point := want.Path
+	if request.Sensitive {
 		return resource.Difference{}, fmt.Errorf("cannot mount %s with a secret: every user can read %s, so name a credentials file", point, fstabFile)
-	case want.Absent && point == "/":
-		return resource.Difference{}, errors.New("cannot remove the root file system")
 	}
 	table, err := p.fstab.Get(h, func() ([]byte, error) { return h.ReadFile(fstabFile) })
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -69,8 +65,6 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 	case want.Absent && entries > 0:
 		rewrite("", protocol.ActionRemove, "in fstab")
 	case want.Absent:
-	case next.device == "":
-		return found, fmt.Errorf("cannot mount %s: it has no device", point)
 	case entries == 0:
 		rewrite(next.String(), protocol.ActionCreate, "not in fstab")
 	case entries > 1:

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/engine"
@@ -75,9 +74,6 @@ var errMasked = errors.New("it is masked, and Kedge does not undo that: unmask i
 
 func (p *provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
 	want := desired(request.Resource)
-	if err := checkName(want.Name); err != nil {
-		return resource.Difference{}, err
-	}
 	found := &findings{work: work{name: want.Name}}
 	err := p.lookAtBoot(ctx, want, found)
 	if err == nil {
@@ -108,15 +104,6 @@ func onlyKeptDown(want *manifest.Service) bool {
 }
 
 func is(field *bool, value bool) bool { return field != nil && *field == value }
-
-// checkName refuses what a tool would take for an option, a pattern or a path.
-func checkName(name string) error {
-	odd := func(r rune) bool { return r <= ' ' || r > '~' || strings.ContainsRune("/*?[]", r) }
-	if name == "" || name[0] == '-' || name[0] == '.' || strings.ContainsFunc(name, odd) {
-		return fmt.Errorf("%q is not the name of a service", name)
-	}
-	return nil
-}
 
 func (p *provider) lookAtBoot(ctx context.Context, want *manifest.Service, found *findings) error {
 	if want.Enabled == nil {

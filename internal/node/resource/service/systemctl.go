@@ -37,16 +37,21 @@ func (s systemctl) run(ctx context.Context, command, unit string) (host.Output, 
 	})
 }
 
+// unitFile finds the file or link that defines a unit, if it is in one of the usual places.
+func (s systemctl) unitFile(name string) (string, host.Info) {
+	for _, dir := range []string{"/etc/systemd/system/", "/usr/lib/systemd/system/", "/lib/systemd/system/"} {
+		if info, _ := s.host.Lstat(dir + name); info.Exists() {
+			return dir + name, info
+		}
+	}
+	return "", host.Info{}
+}
+
 // ownName sees through an alias, which can be neither enabled nor disabled.
 func (s systemctl) ownName(service string) string {
 	name := unitName(service)
-	for _, dir := range []string{"/etc/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system"} {
-		if info, _ := s.host.Lstat(path.Join(dir, name)); info.Exists() {
-			if target := path.Base(info.Target); path.Ext(target) == path.Ext(name) && !strings.Contains(name, "@") {
-				return target
-			}
-			break
-		}
+	if _, info := s.unitFile(name); path.Ext(info.Target) == path.Ext(name) && !strings.Contains(name, "@") {
+		return path.Base(info.Target)
 	}
 	return name
 }
@@ -55,7 +60,7 @@ func (s systemctl) enablement(ctx context.Context, service string) (enablement, 
 	// The exit status is 0 for several states that are not "enabled". Only the word tells.
 	output, err := s.run(ctx, "is-enabled", s.ownName(service))
 	if word := strings.TrimSpace(string(output.Stdout)); word != "" {
-		return parseEnablement(word)
+		return s.interpret(service, word)
 	}
 	if _, exited := errors.AsType[*host.ExitError](err); exited && strings.Contains(output.Tail(), "No such file") {
 		return "", errNoService
@@ -63,7 +68,7 @@ func (s systemctl) enablement(ctx context.Context, service string) (enablement, 
 	return "", fmt.Errorf("cannot tell whether it is enabled: %w", err)
 }
 
-func parseEnablement(word string) (enablement, error) {
+func (s systemctl) interpret(service, word string) (enablement, error) {
 	switch word {
 	case "not-found":
 		return "", errNoService
@@ -71,6 +76,12 @@ func parseEnablement(word string) (enablement, error) {
 		return disabled, nil
 	case "masked-runtime":
 		return masked, nil
+	case "indirect":
+		// That is also the word for a disabled unit to which somebody has given an alias.
+		file, _ := s.unitFile(s.ownName(service))
+		if text, _ := s.host.ReadFile(file); strings.Contains(string(text), "\nWantedBy=") {
+			return disabled, nil
+		}
 	}
 	return enablement(word), nil
 }

@@ -52,7 +52,7 @@ func (s *systemd) enablement(ctx context.Context, service string) (enablement, e
 	if word == "generated" {
 		return s.systemctl.enablement(ctx, service)
 	}
-	return parseEnablement(word)
+	return s.interpret(service, word)
 }
 
 func (s *systemd) fileState(ctx context.Context, service string) (word string, err error) {

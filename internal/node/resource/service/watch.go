@@ -14,8 +14,6 @@ import (
 //
 // It returns at once when no init system runs this root. notify is never called concurrently.
 func Watch(ctx context.Context, h *host.Host, names []string, notify func(name string, died bool)) error {
-	// A bad name fails its resource, and must not keep the others from being watched.
-	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool { return checkName(name) != nil })
 	seen := &transitions{notify: notify, up: map[string]bool{}}
 	switch {
 	case len(names) == 0:

@@ -35,19 +35,13 @@ func swapSeparators(name string) string { return strings.NewReplacer(".", "/", "
 func (k key) String() string { return swapSeparators(string(k)) }
 func (k key) path() string   { return "/proc/sys/" + string(k) }
 
-// valid keeps a key inside /proc/sys, and from meaning something else in a file.
-func (k key) valid() bool {
-	odd := func(r rune) bool { return r <= ' ' || strings.ContainsRune("=#;*?[", r) }
-	return fs.ValidPath(string(k)) && strings.Contains(string(k), "/") && k[0] != '-' && !strings.ContainsFunc(string(k), odd)
-}
-
-// parseSetting reads a line of a sysctl.d file. Any other line has no key.
+// parseSetting reads a line of a sysctl.d file. A comment keeps its mark, and so matches no key.
 func parseSetting(line string) (name key, value string) {
 	text, value, ok := strings.Cut(line, "=")
-	if name = parseKey(strings.TrimPrefix(strings.TrimSpace(text), "-")); !ok || !name.valid() {
+	if !ok {
 		return "", ""
 	}
-	return name, strings.TrimSpace(value)
+	return parseKey(strings.TrimPrefix(strings.TrimSpace(text), "-")), strings.TrimSpace(value)
 }
 
 // lookup finds the last setting of a key in a file.

@@ -37,13 +37,8 @@ func (*provider) Name() string { return "proc-sys" }
 
 func (p *provider) Look(_ context.Context, request resource.Request) (resource.Difference, error) {
 	want, h := request.Desired.(*manifest.Sysctl), p.env.Host
-	name, value := parseKey(want.Name), strings.TrimSpace(want.Value)
-	switch {
-	case !name.valid():
-		return resource.Difference{}, fmt.Errorf("%q is not the name of a kernel parameter", want.Name)
-	case strings.ContainsAny(value, "\n\r\x00"):
-		return resource.Difference{}, fmt.Errorf("cannot set %s: its value must be one line", name)
-	case request.Sensitive:
+	name, value := parseKey(want.Name), want.Value
+	if request.Sensitive {
 		return resource.Difference{}, fmt.Errorf("cannot set %s to a secret: every user can read %s", name, savedFile)
 	}
 	files, err := p.saved.Get(h, func() (*saved, error) { return readSaved(h) })
