@@ -76,7 +76,7 @@ func TestArchiveConforms(t *testing.T) {
 	}
 	fields := fmt.Sprintf(`path: /opt/tool, url: "{{ secrets.mirror }}/tool.tar", sha256: "%x", stripComponents: 1`, sha256.Sum256(tarball.Bytes()))
 	conform(t, suiteCase{
-		name: "Archive", machine: testbed.OpenRC, provider: "archive",
+		name: "Archive", machine: testbed.OpenRC, provider: "download",
 		prepare: func(_ *testing.T, m *testbed.Machine) {
 			listener := m.Listen()
 			go serve(listener, tarball.Bytes())
@@ -98,14 +98,14 @@ func serve(listener net.Listener, body []byte) {
 func TestExecConforms(t *testing.T) {
 	conform(t,
 		suiteCase{
-			name: "creates", machine: testbed.OpenRC, provider: "exec",
+			name: "creates", machine: testbed.OpenRC, provider: "command",
 			setup:   `install -d -o daemon /srv/app`,
 			present: []document{declare("Exec[init]", `command: 'echo "$(id -un) $WORD" >>done', user: daemon, cwd: /srv/app, env: {WORD: once}, creates: /srv/app/done`)},
 			holds:   `same "$(cat /srv/app/done)" 'daemon once'`,
 			drifts:  map[string]string{"removed": `rm /srv/app/done`},
 		},
 		suiteCase{
-			name: "unless", machine: testbed.OpenRC, provider: "exec",
+			name: "unless", machine: testbed.OpenRC, provider: "command",
 			present: []document{declare("Exec[init]", `command: [mkdir, /srv/two words], unless: [test, -d, /srv/two words], onlyIf: test -d /srv`)},
 			holds:   `test -d '/srv/two words'`,
 			drifts:  map[string]string{"removed": `rmdir '/srv/two words'`},

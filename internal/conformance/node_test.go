@@ -3,6 +3,7 @@
 package conformance_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -41,6 +42,8 @@ type node struct {
 	*testbed.Machine
 	t    *testing.T
 	root string
+	// values are the layer's, as a YAML flow mapping.
+	values string
 	// secrets may show in no output.
 	secrets []string
 }
@@ -48,6 +51,15 @@ type node struct {
 func newNode(t *testing.T, boot func(testbed.T) *testbed.Machine) *node {
 	t.Helper()
 	return &node{Machine: boot(t), t: t}
+}
+
+// scenarios share a machine, and take turns on it.
+func scenarios(t *testing.T, boot func(testbed.T) *testbed.Machine, all map[string]func(*node)) {
+	t.Parallel()
+	machine := boot(t)
+	for name, scenario := range all {
+		t.Run(name, func(t *testing.T) { scenario(&node{Machine: machine.For(t), t: t}) })
+	}
 }
 
 // sh runs a script that must succeed, with the prelude.
@@ -59,7 +71,7 @@ func (n *node) sh(script string) string {
 // declare replaces the desired state.
 func (n *node) declare(documents ...document) {
 	n.t.Helper()
-	all := []string{"datum: v1alpha1\ntype: Fleet\nname: test\n", "datum: v1alpha1\ntype: Layer\nname: all\n"}
+	all := []string{"datum: v1alpha1\ntype: Fleet\nname: test\n", "datum: v1alpha1\ntype: Layer\nname: all\nvalues: " + cmp.Or(n.values, "{}") + "\n"}
 	for _, d := range documents {
 		all = append(all, d.yaml)
 	}

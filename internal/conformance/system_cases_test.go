@@ -98,7 +98,7 @@ func TestMountConforms(t *testing.T) {
 			name: "tmpfs", machine: testbed.Debian, provider: "fstab",
 			setup:   `printf '# mine\nproc /proc proc defaults' >/etc/fstab`,
 			present: []document{declare("Mount[scratch]", "path: /srv/my scratch, device: tmpfs, fstype: tmpfs, options: [size=4m, noexec]")},
-			holds: `findmnt -t tmpfs -O noexec,size=4096k '/srv/my scratch'
+			holds: `findmnt -t tmpfs -O +noexec,size=4096k '/srv/my scratch'
 				same "$(findmnt -sno SOURCE,FSTYPE,OPTIONS '/srv/my scratch' | xargs)" 'tmpfs tmpfs size=4m,noexec'`,
 			drifts: map[string]string{
 				"unmounted": `umount '/srv/my scratch'`,

@@ -30,7 +30,7 @@ echo '127.0.0.1 localhost testbed' >etc/hosts
 // DebianImage is Debian 13 with systemd, D-Bus, git and curl.
 var DebianImage = &Image{Name: "debian", Parent: baseImage, Systemd: true, Recipe: `
 add systemd systemd-sysv dbus git curl
-offer nginx-light cron sudo openssh-server acl gpg gpg-agent
+offer nginx-light cron sudo openssh-server acl gpg gpg-agent libnss-systemd
 systemctl mask console-getty.service getty-static.service apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer
 : >/etc/machine-id
 `}
@@ -61,6 +61,7 @@ for option in BUSYBOX SHOW_USAGE LFS LONG_OPTS ADDUSER ADDGROUP DELUSER DELGROUP
 	FEATURE_SHADOWPASSWDS FEATURE_CHECK_NAMES FEATURE_ADDUSER_TO_GROUP FEATURE_DEL_USER_FROM_GROUP; do
 	sed -i "s/^# CONFIG_$option is not set/CONFIG_$option=y/" .config
 done
+sed -i '/^CONFIG_.*_ID=0$/d' .config
 yes '' | make -s oldconfig
 make -s -j"$(nproc)" EXTRA_CFLAGS=-w
 install busybox /usr/bin/
