@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kedge/internal/fleet"
+	"kedge/internal/fleet/dirfs"
 	"kedge/internal/fleet/yamldoc"
 	"kedge/internal/terminal"
 )
@@ -48,7 +49,7 @@ func (f *fleetFlags) open() (fs.FS, error) {
 	if !info.IsDir() {
 		return nil, fmt.Errorf("cannot read the repository: %s is not a directory", f.repo)
 	}
-	return os.DirFS(f.repo), nil
+	return dirfs.New(f.repo), nil
 }
 
 func (f *fleetFlags) load() (*fleet.Repository, error) {

@@ -183,6 +183,7 @@ func (f *documentFile) decodeHost(document, name *yaml.Node) {
 	f.onlyKeys(document, "a Host", "labels")
 	if !isHostName(name.Value) {
 		f.fail(name, "%q is not a host name: use letters, digits and . - _", name.Value)
+		return
 	}
 	host := &hostDocument{name: name.Value, at: f.at(name), labels: map[string]string{}}
 	for key, value := range yamldoc.Pairs(f.mapping(yamldoc.Get(document, "labels"), "labels")) {

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -120,13 +119,7 @@ func (f *files) read(name string, limit int64) ([]byte, error) {
 		return nil, err
 	}
 	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return nil, err
-	}
-	data := bytes.NewBuffer(make([]byte, 0, min(info.Size(), limit)+bytes.MinRead+1))
-	_, err = data.ReadFrom(io.LimitReader(file, limit+1))
-	return data.Bytes(), err
+	return io.ReadAll(io.LimitReader(file, limit+1))
 }
 
 func (f *files) template(name string) (*template.Template, error) {

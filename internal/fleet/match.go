@@ -47,7 +47,7 @@ func (f *documentFile) decodeMatch(match *yaml.Node) []term {
 	for key, operand := range yamldoc.Pairs(match) {
 		// An empty term would widen the layer to every host.
 		if yamldoc.IsNull(operand) {
-			f.fail(key, "%s has no value", key.Value)
+			f.fail(key, "the term %q has no value", key.Value)
 		}
 		switch key.Value {
 		case "labels":

@@ -54,9 +54,9 @@ func (k *Kind) Read(written any) (any, error) {
 }
 
 func mustBe(what, text string) error {
-	const longest = 80
-	if len(text) > longest {
-		text = text[:longest] + "..."
+	// Long text is left out rather than cut, since half of a secret would get past redaction.
+	if len(text) > 200 {
+		return fmt.Errorf("must be %s", what)
 	}
 	return fmt.Errorf("must be %s, not %q", what, text)
 }

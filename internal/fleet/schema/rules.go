@@ -211,8 +211,9 @@ func isAddress(text string) bool {
 }
 
 func expression(text string) (string, error) {
-	if _, err := syntax.Parse(text, syntax.Perl); err != nil {
-		return "", fmt.Errorf("must be a regular expression: %w", err)
+	_, err := syntax.Parse(text, syntax.Perl)
+	if fault, invalid := errors.AsType[*syntax.Error](err); invalid {
+		return "", mustBe(fmt.Sprintf("a regular expression (%s)", fault.Code), text)
 	}
 	return filledLine(text)
 }

@@ -87,11 +87,11 @@ var types = sync.OnceValue(func() map[manifest.Type]*Type {
 		manifest.TypePackage: {"A package of apt, dnf or apk.", []*Field{
 			state, name(packageName),
 			{"version", textOf(matching("an exact version", isVersion)), "An exact version, in the package manager's notation.", Literal, 0},
-			{"hold", boolean, "Keeps other tools from upgrading it.", Literal, 0},
+			{"hold", boolean, "Keeps other tools from upgrading it. Declaring it lets Kedge lift a hold.", Literal, Identity},
 		}, nil, buildPackage},
 		manifest.TypeRepository: {"A source of packages.", []*Field{
 			state,
-			{"id", textOf(nameOf("a repository's id", ".-")), "Names its files on the machine; the default is the resource's name.", Literal, Named | Identity},
+			{"id", textOf(nameOf("a repository's id", ".-@")), "Names its files on the machine; the default is the resource's name.", Literal, Named | Identity},
 			{"url", textOf(urlWith("https", "http", "file")), "The base URL.", Literal, Required},
 			{"signingKey", inLayer, "The public key, from the layer's directory.", SourceFile, 0},
 			{"unsigned", boolean, "Trusts it without a key.", Literal, 0},

@@ -69,6 +69,9 @@ func Parse(source string) (*Template, error) {
 		// The parser has no typed error: it writes "template: :LINE: message".
 		number, message, _ := strings.Cut(strings.TrimPrefix(err.Error(), "template: :"), ": ")
 		line, _ := strconv.Atoi(number)
+		if message == "unexpected EOF" {
+			message = "an {{ end }} is missing"
+		}
 		return nil, &Error{max(line, 1), 1, errors.New(message)}
 	}
 	return compile(source, tree, trees)

@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/aliasdata"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -41,6 +44,14 @@ func Parse(data []byte, extraTags ...string) ([]*yaml.Node, []Error) {
 	if err != nil {
 		return nil, []Error{{1, 1, err.Error()}}
 	}
+	if !utf8.Valid(data) {
+		line := 1 + slices.IndexFunc(bytes.Split(data, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) })
+		return nil, []Error{{line, 1, "this line is not UTF-8; save the file in that encoding"}}
+	}
+	// The parser reads YAML 1.2, but refuses a file that says so.
+	if bytes.HasPrefix(data, []byte("%YAML 1.2")) {
+		copy(data, "%YAML 1.1")
+	}
 	var (
 		documents []*yaml.Node
 		expander  = expander{extraTags: extraTags}
@@ -68,10 +79,15 @@ type piece struct {
 }
 
 func (p *piece) parse() {
-	decoder := yaml.NewDecoder(bytes.NewReader(p.data))
+	// An anchor serves all later documents of its file.
+	anchors, _ := aliasdata.New() // only options can make it fail
+	loader, err := yaml.NewLoader(bytes.NewReader(p.data), yaml.WithPlugin(anchors))
+	if p.err = err; err != nil {
+		return
+	}
 	for {
 		var document yaml.Node
-		if err := decoder.Decode(&document); err != nil {
+		if err := loader.Load(&document); err != nil {
 			if !errors.Is(err, io.EOF) {
 				p.err = err
 			}

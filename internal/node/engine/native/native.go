@@ -4,10 +4,10 @@ package native
 import (
 	"context"
 	"maps"
-	"os"
 	"slices"
 
 	"kedge/internal/fleet"
+	"kedge/internal/fleet/dirfs"
 	"kedge/internal/manifest"
 	"kedge/internal/node/converge"
 	"kedge/internal/node/engine"
@@ -45,7 +45,7 @@ func (e *Engine) Load(_ context.Context, input engine.Input) (engine.Program, er
 // resolve also returns every secret that it has seen, with or without an error.
 func (e *Engine) resolve(input engine.Input) (*manifest.Manifest, []string, error) {
 	secrets := slices.Clone(input.KnownSecrets)
-	repository, err := fleet.Load(os.DirFS(input.Dir))
+	repository, err := fleet.Load(dirfs.New(input.Dir))
 	if err != nil {
 		return nil, secrets, err
 	}
