@@ -189,6 +189,10 @@ func (r Remote) run(ctx context.Context, c command, operands []string) (string, 
 		c.env = append(c.env, "KEDGE_GIT_USERNAME="+cmp.Or(r.Username, "x-access-token"), "KEDGE_GIT_TOKEN="+r.Token)
 		c.secrets = values.NewRedactor(r.Token)
 	}
+	if filepath.IsAbs(r.URL) || strings.HasPrefix(r.URL, "file://") {
+		// The operator has named this repository, whoever owns it, and has no configuration to say so in.
+		c.args = append(c.args, "--upload-pack=git -c 'safe.directory=*' upload-pack")
+	}
 	c.args = slices.Concat(c.args, []string{"--", r.URL}, operands)
 	text, err := c.output(ctx)
 	if err != nil && strings.Contains(err.Error(), "terminal prompts disabled") {

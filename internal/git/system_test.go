@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -53,6 +54,17 @@ func TestVerify(t *testing.T) {
 		}
 	}
 	wantError(t, verify("signed", "# nobody\n"), "not signed by an allowed signer")
+}
+
+func TestLocalRemoteOfAnotherUser(t *testing.T) {
+	t.Parallel()
+	origin := gittest.New(t)
+	want := origin.Commit(nil)
+	check(t, exec.Command("chown", "-R", "65534", origin.Dir).Run())
+	mirror := fetched(t, git.Remote{URL: origin.Dir})
+	if got, err := mirror.Remote.Lookup(t.Context(), "main"); got != want {
+		t.Errorf("got %s, %v", got, err)
+	}
 }
 
 func TestSSH(t *testing.T) {

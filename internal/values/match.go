@@ -77,7 +77,8 @@ func (m *matcher) find(text string) []span {
 }
 
 // findWrapped returns the occurrences that line breaks interrupt, as they do in the output of base64.
-func (m *matcher) findWrapped(text string) []span {
+// It passes over the first margin bytes of each line, and any indentation.
+func (m *matcher) findWrapped(text string, margin int) []span {
 	if !strings.Contains(text, "\n") {
 		return nil
 	}
@@ -87,7 +88,7 @@ func (m *matcher) findWrapped(text string) []span {
 	joined.Grow(len(text))
 	offset := 0
 	for content := range strings.Lines(text) {
-		unindented := strings.TrimLeft(content, " \t")
+		unindented := strings.TrimLeft(content[margin:], " \t")
 		lines = append(lines, line{joined.Len(), offset + len(content) - len(unindented)})
 		joined.WriteString(strings.TrimRight(unindented, "\r\n"))
 		offset += len(content)

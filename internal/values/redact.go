@@ -40,7 +40,10 @@ func (r *Redactor) String(text string) string {
 	if r == nil || text == "" {
 		return text
 	}
-	hits := append(r.matcher().find(text), r.matcher().findWrapped(text)...)
+	hits := append(r.matcher().find(text), r.matcher().findWrapped(text, 0)...)
+	if strings.Contains(text, "\n+") || strings.Contains(text, "\n-") { // perhaps a diff
+		hits = append(hits, r.matcher().findWrapped(text, 1)...)
+	}
 	if len(hits) == 0 {
 		return text
 	}

@@ -51,13 +51,14 @@ func TestRedactsBase64AtAnyOffsetAndWidth(t *testing.T) {
 		secret := rapid.StringMatching(`[!-~]{12,200}`).Draw(t, "secret")
 		before, after := rapid.StringN(0, 9, 9).Draw(t, "before"), rapid.StringN(0, 9, 9).Draw(t, "after")
 		encoding := rapid.SampledFrom([]*base64.Encoding{base64.StdEncoding, base64.RawURLEncoding}).Draw(t, "encoding")
+		margin := rapid.SampledFrom([]string{"", "  ", "+", "-  "}).Draw(t, "margin")
 		var text strings.Builder
 		for line := range slices.Chunk([]byte(encoding.EncodeToString([]byte(before+secret+after))), rapid.IntRange(4, 300).Draw(t, "width")) {
-			fmt.Fprintf(&text, "  %s\r\n", line)
+			fmt.Fprintf(&text, "%s%s\r\n", margin, line)
 		}
 		redactor := values.NewRedactor(secret)
 		got := redactor.String(text.String())
-		left := strings.Join(strings.Fields(strings.ReplaceAll(got, values.Mask, "")), "")
+		left := strings.Join(strings.Fields(strings.NewReplacer(values.Mask, "", "\n"+margin, "").Replace("\n"+got)), "")
 		if len(left) > (len(before)+len(after))*4/3+6 || redactor.String(got) != got {
 			t.Fatalf("%q became %q", &text, got)
 		}
