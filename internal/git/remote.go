@@ -223,5 +223,5 @@ func (s *scratch) remove() { _ = os.RemoveAll(s.dir) }
 
 // plainText undoes what editors add and OpenSSH rejects.
 func plainText(text string) string {
-	return strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n")
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
 }

@@ -21,6 +21,11 @@ func realSalt(t *testing.T) engine.Engine {
 	}
 	t.Parallel()
 	machine, state := externaltest.Machine(t, t.TempDir())
+	t.Cleanup(func() {
+		if kept, _ := exec.Command("grep", "-rl", "s3cr3t", state.Path()).Output(); len(kept) > 0 {
+			t.Errorf("a secret was left in %s", kept)
+		}
+	})
 	return salt.New(machine, state, program)
 }
 
@@ -38,7 +43,7 @@ func moved(t *testing.T, name, target string) string {
 func TestRealSaltGivesTheRecordedResults(t *testing.T) {
 	subject, target := realSalt(t), t.TempDir()
 	for _, name := range []string{
-		"changed", "unchanged", "test-mode", "secret-in-diff", "values-and-facts", "state-failed", "custom-module", "no-top-match", "jinja-error",
+		"state-failed", "custom-module", "no-top-match", "jinja-error", "changed", "unchanged", "test-mode", "secret-in-diff", "values-and-facts",
 	} {
 		given := input(t, moved(t, name, target))
 		if name == "test-mode" {

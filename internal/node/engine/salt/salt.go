@@ -45,6 +45,7 @@ func highstate(ctx context.Context, run *external.Run) ([]protocol.Unit, error) 
 	if err := switchRelease(ctx, run); err != nil {
 		return nil, fmt.Errorf("cannot load the release into Salt: %w", err)
 	}
+	defer os.Remove(filepath.Join(run.Home, "cache", "highstate.cache.p")) // the rendered states, with their secrets
 	args := []string{"state.highstate"}
 	if run.Plan {
 		args = append(args, "test=True")
