@@ -16,19 +16,25 @@ import (
 	"kedge/internal/terminal"
 )
 
+func audit(flags ...string) ([]byte, error) {
+	var out bytes.Buffer
+	root := cli.Root()
+	root.SetOut(&out)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetArgs(append([]string{"boundary", "--json"}, flags...))
+	err := root.Execute()
+	return out.Bytes(), err
+}
+
 func TestBoundaryFindsTheClashesOfTheExamples(t *testing.T) {
 	t.Chdir("../../examples")
 	for _, provisioning := range []string{"provisioning/user-data.yaml", "provisioning/terraform"} {
-		var out bytes.Buffer
-		root := cli.Root()
-		root.SetOut(&out)
-		root.SilenceErrors, root.SilenceUsage = true, true
-		root.SetArgs([]string{"boundary", "--provisioning", provisioning, "--repo", "fleet", "--host", "web-001", "--json"})
-		if err := root.Execute(); !errors.Is(err, terminal.Exit{Code: terminal.ExitDifferences}) {
+		out, err := audit("--provisioning", provisioning, "--repo", "fleet", "--host", "web-001")
+		if !errors.Is(err, terminal.Exit{Code: terminal.ExitDifferences}) {
 			t.Fatalf("%s: got %v", provisioning, err)
 		}
 		var report boundary.Report
-		if err := json.Unmarshal(out.Bytes(), &report); err != nil {
+		if err := json.Unmarshal(out, &report); err != nil {
 			t.Fatal(err)
 		}
 		var conflicts []string
@@ -90,16 +96,27 @@ func BenchmarkBoundary(b *testing.B) {
 			if err := errors.Join(os.WriteFile(file, []byte(format.data), 0o600), os.WriteFile(config, []byte(format.config), 0o600)); err != nil {
 				b.Fatal(err)
 			}
-			var out bytes.Buffer
 			for b.Loop() {
-				out.Reset()
-				root := cli.Root()
-				root.SetOut(&out)
-				root.SetArgs([]string{"boundary", "--provisioning", file, "--config", config, "--json"})
-				if err := root.Execute(); err != nil || !bytes.Contains(out.Bytes(), []byte(`"overlap":100000,`)) {
-					b.Fatalf("%v: %.200s", err, &out)
+				if out, err := audit("--provisioning", file, "--config", config); err != nil || !bytes.Contains(out, []byte(`"overlap":100000,`)) {
+					b.Fatalf("%v: %.200s", err, out)
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkBoundaryOfAFleet audits the example fleet with enough hosts to make 100,000 items.
+func BenchmarkBoundaryOfAFleet(b *testing.B) {
+	dir := b.TempDir()
+	hosts := numbered(1200, "{datum: v1alpha1, type: Host, name: h%d, labels: {environment: production, site: london, role: web, architecture: amd64, os: ubuntu}}", "\n---\n")
+	if err := errors.Join(os.CopyFS(dir, os.DirFS("../../examples/fleet")), os.WriteFile(filepath.Join(dir, "hosts/more.yaml"), []byte(hosts), 0o600)); err != nil {
+		b.Fatal(err)
+	}
+	for b.Loop() {
+		out, err := audit("--provisioning", "../../examples/provisioning/user-data.yaml", "--repo", dir)
+		var report struct{ Counts boundary.Counts }
+		if json.Unmarshal(out, &report) != nil || report.Counts.Inventory < 100_000 {
+			b.Fatal(err, report.Counts)
+		}
 	}
 }

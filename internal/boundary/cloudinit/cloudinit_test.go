@@ -81,8 +81,8 @@ func TestEveryKindOfSetting(t *testing.T) {
 			33 package.nginx = 1.10
 			34 package.jq = 1.6-2.1
 			48 service.nginx.enabled = true
-			51 ! the command ./finish cannot be read, so what it changes is unknown
-			52 ! ntp is not compared, so what it changes is unknown`)
+			51 ! the command ./finish cannot be read
+			52 ! ntp is not compared`)
 	}
 }
 
@@ -128,12 +128,12 @@ func TestForms(t *testing.T) {
 		"an archive":       {"#cloud-config-archive\n- content: |\n    timezone: UTC\n- |\n  #!/bin/sh\n  systemctl stop a", "3 timezone = UTC\n6 service.a.state = stopped"},
 		"an include":       {"#include\nhttps://example.net/more", "1 ! #include fetches more user-data at boot"},
 		"a kept hostname":  {"#cloud-config\nhostname: a\npreserve_hostname: yes", ""},
-		"an upgrade":       {"#cloud-config\npackage_upgrade: true", "2 ! package_upgrade is not compared, so what it changes is unknown"},
+		"an upgrade":       {"#cloud-config\npackage_upgrade: true", "2 ! package_upgrade is not compared"},
 		"only a header":    {"#cloud-config\n---\n", ""},
 		"users as text":    {"#cloud-config\nusers: a, default, b", "2 user.a.state = present\n2 user.b.state = present"},
 		"a command in pieces": {"#cloud-config\nruncmd:\n  - if true; then\n  - systemctl stop a\n  - fi", `
 			4 service.a.state = ? [tentative]
-			3 ! this command cannot be read, so what it changes is unknown`},
+			3 ! this command cannot be read`},
 		"an unknown name": {"#cloud-config\npackages: [a-" + source.Hole + "]", "2 ! which package this is will not be known until apply"},
 	} {
 		t.Run(name, func(t *testing.T) { recordtest.Expect(t, read(t, test.data), "f", test.want) })

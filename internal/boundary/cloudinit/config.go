@@ -73,7 +73,7 @@ func (r *reader) others(parent *tree.Node, read []string) {
 	for _, node := range parent.Items() {
 		off := node.Is(tree.Null) || node.Text == "false" && strings.HasSuffix(node.Key, "_upgrade")
 		if !off && !slices.Contains(read, node.Key) {
-			r.list.Unreadable(node.At, r.list.Quote(node.Key, "this key")+" is not compared, so what it changes is unknown")
+			r.list.Unreadable(node.At, r.list.Quote(node.Key, "this key")+" is not compared")
 		}
 	}
 }

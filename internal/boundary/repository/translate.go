@@ -3,11 +3,13 @@ package repository
 import (
 	"fmt"
 	"path"
+	"path/filepath"
 	"slices"
 
 	"kedge/internal/boundary"
 	"kedge/internal/boundary/setting"
 	"kedge/internal/boundary/source"
+	"kedge/internal/fleet"
 	"kedge/internal/manifest"
 )
 
@@ -17,14 +19,15 @@ const maxBody = 1 << 20
 // translator turns one resource into settings.
 type translator struct {
 	setting.List
-	resource *manifest.Resource
-	// position finds a field of desired, or else the document.
-	position func(field string) (at boundary.Position, declared bool)
+	resource   *manifest.Resource
+	inspection *fleet.Inspection
+	dir        string
 }
 
+// at finds a field of desired, or else the document.
 func (t *translator) at(field string) boundary.Position {
-	at, _ := t.position(field)
-	return at
+	at := t.inspection.Position(t.resource.Ref, field)
+	return boundary.Position{File: filepath.Join(t.dir, at.File), Line: at.Line}
 }
 
 // value returns a field's value, or a hole if it is declared but needs something that only a machine has.
@@ -32,7 +35,7 @@ func (t *translator) value(field, value string) string {
 	if value != "" || t.resource.Err == nil {
 		return value
 	}
-	if _, declared := t.position(field); declared {
+	if ref := t.resource.Ref; t.inspection.Position(ref, field) != t.inspection.Position(ref, "") {
 		return source.Hole
 	}
 	return ""
@@ -101,7 +104,7 @@ func (t *translator) translate() error {
 		t.Group(target(d.Name), setting.State, state(d.Absent), t.at("state"))
 		t.field("gid", optional(d.GID), func(v string, at boundary.Position) { t.Group(target(d.Name), setting.GID, v, at) })
 	case *manifest.Exec:
-		t.Unreadable(t.at("command"), t.resource.Ref.String()+" runs a command, so what it changes is unknown")
+		t.Unreadable(t.at("command"), t.resource.Ref.String()+" runs a command that is not read")
 	}
 	return nil
 }

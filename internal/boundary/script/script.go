@@ -98,7 +98,7 @@ func (r *reader) unreadable(s *syntax.Stmt) {
 	if call, ok := s.Cmd.(*syntax.CallExpr); ok && len(call.Args) > 0 {
 		what = "the command " + r.Quote(call.Args[0].Lit(), "here")
 	}
-	r.Unreadable(r.at(s), what+" cannot be read, so what it changes is unknown")
+	r.Unreadable(r.at(s), what+" cannot be read")
 	r.Doubtful("a command that cannot be read may change it", func() { r.suspect(s) })
 	if r.Doubt == "" && mayExit(s) {
 		r.Doubt = "the script may exit before it gets here"

@@ -18,7 +18,7 @@ func read(text string) boundary.Record {
 }
 
 func TestRead(t *testing.T) {
-	const unread = " cannot be read, so what it changes is unknown"
+	const unread = " cannot be read"
 	for name, test := range map[string]struct{ script, want string }{
 		"packages": {"#!/usr/bin/env bash\nset -eu\nexport V=1.2\napt-get update && sudo DEBIAN_FRONTEND=noninteractive apt-get -qy install \\\n a=${V} b c=$W\ndnf remove -y d\ndnf install e-1.2", `
 			4 package.a = 1.2
