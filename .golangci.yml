@@ -54,6 +54,7 @@ linters:
           files:
             - "**/internal/boundary/**"
             - "**/internal/client/**"
+            - "**/internal/cloudinit/**"
             - "**/internal/fleet/**"
             - "**/internal/git/**"
             - "**/internal/manifest/**"
