@@ -30,7 +30,8 @@ func TestSystemd(t *testing.T) {
 		},
 		"a mask stays": func(n *node) {
 			n.sh(`for name in held paused; do printf '[Service]\nExecStart=/bin/sleep 1000\n' >/usr/lib/systemd/system/$name.service; done
-				systemctl mask held; systemctl mask --runtime paused`)
+				systemctl add-wants multi-user.target held paused; systemctl mask held; systemctl mask --runtime paused`)
+			n.apply(declare("Service[paused]", "enabled: true")).has("Service[paused]", "none failed", "masked")
 			n.apply(declare("Service[held]", "enabled: true"), declare("Service[paused]", running)).
 				has("Service[held]", "none failed", "masked").has("Service[paused]", "none failed", "masked")
 			n.apply(declare("Service[held]", "state: stopped, enabled: false")).isSilent()

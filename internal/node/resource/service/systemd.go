@@ -45,6 +45,9 @@ func (s *systemd) unit(ctx context.Context, service string) (unit, error) {
 
 // enablement asks about the files. A unit's own property misses a link that was removed by hand.
 func (s *systemd) enablement(ctx context.Context, service string) (enablement, error) {
+	if s.plainlyEnabled(s.ownName(service)) {
+		return enabled, nil
+	}
 	word, err := s.fileState(ctx, service)
 	if err != nil {
 		return "", err
@@ -53,6 +56,15 @@ func (s *systemd) enablement(ctx context.Context, service string) (enablement, e
 		return s.systemctl.enablement(ctx, service)
 	}
 	return s.interpret(service, word)
+}
+
+// plainlyEnabled sees the usual case without systemd, whose search of every unit directory takes a
+// millisecond: the unit is a file, nothing masks it, and the default target wants it.
+func (s *systemd) plainlyEnabled(name string) bool {
+	_, file := s.unitFile(name)
+	link, _ := s.host.Lstat("/etc/systemd/system/multi-user.target.wants/" + name)
+	override, _ := s.host.Lstat("/run/systemd/system/" + name)
+	return file.IsFile() && file.Size > 0 && link.IsLink() && !override.Exists()
 }
 
 func (s *systemd) fileState(ctx context.Context, service string) (word string, err error) {

@@ -80,7 +80,8 @@ func awaitRead(socket *net.UnixConn) error {
 		if err = errors.Join(closed, err); err != nil || unread == 0 {
 			return err
 		}
-		time.Sleep(pause)
+		// An idle Go runtime would round the pause up to a millisecond. Waking early does no harm.
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(pause.Nanoseconds())), nil)
 	}
 }
 
