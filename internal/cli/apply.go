@@ -30,9 +30,6 @@ and 3 when another pass holds the lock.`,
 			if err != nil {
 				return err
 			}
-			if err := local.pauses.Stopped(); err != nil {
-				return fmt.Errorf("cannot apply: %w", err)
-			}
 			unlock, err := local.state.Lock()
 			if errors.Is(err, host.ErrLocked) {
 				return terminal.Exit{Code: terminal.ExitLocked, Err: fmt.Errorf("cannot apply: %w", err)}

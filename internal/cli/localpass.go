@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"runtime/debug"
 	"time"
 
@@ -27,13 +28,14 @@ func (f *passFlags) register(cmd *cobra.Command) {
 	f.machine.register(cmd)
 	f.machine.registerSecrets(cmd)
 	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Hour, "stop the pass after this long")
+	// An agent on this machine and a pass by hand must share one lock.
+	useSettings(cmd, "state", "secrets")
 }
 
 // localPass is a repository that is ready to run on this machine.
 type localPass struct {
 	program engine.Program
 	state   *host.State
-	pauses  state.Pauses
 	timeout time.Duration
 }
 
@@ -59,14 +61,22 @@ func (f *passFlags) load(ctx context.Context) (*localPass, error) {
 	if err != nil {
 		return nil, f.fleet.explainError(err)
 	}
-	pauses, err := state.In(dir).Pauses(time.Now())
-	return &localPass{program: program, state: dir, pauses: pauses, timeout: f.timeout}, err
+	return &localPass{program: program, state: dir, timeout: f.timeout}, nil
 }
 
+// run honours the pauses. An apply holds the lock first, since kedge pause waits for it and then
+// promises that nothing runs.
 func (l *localPass) run(ctx context.Context, options engine.Options) (protocol.Pass, error) {
+	pauses, err := state.In(l.state).Pauses(time.Now())
+	if err != nil {
+		return protocol.Pass{}, err
+	}
+	if err := pauses.Stopped(); err != nil && !options.Plan {
+		return protocol.Pass{}, fmt.Errorf("cannot apply: %w", err)
+	}
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	options.Leave = l.pauses.Leave()
+	options.Leave = pauses.Leave()
 	return l.program.Run(ctx, options)
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
 )
@@ -41,6 +42,8 @@ func (p *pass) converge(ctx context.Context, provider resource.Provider, batch [
 			it.unit.Reason = join(it.change.Reason, it.change.Unfixable, it.change.Skipped)
 			p.ledger.owe(p.Program, it.index)
 			p.announce(it)
+			kind := it.change.Ref.Type
+			p.veils[it.index] = kind == manifest.TypeSymlink || kind == manifest.TypeMount && it.unit.Action == protocol.ActionCreate
 		}
 	default:
 		p.apply(ctx, provider, work)
@@ -56,8 +59,11 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 	r := p.nodes[it.index].Resource
 	request := resource.Request{Resource: r, Trigger: p.ledger.Owed[it.unit.Ref]}
 	difference, err := provider.Look(ctx, request)
+	if veil := p.veil(it.index); veil != nil && err == nil && !needsWork(difference) && !placeOf(r).absent {
+		difference = resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until " + veil.Ref.String() + " has changed"}
+	}
 	if err == nil && needsWork(difference) {
-		err = cmp.Or(p.machine.guard(r, p.machine.throughLinks), p.spares(r))
+		err = p.machine.guard(r, p.machine.throughLinks)
 	}
 	switch {
 	case err != nil:
@@ -74,6 +80,16 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 	}
 }
 
+// veil is the link or mount above a node that a plan would change, so that its path would lead elsewhere.
+func (p *pass) veil(i int) *manifest.Resource {
+	for i = p.nodes[i].container; i >= 0; i = p.nodes[i].container {
+		if p.veils[i] {
+			return p.nodes[i].Resource
+		}
+	}
+	return nil
+}
+
 func (p *pass) apply(ctx context.Context, provider resource.Provider, work []item) {
 	started := time.Now()
 	before := p.ledger.clone()
@@ -83,7 +99,7 @@ func (p *pass) apply(ctx context.Context, provider resource.Provider, work []ite
 	} else {
 		resource.Together{}.ApplyAll(ctx, changes)
 	}
-	synced := p.env.Host.Sync()
+	synced := cmp.Or(p.env.Host.Relabel(ctx), p.env.Host.Sync())
 	p.env.Host.Forget()
 
 	// What turned out to change nothing owes nothing.

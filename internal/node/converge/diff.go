@@ -1,12 +1,10 @@
 package converge
 
 import (
-	"bytes"
 	"fmt"
 	"path"
 	"strings"
 	"sync"
-	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -14,9 +12,6 @@ import (
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
-
-// maxDiffed is the largest file whose changes are shown.
-const maxDiffed = 256 << 10
 
 // files is the resource.Files of one pass.
 type files struct {
@@ -53,7 +48,7 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 		return
 	}
 	info, err := f.host.Lstat(name)
-	if info.Size > maxDiffed || next != nil && next.Size > maxDiffed {
+	if info.Size > manifest.MaxShown || next != nil && next.Size > manifest.MaxShown {
 		withhold("large")
 		return
 	}
@@ -70,7 +65,7 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 	switch {
 	case err != nil:
 		withhold("unreadable")
-	case !isText(before) || !isText(after):
+	case !manifest.IsText(before) || !manifest.IsText(after):
 		withhold("binary")
 	default:
 		to.Diff += unified(beforeName, afterName, string(before), string(after))
@@ -87,8 +82,6 @@ func unified(beforeName, afterName, before, after string) string {
 	}
 	return udiff.Unified(beforeName, afterName, before, after)
 }
-
-func isText(data []byte) bool { return utf8.Valid(data) && bytes.IndexByte(data, 0) < 0 }
 
 // worldReadable also asks whether everybody can reach the file.
 func (f *files) worldReadable(name string, info host.Info) bool {

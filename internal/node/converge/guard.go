@@ -73,17 +73,3 @@ func (m *Machine) guard(r *manifest.Resource, locate func(string) string) error 
 	}
 	return nil
 }
-
-// spares refuses to remove a tree in which another resource should be present.
-func (p *Program) spares(r *manifest.Resource) error {
-	at := placeOf(r)
-	if !at.absent || r.Ref.Type != manifest.TypeDirectory {
-		return nil
-	}
-	for _, n := range p.nodes {
-		if other := placeOf(n.Resource); !other.absent && other.path != at.path && host.Within(other.path, at.path) {
-			return fmt.Errorf("cannot remove %s: %s is in it", at.path, n.Ref)
-		}
-	}
-	return nil
-}

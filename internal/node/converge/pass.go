@@ -25,8 +25,9 @@ type pass struct {
 	// wanted is nil when the pass covers everything.
 	wanted *selection
 	leave  map[int]string
-	// reached says of each node that the pass has finished with whether it is broken.
+	// reached has the nodes that this pass found broken, or mended.
 	reached map[int]bool
+	veils   map[int]bool
 	units   []protocol.Unit
 	changed bool
 }
@@ -50,7 +51,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 	}
 	run := &pass{
 		Program: p, ledger: ledger, providers: map[manifest.Type]resource.Provider{},
-		leave: map[int]string{}, reached: map[int]bool{},
+		leave: map[int]string{}, reached: map[int]bool{}, veils: map[int]bool{},
 	}
 	if options.Only != nil {
 		run.wanted = p.selection(options.Only)

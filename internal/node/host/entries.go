@@ -18,7 +18,9 @@ func (h *Host) Mkdir(name string, attrs Attrs) error {
 		mode = *attrs.Mode
 	}
 	err := h.changeIn(name, func(dir int, base string) error { return makeDirectory(dir, base, mode) })
-	if errors.Is(err, unix.EEXIST) {
+	if err == nil {
+		h.noteNew(name)
+	} else if errors.Is(err, unix.EEXIST) {
 		var info Info
 		if info, err = h.Lstat(name); err == nil && !info.IsDir() {
 			err = fmt.Errorf("%s is there", info.Noun())
@@ -57,7 +59,8 @@ func openDirectory(dir int, base string) (int, error) {
 func (h *Host) Symlink(name, target string, attrs Attrs) error {
 	return failure("make the link", name, h.changeIn(name, func(dir int, base string) error {
 		staging := stagingName(base)
-		if err := cmp.Or(removeAll(dir, staging), unix.Symlinkat(target, dir, staging)); err != nil {
+		_ = unix.Unlinkat(dir, staging, 0) // left by a killed pass
+		if err := unix.Symlinkat(target, dir, staging); err != nil {
 			return err
 		}
 		owner := attrs.over(Info{UID: -1, GID: -1})
@@ -68,6 +71,7 @@ func (h *Host) Symlink(name, target string, attrs Attrs) error {
 		if err != nil {
 			_ = unix.Unlinkat(dir, staging, 0)
 		}
+		h.noteNew(name)
 		return err
 	}))
 }

@@ -24,9 +24,14 @@ type Host struct {
 
 	users, groups Cache[*accounts]
 
+	selinux func() bool
+
+	// mu guards the rest.
 	mu sync.Mutex
-	// unsynced holds the paths whose changes may not be on disk yet. mu guards it.
+	// unsynced holds the paths whose changes may not be on disk yet.
 	unsynced map[string]struct{}
+	// unlabelled holds the new paths that await Relabel, each ended by a NUL.
+	unlabelled []byte
 }
 
 // Open manages the directory root as if it were /.
@@ -42,7 +47,9 @@ func Open(root string) (*Host, error) {
 	if err != nil {
 		return nil, failure("open the root", root, err)
 	}
-	return &Host{root: resolved, rootFD: fd, self: os.Geteuid(), selfGroup: os.Getegid()}, nil
+	h := &Host{root: resolved, rootFD: fd, self: os.Geteuid(), selfGroup: os.Getegid()}
+	h.selinux = sync.OnceValue(func() bool { return h.Live() && h.Exists("/sys/fs/selinux/enforce") && h.Has("restorecon") })
+	return h, nil
 }
 
 // Close releases the root.

@@ -156,6 +156,7 @@ func (w *walk) enter(element string) error {
 	fd, err := unix.Openat(w.top(), element, flags, 0)
 	if errors.Is(err, unix.ENOENT) && w.create {
 		w.host.touch(w.path())
+		w.host.noteNew(path.Join(w.path(), element))
 		if err = makeDirectory(w.top(), element, parentMode); err == nil || errors.Is(err, unix.EEXIST) {
 			fd, err = unix.Openat(w.top(), element, flags, 0)
 		}
@@ -201,6 +202,9 @@ func (w *walk) followLink(element string, link Info) error {
 	w.create, w.imagine = false, false
 	err = w.follow(link.Target)
 	w.create, w.imagine = create, imagine
+	if errors.Is(err, unix.ENOENT) && (create || imagine) {
+		return fmt.Errorf("%w: user %d controls %s, which leads to nothing", ErrUnsafeLink, planters[0], where)
+	}
 	if err != nil {
 		return err
 	}

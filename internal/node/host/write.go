@@ -55,7 +55,7 @@ func (h *Host) Stage(name string, content io.Reader, attrs Attrs) (*Staged, erro
 		const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
 		staging := stagingName(base)
 		fd, err := unix.Openat(dir, staging, flags, 0o600)
-		if errors.Is(err, unix.EEXIST) && removeAll(dir, staging) == nil {
+		if errors.Is(err, unix.EEXIST) && unix.Unlinkat(dir, staging, 0) == nil {
 			fd, err = unix.Openat(dir, staging, flags, 0o600)
 		}
 		if err != nil {
@@ -63,7 +63,7 @@ func (h *Host) Stage(name string, content io.Reader, attrs Attrs) (*Staged, erro
 		}
 		file := os.NewFile(uintptr(fd), name)
 		if err = fill(file, content); err == nil {
-			err = inherit(fd, dir, base, attrs)
+			err = h.inherit(fd, dir, name, attrs)
 		}
 		if err = cmp.Or(err, file.Close()); err != nil {
 			_ = unix.Unlinkat(dir, staging, 0)
@@ -88,7 +88,8 @@ func fill(file *os.File, content io.Reader) error {
 }
 
 // inherit gives the new file fd the declared attributes, and the rest from the file that it replaces.
-func inherit(fd, dir int, base string, attrs Attrs) error {
+func (h *Host) inherit(fd, dir int, name string, attrs Attrs) error {
+	_, base := split(name)
 	now, err := describe(fd)
 	if err != nil {
 		return err
@@ -97,6 +98,7 @@ func inherit(fd, dir int, base string, attrs Attrs) error {
 	old.Mode = cmp.Or(attrs.NewMode, 0o644)
 	var stat unix.Stat_t
 	if unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
+		h.noteNew(name)
 		return setMetadata(fd, now, attrs.over(old))
 	}
 	original, err := unix.Openat(dir, base, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)

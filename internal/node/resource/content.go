@@ -11,7 +11,8 @@ import (
 	"kedge/internal/node/host"
 )
 
-var errSourceChanged = errors.New("its source changed after the repository was read")
+// ErrSourceChanged means that content no longer has the hash that it was declared with.
+var ErrSourceChanged = errors.New("its source changed after it was read")
 
 // Stage stages content for path. Bytes that are not those of the manifest never get that far.
 func (e *Env) Stage(path string, content *manifest.Content, attrs host.Attrs) (*host.Staged, error) {
@@ -34,7 +35,7 @@ func (v *verified) Read(p []byte) (int, error) {
 	n, err := v.source.Read(p)
 	v.hash.Write(p[:n])
 	if err == io.EOF && [sha256.Size]byte(v.hash.Sum(nil)) != v.want {
-		return n, errSourceChanged
+		return n, ErrSourceChanged
 	}
 	return n, err
 }

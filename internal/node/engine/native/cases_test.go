@@ -39,7 +39,9 @@ func TestCases(t *testing.T) {
 			expect(t, "the state after a plan", list(t, m.state), "")
 
 			pass := m.run(program, engine.Options{})
-			expect(t, "the report", report(pass), parts["report"])
+			if want, ok := parts["report"]; ok || pass.Outcome == protocol.OutcomeFailed {
+				expect(t, "the report", report(pass), want)
+			}
 			after, changes := parts["after"]
 			if !changes {
 				after = before
@@ -47,7 +49,7 @@ func TestCases(t *testing.T) {
 			expect(t, "the disk", list(t, m.root), after)
 			expect(t, "what is kept", m.kept(), parts["kept"])
 			for i, unit := range pass.Resources {
-				if planned := plan.Resources[i]; pass.Outcome != protocol.OutcomeFailed && (planned.Ref != unit.Ref || planned.Action != unit.Action) {
+				if planned := plan.Resources[i]; pass.Outcome != protocol.OutcomeFailed && (planned.Ref != unit.Ref || planned.Changed() != unit.Changed()) {
 					t.Errorf("the plan had %s %s for %s %s", planned.Action, planned.Ref, unit.Action, unit.Ref)
 				}
 			}

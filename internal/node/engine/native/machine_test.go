@@ -44,10 +44,12 @@ func machineAt(t testing.TB, root string) *machine {
 	return m
 }
 
+const repositoryHead = "{datum: v1alpha1, type: Fleet, name: test}\n---\n{datum: v1alpha1, type: Layer, name: all}\n"
+
 // writeRepository adds a Fleet and a Layer to files.
 func writeRepository(t testing.TB, files map[string]string) string {
 	dir := t.TempDir()
-	files["datum.yaml"] = "{datum: v1alpha1, type: Fleet, name: test}\n---\n{datum: v1alpha1, type: Layer, name: all}\n"
+	files["datum.yaml"] = repositoryHead
 	for name, content := range files {
 		mode := fs.FileMode(0o644)
 		if strings.HasPrefix(content, "#!") {
@@ -170,4 +172,9 @@ func expect(t testing.TB, what, got, want string) {
 	if tidy(got) != tidy(want) {
 		t.Errorf("%s:\n%s\nwant:\n%s", what, got, tidy(want))
 	}
+}
+
+func TestMain(m *testing.M) {
+	syscall.Umask(0o022) // listings name the modes of what the tests themselves make
+	os.Exit(m.Run())
 }

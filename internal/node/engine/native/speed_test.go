@@ -29,7 +29,7 @@ func manyFilesRepository(b *testing.B) string {
 	return writeRepository(b, files)
 }
 
-func (m *machine) mustEnd(b *testing.B, program engine.Program, options engine.Options, want protocol.Outcome) {
+func mustEnd(b *testing.B, program engine.Program, options engine.Options, want protocol.Outcome) {
 	if pass, err := program.Run(b.Context(), options); err != nil || pass.Outcome != want {
 		b.Fatalf("the pass is %s, not %s: %v", pass.Outcome, want, err)
 	}
@@ -60,25 +60,25 @@ func BenchmarkFirstApply(b *testing.B) {
 		m := newMachine(b)
 		program := m.load(repository)
 		b.StartTimer()
-		m.mustEnd(b, program, engine.Options{}, protocol.OutcomeChanged)
+		mustEnd(b, program, engine.Options{}, protocol.OutcomeChanged)
 	}
 }
 
 func BenchmarkQuietPass(b *testing.B) {
 	m := newMachine(b)
 	program := m.load(manyFilesRepository(b))
-	m.mustEnd(b, program, engine.Options{}, protocol.OutcomeChanged)
+	mustEnd(b, program, engine.Options{}, protocol.OutcomeChanged)
 	for b.Loop() {
-		m.mustEnd(b, program, engine.Options{}, protocol.OutcomeConverged)
+		mustEnd(b, program, engine.Options{}, protocol.OutcomeConverged)
 	}
 }
 
 func BenchmarkRepairOneFile(b *testing.B) {
 	m := newMachine(b)
 	program := m.load(manyFilesRepository(b))
-	m.mustEnd(b, program, engine.Options{}, protocol.OutcomeChanged)
+	mustEnd(b, program, engine.Options{}, protocol.OutcomeChanged)
 	for b.Loop() {
 		must(b, os.WriteFile(filepath.Join(m.root, "srv/d50/f1000"), []byte("edited\n"), 0o640))
-		m.mustEnd(b, program, engine.Options{Only: []string{"File[f1000]"}}, protocol.OutcomeChanged)
+		mustEnd(b, program, engine.Options{Only: []string{"File[f1000]"}}, protocol.OutcomeChanged)
 	}
 }

@@ -4,6 +4,7 @@ package archive
 import (
 	"context"
 	"errors"
+	"os"
 	"path"
 	"slices"
 	"syscall"
@@ -98,12 +99,16 @@ func (p provider) install(ctx context.Context, r *manifest.Resource, store store
 	if err != nil {
 		return err
 	}
-	return work.Apply(ctx)
+	if err = work.Apply(ctx); errors.Is(err, resource.ErrSourceChanged) {
+		// The stored copy is damaged. Without it, the next pass fetches again.
+		return errors.Join(err, os.Remove(store.path(contents.blob())))
+	}
+	return err
 }
 
 func (p provider) removal(r *manifest.Resource, store store, installed *index, info host.Info) resource.Difference {
 	switch {
-	case !info.Exists():
+	case installed == nil && !info.Exists():
 		return resource.Difference{}
 	case installed == nil:
 		return resource.Difference{Reason: "what is at the path did not come from an archive, and stays"}
