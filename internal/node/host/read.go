@@ -105,6 +105,20 @@ func (h *Host) stat(name string, flags int) (Info, error) {
 	return info, failure("look at", name, err)
 }
 
+// IsMountPoint reports whether something is mounted at name. Before Linux 5.8 it misses a bind
+// mount from the same file system, which RemoveAll still does not enter.
+func (h *Host) IsMountPoint(name string) (mounted bool) {
+	_ = h.inParent(name, func(dir int, base string) error {
+		var extended unix.Statx_t
+		var inner, outer unix.Stat_t
+		mounted = unix.Statx(dir, base, unix.AT_SYMLINK_NOFOLLOW, 0, &extended) == nil && extended.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 ||
+			unix.Fstatat(dir, base, &inner, unix.AT_SYMLINK_NOFOLLOW) == nil && unix.Fstat(dir, &outer) == nil &&
+				inner.Mode&unix.S_IFMT == unix.S_IFDIR && inner.Dev != outer.Dev
+		return nil
+	})
+	return mounted
+}
+
 // openRegular never waits on a pipe, nor reads a device that has no end.
 func (h *Host) openRegular(name string, flags int) (int, error) {
 	fd, err := h.open(name, flags|unix.O_NONBLOCK|unix.O_NOCTTY)

@@ -48,7 +48,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	case info.Exists() && !info.IsDir():
 		return resource.Difference{}, resource.InTheWay(dir.Path, info)
 	case dir.Absent:
-		return p.Removal(request.Resource, dir.Path, info), p.removable(dir, info)
+		return p.Removal(request.Resource, dir.Path, info), p.removable(dir)
 	}
 	attrs, ways, err := p.Metadata(ctx, dir.Ownership, dir.Mode, info)
 	if err != nil {
@@ -59,7 +59,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	work, err := tree.Tree{Env: p.Env, Resource: request.Resource, Top: dir.Path, Entries: dir.Tree, Owners: owners, Replace: dir.Purge}.Compare()
 	var strangers []string
 	if err == nil && dir.Purge {
-		strangers, err = p.strangers(request.Resource, dir, info)
+		strangers, err = p.strangers(request.Resource, dir)
 	}
 	if err != nil {
 		return resource.Difference{}, err
@@ -88,13 +88,13 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 }
 
 // removable refuses to remove more than can be kept, or to reach into a mount.
-func (p provider) removable(dir *manifest.Directory, top host.Info) error {
+func (p provider) removable(dir *manifest.Directory) error {
 	var size int64
 	return p.Host.Walk(dir.Path, func(name string, info host.Info) error {
 		if size += info.Size; size > resource.KeepLimit {
 			return fmt.Errorf("cannot remove %s: it holds more than the %d MiB that can be kept; empty it with purge first", dir.Path, resource.KeepLimit>>20)
 		}
-		if info.IsDir() && info.Device != top.Device {
+		if p.Host.IsMountPoint(name) {
 			return fmt.Errorf("cannot remove %s: %s is a mount point", dir.Path, name)
 		}
 		return nil

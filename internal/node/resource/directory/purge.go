@@ -13,7 +13,7 @@ import (
 
 // strangers lists the entries of a directory that neither its tree nor another resource has a use
 // for. It leaves mounts alone, and the directories that other resources manage.
-func (p provider) strangers(r *manifest.Resource, dir *manifest.Directory, top host.Info) (found []string, err error) {
+func (p provider) strangers(r *manifest.Resource, dir *manifest.Directory) (found []string, err error) {
 	resolved, err := p.Host.Resolve(dir.Path)
 	if err != nil {
 		return nil, err
@@ -28,7 +28,7 @@ func (p provider) strangers(r *manifest.Resource, dir *manifest.Directory, top h
 		switch {
 		case name == resolved && claim <= resource.Shared:
 			return nil
-		case claim > resource.Holds || info.IsDir() && (info.Device != top.Device || path.Base(name) == "lost+found"):
+		case claim > resource.Holds || info.IsDir() && path.Base(name) == "lost+found" || p.Host.IsMountPoint(name):
 		case descend || claim == resource.Holds:
 			return nil
 		case !inTree:
