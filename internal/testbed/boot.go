@@ -16,6 +16,9 @@ import (
 	"time"
 )
 
+// DiskDir is the one directory of a machine that lies on a real disk, in TMPDIR. All else is in memory.
+const DiskDir = "/mnt/disk"
+
 // keeper runs one container, in a mount namespace and a cgroup of its own, until its standard input
 // closes. That also happens when the test is killed, so nothing is ever left behind.
 const keeper = `
@@ -24,20 +27,21 @@ shift 3
 trap '
 	echo 1 >"$cgroup/cgroup.kill"
 	until find "$cgroup" -depth -type d -delete 2>/dev/null; do sleep 0.05; done
-	umount -l "$scratch"; rmdir "$scratch"' EXIT
+	umount -l "$scratch/memory"; rm -rf --one-file-system "$scratch"' EXIT
 trap '' PIPE
 trap exit TERM
-mkdir "$cgroup"
-mount -t tmpfs -o mode=755 tmpfs "$scratch"
+cd "$scratch"
+mkdir "$cgroup" memory disk
+mount -t tmpfs -o mode=755 tmpfs memory
 mount -t tmpfs tmpfs /run
-mkdir "$scratch/upper" "$scratch/work" "$scratch/root"
-mount -t overlay overlay -o "lowerdir=$lower,upperdir=$scratch/upper,workdir=$scratch/work" "$scratch/root"
+mkdir memory/upper memory/work memory/root
+mount -t overlay overlay -o "lowerdir=$lower,upperdir=memory/upper,workdir=memory/work" memory/root
 set +e
 {
 	sh -euc 'echo $$ >"$0/cgroup.procs"; exec "$@"' "$cgroup" \
 		unshare --cgroup --pid --fork --mount-proc sh -euc '` + onlyUnifiedCgroups + `; "$@"; exit' sh \
 		systemd-nspawn --quiet --register=no --keep-unit --private-network --console=passive --link-journal=no \
-		--resolv-conf=off --timezone=off --machine=testbed --directory="$scratch/root" "$@"
+		--resolv-conf=off --timezone=off --machine=testbed --directory=memory/root --bind="$scratch/disk:` + DiskDir + `" "$@"
 	[ $? -gt 128 ] || kill $$
 } &
 read -r _

@@ -23,7 +23,12 @@ func (m *Machine) Install(pkg string) {
 	once, _ := programs.LoadOrStore(pkg, sync.OnceValues(func() ([]byte, error) { return build(pkg) }))
 	program, err := once.(func() ([]byte, error))()
 	m.check(err)
-	m.mustPipe(bytes.NewReader(program), `cat >"$1"; chmod 755 "$1"`, "/usr/local/bin/"+filepath.Base(pkg))
+	m.installProgram(filepath.Base(pkg), program)
+}
+
+func (m *Machine) installProgram(name string, program []byte) {
+	m.t.Helper()
+	m.mustPipe(bytes.NewReader(program), `cat >"$1"; chmod 755 "$1"`, "/usr/local/bin/"+name)
 }
 
 // build keeps its output in the cache, where `go build` sees that it is up to date and does not link again.

@@ -37,7 +37,8 @@ systemctl mask console-getty.service getty-static.service apt-daily.timer apt-da
 
 // RHELImage is DebianImage with the real dnf and rpm, under the name of a Red Hat derivative.
 var RHELImage = &Image{Name: "rhel", Parent: DebianImage, Systemd: true, Recipe: `
-add dnf rpm createrepo-c gpg gpg-agent
+add dnf dnf-plugins-core rpm createrepo-c gpg gpg-agent
+find /usr/lib/python3*/*/dnf-plugins -maxdepth 1 -name '*.py' ! -name versionlock.py -delete
 rm /etc/os-release
 printf '%s\n' 'ID="rocky"' 'ID_LIKE="rhel centos fedora"' 'VERSION_ID="9.5"' >/etc/os-release
 mkdir -p /etc/yum.repos.d /etc/dnf/vars /etc/rpm ` + RPMDir + `
