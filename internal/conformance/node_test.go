@@ -115,9 +115,9 @@ func (n *node) kedge(command string) pass {
 }
 
 // snapshot lists all that Kedge could change. No file can be altered without its ctime or its inode moving.
-// Kedge's own state is left out, and so are the logs.
+// Kedge's own state is left out, and so are the logs and the side files that SQLite touches when rpm reads.
 const snapshot = `
-find / /run/openrc /run/kedge -xdev \( -path /opt/online -o -path /var/log -o -path '*/var/lib/kedge' \) -prune -o \
+find / /run/openrc /run/kedge -xdev \( -path /opt/online -o -path /var/log -o -path '*/var/lib/kedge' -o -name 'rpmdb.sqlite-*' \) -prune -o \
 	-type d -printf '%p %m %U:%G\n' -o -printf '%p %i %C@\n' 2>/dev/null || true
 cat /proc/self/mounts
 grep -rs '' /proc/sys/net/ipv4 /proc/sys/net/core/somaxconn || true

@@ -17,7 +17,7 @@ const (
 )
 
 var apkFamily = family{
-	name: "apk",
+	name: "apk", program: "apk",
 	open: func(t *tools) (manager, error) {
 		if !t.Host.Exists(apkInstalled) {
 			return nil, resource.Skip("there is no apk database")
@@ -131,9 +131,11 @@ func (a *apk) install(ctx context.Context, jobs []*job) error {
 			return errDowngrade
 		}
 	}
-	broken := slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.have.broken == "" })
-	if len(broken) > 0 {
-		if err := a.change(ctx, "fix", each(broken, func(j *job) string { return apkName(j.want.Name) })); err != nil && !isRefusal(err) {
+	if broken := slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.have.broken == "" }); len(broken) > 0 {
+		fix := each(broken, func(j *job) string { return apkName(j.want.Name) })
+		// Another version may be the cure, so only a package that stays at its own needs the fix to work.
+		moves := slices.ContainsFunc(broken, func(j *job) bool { return j.want.Version != "" && j.want.Version != j.have.versions[0] })
+		if err := a.change(ctx, "fix", fix); err != nil && !moves {
 			return err
 		}
 	}
@@ -151,7 +153,7 @@ func (a *apk) install(ctx context.Context, jobs []*job) error {
 func (a *apk) remove(ctx context.Context, jobs []*job) error {
 	names := each(jobs, func(j *job) string { return apkName(j.want.Name) })
 	plan, err := a.ask(ctx, append([]string{"apk", "del", "--simulate"}, names...)...)
-	if err != nil {
+	if err != nil && !isRefusal(err) { // any broken package makes apk exit with a failure
 		return err
 	}
 	if _, needs, found := strings.Cut(plan, "not removed due to:\n"); found {

@@ -36,7 +36,10 @@ func (r apkRepositories) render(_ *tools, want *manifest.Repository, key []byte)
 }
 
 func (r apkRepositories) refresh(ctx context.Context, t *tools, id string) error {
-	_, err := t.fetch(ctx, "apk", "update", "--repositories-file", r.paths(id)[0])
+	output, err := t.fetch(ctx, "apk", "update", "--repositories-file", r.paths(id)[0])
+	if warning := field(string(output.Stderr), "WARNING: opening "); err == nil && warning != "" {
+		err = errors.New(warning) // apk 2 only warns of a local repository
+	}
 	if err != nil && strings.Contains(err.Error(), "UNTRUSTED") {
 		return fmt.Errorf("%w\nthe id must be the name under which the key signs, less .rsa.pub", err)
 	}

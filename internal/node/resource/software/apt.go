@@ -14,7 +14,7 @@ import (
 )
 
 var aptFamily = family{
-	name: "apt",
+	name: "apt", program: "apt-get",
 	open: func(t *tools) (manager, error) {
 		if !t.Host.Exists(dpkgStatus) {
 			return nil, resource.Skip("there is no dpkg database")

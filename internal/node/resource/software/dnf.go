@@ -19,7 +19,7 @@ const (
 )
 
 var dnfFamily = family{
-	name: "dnf",
+	name: "dnf", program: "dnf",
 	open: func(t *tools) (manager, error) {
 		if !t.Host.Has("rpm") {
 			return nil, resource.Skip("rpm cannot be run here")
@@ -180,7 +180,7 @@ func (d *dnf) install(ctx context.Context, jobs []*job, fixed []*manifest.Packag
 	return err
 }
 
-// rpmSpec is name-version.arch, which is where dnf expects the architecture.
+// rpmSpec is name-version-release.arch, which is where dnf expects the architecture.
 func rpmSpec(j *job) string {
 	name := j.want.Name
 	if j.want.Version == "" {
@@ -188,6 +188,9 @@ func rpmSpec(j *job) string {
 	}
 	for _, arch := range []string{".noarch", ".x86_64", ".i686", ".aarch64", ".ppc64le", ".s390x"} {
 		if bare, found := strings.CutSuffix(name, arch); found {
+			if !strings.Contains(j.want.Version, "-") {
+				arch = "-*" + arch // any release
+			}
 			return bare + "-" + j.want.Version + arch
 		}
 	}

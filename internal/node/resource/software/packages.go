@@ -82,31 +82,37 @@ func (p *packages) Look(ctx context.Context, request resource.Request) (resource
 	if err != nil {
 		return resource.Difference{}, err
 	}
-	if p.mustMove(want, have) {
-		return p.describeMove(ctx, want, have)
+	var difference resource.Difference
+	switch {
+	case p.mustMove(want, have):
+		difference, err = p.describeMove(ctx, want, have)
+	case !want.Absent:
+		difference, err = describeMarks(want, have)
+	case have.provider != "":
+		difference.Reason = "no package has this name, but " + have.provider + " provides it"
 	}
-	if want.Absent {
-		if have.provider != "" {
-			return resource.Difference{Reason: "no package has this name, but " + have.provider + " provides it"}, nil
-		}
-		return resource.Difference{}, nil
+	if difference.Action != "" && !p.Host.Has(p.family.program) {
+		return difference, resource.Skip(fmt.Sprintf("%s, and %s cannot be run here", difference.Reason, p.family.program))
 	}
-	var reasons []string
+	return difference, err
+}
+
+func describeMarks(want *manifest.Package, have status) (difference resource.Difference, err error) {
 	if have.unrequested {
-		reasons = append(reasons, "not marked as requested")
+		difference.Note("not marked as requested")
 	}
 	switch hold, _ := have.wantsHold(want); {
 	case hold && !have.installed():
-		return resource.Difference{}, fmt.Errorf("cannot hold %s: name the package that provides it, %s", want.Name, have.provider)
+		return difference, fmt.Errorf("cannot hold %s: name the package that provides it, %s", want.Name, have.provider)
 	case hold && !have.held:
-		reasons = append(reasons, "not held")
+		difference.Note("not held")
 	case !hold && have.held:
-		reasons = append(reasons, "held")
+		difference.Note("held")
 	}
-	if reasons == nil {
-		return resource.Difference{}, nil
+	if difference.Reason != "" {
+		difference.Action = protocol.ActionUpdate
 	}
-	return resource.Difference{Action: protocol.ActionUpdate, Reason: strings.Join(reasons, ", ")}, nil
+	return difference, nil
 }
 
 func checkPackage(want *manifest.Package) error {

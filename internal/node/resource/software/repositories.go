@@ -54,7 +54,6 @@ func (p repositories) Look(_ context.Context, request resource.Request) (differe
 		return difference, err
 	}
 	var changes []fileChange
-	var reasons []string
 	for i, path := range p.family.repositories.paths(want.ID) {
 		change := fileChange{path: path}
 		if change.before, err = p.current(path); err != nil {
@@ -71,7 +70,8 @@ func (p repositories) Look(_ context.Context, request resource.Request) (differe
 			continue
 		}
 		action, reason := change.describe()
-		changes, reasons = append(changes, change), append(reasons, reason)
+		changes = append(changes, change)
+		difference.Note(reason)
 		if i == 0 {
 			difference.Action = action
 			p.Diff(request.Resource, path, content, &difference)
@@ -80,8 +80,7 @@ func (p repositories) Look(_ context.Context, request resource.Request) (differe
 	if changes == nil {
 		return difference, nil
 	}
-	difference.Action, difference.Reason = cmp.Or(difference.Action, protocol.ActionUpdate), strings.Join(reasons, ", ")
-	difference.Apply = func(ctx context.Context) error { return p.apply(ctx, request.Resource, changes) }
+	difference.Then(func(ctx context.Context) error { return p.apply(ctx, request.Resource, changes) })
 	return difference, nil
 }
 
@@ -150,12 +149,15 @@ func (p repositories) apply(ctx context.Context, r *manifest.Resource, changes [
 			err = fmt.Errorf("cannot use the repository: %w", err)
 		}
 	}
-	if err != nil {
-		for _, change := range slices.Backward(changes) {
-			err = errors.Join(err, p.put(change.path, change.before))
+	if err == nil {
+		return nil
+	}
+	for _, change := range slices.Backward(changes) {
+		if undoErr := p.put(change.path, change.before); undoErr != nil {
+			return errors.Join(err, undoErr)
 		}
 	}
-	return err
+	return resource.Untouched{Err: err}
 }
 
 func (p repositories) put(path string, file fileState) error {

@@ -14,7 +14,7 @@ import (
 
 // family is a package manager and its conventions.
 type family struct {
-	name string
+	name, program string
 	// open returns a resource.Skip on a machine that lacks the manager's database.
 	open func(tools *tools) (manager, error)
 	// databases are the files that change when packages do.

@@ -17,6 +17,7 @@ import (
 
 const (
 	lockPatience       = 10 * time.Minute
+	lockAttempts       = 5
 	lockPoll           = 250 * time.Millisecond
 	transactionTimeout = time.Hour
 	// maxListing leaves room for a list of every installed package.
@@ -65,31 +66,32 @@ func (t *tools) commit(ctx context.Context, args ...string) (host.Output, error)
 	return output, err
 }
 
-func (t *tools) whenIdle(ctx context.Context, command host.Command) (host.Output, error) {
-	patience, cancel := context.WithTimeoutCause(ctx, lockPatience, fmt.Errorf("it has not finished in %s", lockPatience))
-	defer cancel()
-	for {
-		if holder := Busy(t.Host); holder != "" {
-			if pause(patience) != nil {
-				return host.Output{}, fmt.Errorf("cannot wait any longer for %s, which holds the package lock: %w", holder, context.Cause(patience))
-			}
-			continue
+func (t *tools) whenIdle(ctx context.Context, command host.Command) (output host.Output, err error) {
+	for range lockAttempts {
+		if err := t.awaitIdle(ctx); err != nil {
+			return host.Output{}, err
 		}
-		output, err := t.Host.Run(ctx, command)
-		lostRace := slices.ContainsFunc(lockComplaints, func(text string) bool { return bytes.Contains(output.Stderr, []byte(text)) })
-		if err == nil || !lostRace || pause(patience) != nil {
-			return output, err
+		output, err = t.Host.Run(ctx, command)
+		if err == nil || !slices.ContainsFunc(lockComplaints, func(text string) bool { return bytes.Contains(output.Stderr, []byte(text)) }) {
+			break
 		}
 	}
+	return output, err
 }
 
-func pause(ctx context.Context) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(lockPoll):
-		return nil
+// awaitIdle never breaks a lock or ends its holder.
+func (t *tools) awaitIdle(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, lockPatience, fmt.Errorf("it has not finished in %s", lockPatience))
+	defer cancel()
+	for holder := Busy(t.Host); holder != ""; holder = Busy(t.Host) {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("cannot wait any longer for %s, which holds the package lock: %w", holder, context.Cause(ctx))
+		case <-time.After(lockPoll):
+			t.Host.Forget()
+		}
 	}
+	return nil
 }
 
 // read returns a file's text. A missing file is empty.

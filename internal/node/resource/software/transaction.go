@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -14,10 +15,8 @@ import (
 type job struct {
 	change *resource.Change
 	want   *manifest.Package
-	// have is as of the last pick.
-	have status
-	// wasHeld is how the batch found the package, and how a job that fails leaves it.
-	wasHeld bool
+	// had is how the batch found the package, and have is as of the last pick.
+	had, have status
 	// remark is a warning to report along with the change.
 	remark string
 }
@@ -29,7 +28,7 @@ func (j *job) failed() bool { return j.change.Err != nil }
 func (j *job) endsHeld() bool {
 	hold, managed := j.have.wantsHold(j.want)
 	if j.failed() || !managed {
-		return j.wasHeld
+		return j.had.held
 	}
 	return hold
 }
@@ -57,8 +56,9 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	for i, change := range changes {
 		jobs[i] = &job{change: change, want: change.Desired.(*manifest.Package)}
 	}
-	for _, j := range p.pick(ctx, jobs, func(j *job) bool { return j.have.held }) {
-		j.wasHeld = true
+	failAll(jobs, p.awaitIdle(ctx))
+	for _, j := range p.pick(ctx, jobs, func(*job) bool { return true }) {
+		j.had = j.have
 	}
 	p.markWhere(ctx, markReleased, jobs, func(j *job) bool { return j.have.held && p.pending(j) })
 	p.move(ctx, p.pick(ctx, jobs, p.pending))
@@ -69,8 +69,9 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	p.markWhere(ctx, markReleased, jobs, func(j *job) bool { return j.have.held && !j.endsHeld() })
 	p.markWhere(ctx, markHeld, jobs, func(j *job) bool { return !j.have.held && j.have.installed() && j.endsHeld() })
 	for _, j := range jobs {
-		if j.remark != "" {
-			j.change.Reason += "; " + j.remark
+		j.change.Note(j.remark)
+		if j.failed() && slices.Equal(j.had.versions, j.have.versions) {
+			j.change.Err = resource.Untouched{Err: j.change.Err}
 		}
 	}
 }
@@ -92,7 +93,9 @@ func (p *packages) pick(ctx context.Context, jobs []*job, condition func(*job) b
 
 func (p *packages) markWhere(ctx context.Context, mark mark, jobs []*job, condition func(*job) bool) {
 	if jobs = p.pick(ctx, jobs, condition); jobs != nil {
-		failAll(jobs, p.manager.mark(ctx, mark, jobs))
+		if err := p.manager.mark(ctx, mark, jobs); err != nil {
+			failAll(p.pick(ctx, jobs, condition), err)
+		}
 	}
 }
 
