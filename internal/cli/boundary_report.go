@@ -6,7 +6,6 @@ import (
 	"io"
 	"math"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -29,7 +28,7 @@ type auditPrinter struct {
 func printAudit(w io.Writer, report *boundary.Report, hasChanges bool) error {
 	p := auditPrinter{out: bufio.NewWriter(w), painter: terminal.PainterFor(w), hasChanges: hasChanges}
 	var conflicts, unknown, agreed []sharedFinding
-	for _, finding := range groupByHost(slices.Concat(report.Overlap, report.Unlisted)) {
+	for _, finding := range append(groupByHost(report.Overlap), groupByHost(report.Unlisted)...) {
 		switch {
 		case finding.Conflict:
 			conflicts = append(conflicts, finding)
@@ -52,7 +51,7 @@ func printAudit(w io.Writer, report *boundary.Report, hasChanges bool) error {
 
 // sharedFinding is one finding on each of some hosts.
 type sharedFinding struct {
-	boundary.Finding
+	*boundary.Finding
 	hosts []string
 	// varies means that the values are those of the first host only.
 	varies bool
@@ -66,16 +65,16 @@ func groupByHost(findings []boundary.Finding) []sharedFinding {
 		conflict, unknown    bool
 	}
 	index := map[cause]int{}
-	for _, finding := range findings {
+	for n := range findings {
+		finding := &findings[n]
 		host := finding.Host
 		if host == "" {
 			groups = append(groups, sharedFinding{Finding: finding})
 			continue
 		}
-		finding.Item, finding.Host = finding.Attribute(), ""
-		key := cause{finding.Item, finding.ProvisioningAt, finding.ConfigAt, finding.Conflict, finding.Unknown}
+		key := cause{finding.Attribute(), finding.ProvisioningAt, finding.ConfigAt, finding.Conflict, finding.Unknown}
 		if i, seen := index[key]; seen {
-			groups[i].varies = groups[i].varies || finding != groups[i].Finding
+			groups[i].varies = groups[i].varies || finding.Provisioning != groups[i].Provisioning || finding.Config != groups[i].Config
 			groups[i].hosts = append(groups[i].hosts, host)
 			continue
 		}
@@ -176,7 +175,7 @@ func (p auditPrinter) conflicts(conflicts []sharedFinding) {
 
 // sides prints an item with what each record says about it.
 func (p auditPrinter) sides(f sharedFinding, mark string, style terminal.Style) {
-	fmt.Fprintf(p.out, "\n  %s%s\n", p.paint(style, mark+" "+f.Item), terminal.Line(f.where()))
+	fmt.Fprintf(p.out, "\n  %s%s\n", p.paint(style, mark+" "+f.Attribute()), terminal.Line(f.where()))
 	row := func(side boundary.Side, value string, at boundary.Position, wins string) []terminal.Cell {
 		cells := []terminal.Cell{{Text: "  " + string(side)}, {Text: abridge(value), Style: terminal.Bold}, {Text: at.String()}}
 		if f.Conflict && side == f.Change {
@@ -259,7 +258,7 @@ func (p auditPrinter) agreed(findings []sharedFinding) {
 		if f.varies {
 			value = "(by host)"
 		}
-		rows[i] = terminal.Cells(f.Item+f.where(), value, briefly(f.ProvisioningAt), briefly(f.ConfigAt))
+		rows[i] = terminal.Cells(f.Attribute()+f.where(), value, briefly(f.ProvisioningAt), briefly(f.ConfigAt))
 	}
 	p.table([]string{"item", "value", "provisioning", "config"}, rows)
 }

@@ -105,25 +105,28 @@ func readAll(reader io.Reader, limit int) (string, error) {
 	return data.String(), nil
 }
 
-// maxBrackets is far above MaxDepth, since TooDeep also counts the unmatched brackets in strings and comments.
-const maxBrackets = 10_000
+// These are generous, since TooDeep also counts what stands in strings and comments.
+const (
+	maxBrackets  = 10_000
+	maxOperators = 100_000
+)
 
-// TooDeep finds the line on which brackets or signs pile up enough to exhaust a recursive parser, or returns 0.
+// TooDeep finds the line on which open brackets, or the operators of that line, pile up enough to exhaust a
+// recursive parser. It returns 0 if there is none.
 func TooDeep(text string) (line int) {
-	depth, signs := 0, 0
+	brackets, operators := 0, 0
 	for i := range len(text) {
 		switch text[i] {
 		case '(', '[', '{':
-			depth++
+			brackets++
 		case ')', ']', '}':
-			depth = max(depth-1, 0)
-		case '!', '-':
-			signs++
-		case ' ':
-		default:
-			signs = 0
+			brackets = max(brackets-1, 0)
+		case '?', '!', '-', '+', '*', '/', '%', '&', '|', '<', '>':
+			operators++
+		case '\n':
+			operators = 0
 		}
-		if depth+signs > maxBrackets {
+		if brackets > maxBrackets || operators > maxOperators {
 			return strings.Count(text[:i], "\n") + 1
 		}
 	}

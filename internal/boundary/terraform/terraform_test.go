@@ -230,6 +230,7 @@ func TestConfigurationErrors(t *testing.T) {
 		"main.tf:1: modules are nested more than":  `module "m" { source = "./" }`,
 		"main.tf:1: the configuration expands to":  `resource "a" "b" { count = 1000000000 }`,
 		"main.tf:1: the file is nested too deeply": "v = " + strings.Repeat("(", 1e6),
+		"main.tf:2: the file is nested too deeply": "\nv = " + strings.Repeat("true ? 1 : ", 2e5),
 		"main.tf:4: packages must be a list":       "resource \"a\" \"b\" {\n user_data = <<E\n#cloud-config\npackages: a\nE\n}",
 		"t:1: references are nested more than 200": "resource \"a\" \"b\" { v = templatefile(\"t\", {}) }\n-- t --\n${templatefile(\"t\", {})}",
 		"a.tf.json: for a configuration in JSON":   "-- a.tf.json --\n{}",
