@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -42,6 +43,8 @@ func (f *fleetFlags) registerForAllHosts(command *cobra.Command) {
 }
 
 func (f *fleetFlags) open() (fs.FS, error) {
+	// A command that reads a repository is over too soon to gain from collecting its garbage early.
+	debug.SetGCPercent(300)
 	info, err := os.Stat(f.repo)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the repository: %w", err)

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -41,8 +40,6 @@ type localPass struct {
 
 // load changes nothing, so neither does a repository with an error in it.
 func (f *passFlags) load(ctx context.Context) (*localPass, error) {
-	// One pass is over too soon to gain from collecting its garbage early.
-	debug.SetGCPercent(300)
 	if _, err := f.fleet.open(); err != nil {
 		return nil, err
 	}

@@ -61,9 +61,10 @@ func mixedFleet(hosts int) map[string]string {
 		"datum.yaml": document("Fleet", "f", ""),
 		"base/layer.yaml": document("Layer", "base", "values: {ntp: [a, b, c], port: 80}") +
 			repeated(30, func(i int) string { return document("Package", fmt.Sprint("p", i), "") }) +
-			repeated(5, func(i int) string {
+			repeated(4, func(i int) string {
 				return document("File", fmt.Sprint("own", i), fmt.Sprintf("desired: {path: /etc/own%d, template: own.tmpl}", i))
 			}) +
+			document("Line", "hosts", `desired: {path: /etc/hosts, line: "127.0.1.1 {{ host }}"}`) +
 			repeated(15, func(i int) string {
 				return document("File", fmt.Sprint("site", i), fmt.Sprintf(`desired: {path: /etc/site%d, content: "{{ labels.site }} {{ values.port }}"}`, i))
 			}) +

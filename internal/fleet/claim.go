@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"kedge/internal/fleet/schema"
@@ -110,6 +111,41 @@ func (g *graph) findClashes() {
 			}
 		}
 	}
+}
+
+func mentionedBy(instances []*instance) map[string]bool {
+	mentioned := map[string]bool{"/": true, ".": true}
+	for _, in := range instances {
+		for _, c := range in.claims {
+			for name := c.name; !mentioned[name]; name = path.Dir(name) {
+				mentioned[name] = true
+			}
+		}
+	}
+	for _, in := range instances {
+		for _, c := range in.claims {
+			mentioned[c.detail] = true
+		}
+	}
+	return mentioned
+}
+
+// clashesAlike reports whether another host's instances are sure to clash just as the graph's do. That
+// is so if their claims are the same, or if nothing clashed and all that differs is new, as a path or
+// a line with the host's name in it is.
+func (g *graph) clashesAlike(instances []*instance) bool {
+	fresh := map[string]bool{}
+	isNew := func(text string) bool {
+		was := fresh[text] || g.mentioned()[text]
+		fresh[text] = true
+		return !was
+	}
+	alike := func(old, c claim) bool {
+		return old == c || len(g.problems) == 0 && old.absent == c.absent && old.whole == c.whole && old.sealed == c.sealed &&
+			(old.name == c.name || path.Dir(old.name) == path.Dir(c.name) && isNew(c.name)) &&
+			(old.detail == c.detail || isNew(c.detail))
+	}
+	return slices.EqualFunc(g.instances, instances, func(a, b *instance) bool { return a == b || slices.EqualFunc(a.claims, b.claims, alike) })
 }
 
 func (g *graph) failClash(in, other *instance, how string) {

@@ -52,12 +52,12 @@ type Comparison struct {
 // Compare resolves the hosts of two repositories as Validate does. Before is nil if there was no fleet. A host that
 // does not resolve in after is an error.
 func Compare(before, after *Repository, target Target, withDiffs bool) (*Comparison, error) {
-	names, unknown := after.hostsOf(target)
+	names, mode := after.hostsOf(target)
 	evaluate := func(name string) (older, newer *evaluation, err error) {
 		target := target
 		target.Host = name
-		if newer, err = after.check(target, unknown); before != nil {
-			older, _ = before.check(target, unknown)
+		if newer, err = after.check(target, mode); before != nil {
+			older, _ = before.check(target, mode)
 		}
 		return older, newer, err
 	}

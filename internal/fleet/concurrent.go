@@ -8,6 +8,10 @@ import (
 
 // inParallel calls work with each number below count, on all cores.
 func inParallel(count int, work func(i int)) {
+	if count < 2 {
+		inOrder(count, work)
+		return
+	}
 	var next atomic.Int64
 	worker := func() {
 		for i := int(next.Add(1)) - 1; i < count; i = int(next.Add(1)) - 1 {

@@ -60,10 +60,20 @@ func decodeFile(name string, data []byte) *documentFile {
 	for _, fault := range faults {
 		file.problems.add(Position{name, fault.Line, fault.Column}, "%s", fault.Message)
 	}
-	for _, document := range documents {
-		if !file.decode(document) {
-			file.incomplete = true
+	const batch = 256
+	parts := make([]documentFile, (len(documents)+batch-1)/batch)
+	inParallel(len(parts), func(i int) {
+		parts[i].name = name
+		for _, document := range documents[i*batch : min((i+1)*batch, len(documents))] {
+			if !parts[i].decode(document) {
+				parts[i].incomplete = true
+			}
 		}
+	})
+	for _, part := range parts {
+		file.fleets, file.hosts, file.layers = append(file.fleets, part.fleets...), append(file.hosts, part.hosts...), append(file.layers, part.layers...)
+		file.declarations, file.problems = append(file.declarations, part.declarations...), append(file.problems, part.problems...)
+		file.incomplete = file.incomplete || part.incomplete
 	}
 	return file
 }

@@ -34,19 +34,21 @@ type Target struct {
 // machineFacts are known only on the machine.
 var machineFacts = []string{"os_id", "os_version", "os_codename", "arch", "cpus", "memory_mb", "ipv4"}
 
-// unknowns says which data may exist although a Target lacks it.
-type unknowns byte
+// mode says which data may exist although a Target lacks it, and what the result is for.
+type mode byte
 
 const (
-	unknownMachineFacts unknowns = 1 << iota
+	unknownMachineFacts mode = 1 << iota
 	unknownFacts
 	unknownValues
 	unknownControlPlaneLabels
 	unknownLabels
+	// contentUnused lets hosts share a rendering whose content differs only in their names.
+	contentUnused
 )
 
 // offline is what a command cannot know away from the machine and the control plane.
-func (t Target) offline() unknowns {
+func (t Target) offline() mode {
 	unknown := unknownMachineFacts | unknownControlPlaneLabels
 	if t.Values == nil {
 		unknown |= unknownValues
@@ -59,11 +61,11 @@ func (t Target) offline() unknowns {
 
 // host is a Target joined with the repository. It is the data of templates.
 type host struct {
-	target  Target
-	files   *files
-	labels  map[string]string
-	stack   *stack
-	unknown unknowns
+	target Target
+	files  *files
+	labels map[string]string
+	stack  *stack
+	mode   mode
 
 	labelRoot, valueRoot, factRoot lazyRoot
 }
@@ -78,7 +80,7 @@ func (l *lazyRoot) get(build func() map[string]any) map[string]any {
 	return l.data
 }
 
-func (r *Repository) host(target Target, unknown unknowns) (*host, error) {
+func (r *Repository) host(target Target, mode mode) (*host, error) {
 	labels := make(map[string]string, 8)
 	if document := r.hosts[hostKey(target.Host)]; document != nil {
 		target.Host = document.name
@@ -91,7 +93,7 @@ func (r *Repository) host(target Target, unknown unknowns) (*host, error) {
 	}
 	maps.Copy(labels, target.Labels)
 	labels[hostLabel] = target.Host
-	return &host{target: target, files: r.files, labels: labels, stack: r.stack(labels), unknown: unknown}, nil
+	return &host{target: target, files: r.files, labels: labels, stack: r.stack(labels), mode: mode}, nil
 }
 
 // Root implements template.Data.
@@ -130,7 +132,7 @@ func (h *host) mergeValues() map[string]any {
 
 func (h *host) mergeFacts() map[string]any {
 	facts := make(map[string]any, len(machineFacts)+len(h.target.Facts))
-	if h.unknown&unknownMachineFacts != 0 {
+	if h.mode&unknownMachineFacts != 0 {
 		for _, key := range machineFacts {
 			facts[key] = template.Unknown{Key: "facts." + key}
 		}
@@ -146,16 +148,16 @@ func (h *host) Secret(name string) (string, error) { return "<secret " + name + 
 func (h *host) MayExist(ref template.Ref) bool {
 	switch ref.Root {
 	case template.Labels:
-		return h.unknown&unknownLabels != 0 || h.unknown&unknownControlPlaneLabels != 0 && isControlPlaneLabel(ref.Keys[0])
+		return h.mode&unknownLabels != 0 || h.mode&unknownControlPlaneLabels != 0 && isControlPlaneLabel(ref.Keys[0])
 	case template.Facts:
-		return h.unknown&unknownFacts != 0
+		return h.mode&unknownFacts != 0
 	}
-	return h.unknown&unknownValues != 0
+	return h.mode&unknownValues != 0
 }
 
 // fingerprint is the same for two hosts only if they give the same for every input.
 func (h *host) fingerprint(inputs []template.Ref) string {
-	key := append(make([]byte, 0, 128), byte(h.unknown))
+	key := append(make([]byte, 0, 128), byte(h.mode))
 	for _, ref := range inputs {
 		switch ref.Root {
 		case template.Labels:

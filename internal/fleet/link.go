@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"kedge/internal/fleet/suggest"
 	"kedge/internal/manifest"
@@ -34,6 +35,8 @@ type graph struct {
 	problems, warnings Problems
 	// unlisted are the resources whose instances are not all known.
 	unlisted []*merged
+	// mentioned returns every name and detail of the claims, and every directory above one.
+	mentioned func() map[string]bool
 }
 
 // link is an edge that leads to the instance at an index.
@@ -44,7 +47,8 @@ type link struct {
 
 // link follows the references of instances, or borrows that from an earlier host for which it is the same.
 func (s *stack) link(instances []*instance, unlisted []*merged) *graph {
-	if last := s.linked.Load(); last != nil && slices.Equal(last.unlisted, unlisted) && slices.EqualFunc(last.instances, instances, linksAlike) {
+	if last := s.linked.Load(); last != nil && slices.Equal(last.unlisted, unlisted) &&
+		slices.EqualFunc(last.instances, instances, linksAlike) && last.clashesAlike(instances) {
 		borrowed := *last
 		borrowed.instances = instances
 		return &borrowed
@@ -57,12 +61,13 @@ func (s *stack) link(instances []*instance, unlisted []*merged) *graph {
 	}
 	g.findCycles()
 	g.findClashes()
+	g.mentioned = sync.OnceValue(func() map[string]bool { return mentionedBy(instances) })
 	s.linked.Store(g)
 	return g
 }
 
 func linksAlike(a, b *instance) bool {
-	return a == b || a.from == b.from && a.ref == b.ref && a.dropped() == b.dropped() && slices.Equal(a.edges, b.edges) && slices.Equal(a.claims, b.claims)
+	return a == b || a.from == b.from && a.ref == b.ref && a.dropped() == b.dropped() && slices.Equal(a.edges, b.edges)
 }
 
 // index finds a resource, or where it would be.
@@ -78,7 +83,7 @@ func (g *graph) follow(s *stack, from int, e *edge) {
 	found := false
 	i, _ := g.index(manifest.Ref{Type: e.to.Type, Name: prefix})
 	for ; i < len(g.instances) && g.instances[i].ref.Type == e.to.Type && strings.HasPrefix(g.instances[i].ref.Name, prefix); i++ {
-		if to := g.instances[i]; matches(e.to.Name, to.ref.Name) {
+		if to := g.instances[i]; to.ref == e.to || isPattern && matches(e.to.Name, to.ref.Name) {
 			found = true
 			if !to.dropped() && (i != from || !isPattern) {
 				g.links[from] = append(g.links[from], link{e, i})

@@ -136,7 +136,11 @@ func (r *Repository) addDeclarations(files []*documentFile, layers map[string]*l
 		layer *layer
 		name  declaredName
 	}
-	seen := map[key]*declaration{}
+	count := 0
+	for _, file := range files {
+		count += len(file.declarations)
+	}
+	seen := make(map[key]*declaration, count)
 	for _, file := range files {
 		if len(file.declarations) == 0 {
 			continue

@@ -29,6 +29,8 @@ type merged struct {
 	// inputs is all that a rendering can depend on, unless it is perHost.
 	inputs  []template.Ref
 	perHost bool
+	// writesHost means that the host's name goes into the content, where it can cause no error.
+	writesHost bool
 	// fixed is the rendering if nothing can vary it.
 	fixed      *rendering
 	renderings memo[*rendering]
@@ -60,7 +62,7 @@ func (m *merged) prepared(files *files) *merged {
 	m.prepare.Do(func() {
 		m.fold()
 		m.findInputs(files)
-		if len(m.inputs) == 0 && !m.perHost {
+		if len(m.inputs) == 0 && !m.perHost && !m.writesHost {
 			m.fixed = m.render(&host{files: files})
 		}
 	})
@@ -104,13 +106,29 @@ func (s *setting) forEachRef() template.Ref {
 }
 
 func (m *merged) findInputs(files *files) {
-	refs := slices.Clone(m.top().name.refs())
+	seen := map[string]bool{}
+	add := func(refs []template.Ref, inContent bool) {
+		for _, ref := range refs {
+			switch {
+			case ref.Root == template.Item || ref.Root == template.Secrets:
+			case ref.Root == template.Host && ref.OnlyWritten && inContent:
+				m.writesHost = true
+			case ref.Root == template.Host || ref.Root == template.Labels && (len(ref.Keys) == 0 || ref.Keys[0] == hostLabel):
+				m.perHost = true
+			default:
+				if key := string(appendList([]byte(ref.Root), ref.Keys, appendText)); !seen[key] {
+					seen[key], m.inputs = true, append(m.inputs, ref)
+				}
+			}
+		}
+	}
+	add(m.top().name.refs(), false)
 	if m.forEach != nil {
-		refs = append(refs, m.forEach.forEachRef())
+		add([]template.Ref{m.forEach.forEachRef()}, false)
 	}
 	for _, s := range m.settings {
 		for _, item := range s.items {
-			refs = append(refs, item.refs()...)
+			add(item.refs(), s.field.Name == "content")
 		}
 		if s.field.Use != schema.TemplateFile {
 			continue
@@ -118,17 +136,7 @@ func (m *merged) findInputs(files *files) {
 		if relative, literal := s.value.(string); !literal {
 			m.perHost = true
 		} else if file, err := files.template(s.pathTo(relative)); err == nil {
-			refs = append(refs, file.Refs...)
-		}
-	}
-	seen := map[string]bool{}
-	for _, ref := range refs {
-		switch {
-		case ref.Root == template.Item || ref.Root == template.Secrets || seen[ref.String()]:
-		case ref.Root == template.Host || ref.Root == template.Labels && (len(ref.Keys) == 0 || ref.Keys[0] == hostLabel):
-			m.perHost = true
-		default:
-			seen[ref.String()], m.inputs = true, append(m.inputs, ref)
+			add(file.Refs, true)
 		}
 	}
 }
@@ -138,7 +146,7 @@ func (m *merged) renderFor(h *host) *rendering {
 	switch m.prepared(h.files); {
 	case m.fixed != nil:
 		return m.fixed
-	case m.perHost:
+	case m.perHost || m.writesHost && h.mode&contentUnused == 0:
 		return m.render(h)
 	}
 	return m.renderings.get(h.fingerprint(m.inputs), func() *rendering { return m.render(h) })

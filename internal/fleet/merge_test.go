@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"testing"
 
@@ -185,6 +186,8 @@ desired: {mode: 600}
 func TestSharedWorkNeverMixesHosts(t *testing.T) {
 	files := tree(`
 values: {a: {b: 1, c: 1}, list: [x]}
+@File host
+desired: {path: /host, content: '{{ host }}'}
 @File label
 desired: {path: /label, content: '{{ get labels "l" | default "none" }}'}
 @File labels
@@ -232,6 +235,41 @@ values: {a: {b: 2}}
 				})
 			}
 		}
+	}
+}
+
+func TestClashesAreFoundWhateverHostCameBefore(t *testing.T) {
+	files := tree(`
+@File a
+desired: {path: "{{ values.a }}", content: x}
+@Directory b
+desired: {path: "{{ values.b }}"}
+@File fixed
+desired: {path: /d/sub/fixed}
+@Line one
+desired: {path: "{{ values.c }}", line: "{{ values.line }}"}
+@Line two
+desired: {path: /d/lines, line: two}
+`)
+	shared, random := load(t, files), rand.New(rand.NewPCG(1, 2))
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	clashes := 0
+	for range 1000 {
+		target := fleet.Target{Host: "h", Values: map[string]any{"line": pick("one", "two", "three")}}
+		for _, key := range []string{"a", "b", "c"} {
+			target.Values[key] = pick("/d/1", "/d/2", "/d/3", "/d/4", "/d/5", "/d/1/x", "/d/sub", "/d/sub/fixed", "/d/lines")
+		}
+		_, got := shared.Secrets(target)
+		_, want := load(t, files).Secrets(target)
+		if fmt.Sprint(got) != fmt.Sprint(want) {
+			t.Fatalf("for %v got %v, want %v", target.Values, got, want)
+		}
+		if want != nil {
+			clashes++
+		}
+	}
+	if clashes < 100 || clashes > 900 {
+		t.Errorf("%d of the hosts clash, so the test shows little", clashes)
 	}
 }
 

@@ -23,7 +23,7 @@ func (r *Repository) Resolve(target Target) (*manifest.Manifest, error) {
 // It needs neither the machine's own facts, which cannot add to the names, nor any secret. It reads no
 // content but templates, and renders only what earlier calls have not.
 func (r *Repository) Secrets(target Target) ([]string, error) {
-	e, err := r.check(target, unknownMachineFacts)
+	e, err := r.check(target, unknownMachineFacts|contentUnused)
 	if err != nil {
 		return nil, err
 	}
@@ -31,8 +31,8 @@ func (r *Repository) Secrets(target Target) ([]string, error) {
 }
 
 // check evaluates a host that is expected to resolve.
-func (r *Repository) check(target Target, unknown unknowns) (*evaluation, error) {
-	h, err := r.host(target, unknown)
+func (r *Repository) check(target Target, mode mode) (*evaluation, error) {
+	h, err := r.host(target, mode)
 	if err != nil {
 		return nil, err
 	}

@@ -62,6 +62,14 @@ desired: {path: /g, content: "{{ facts.region }}"}
 	failsWith(t, err, "facts.region is not set")
 }
 
+func TestSecretsNoticesTheOneHostThatDoesNotResolve(t *testing.T) {
+	repository := load(t, tree("values: {ports: {known: 1}}\n@File f\ndesired: {path: /f, content: '{{ host }} {{ index values.ports host }}'}"))
+	_, err := repository.Secrets(fleet.Target{Host: "known"})
+	same(t, err, nil)
+	_, err = repository.Secrets(fleet.Target{Host: "other"})
+	failsWith(t, err, "other is not set")
+}
+
 func TestDigestHoldsNoSecret(t *testing.T) {
 	digest := func(secret string) string {
 		return resolve(t, tree(withSecrets), secretTarget(map[string]string{"db.password": secret, "debian": secret, "h/from-values": secret})).Digest

@@ -106,7 +106,7 @@ type outcome struct {
 }
 
 // hostsOf lists the hosts that a command about the whole fleet looks at, and what it cannot know of them.
-func (r *Repository) hostsOf(target Target) ([]string, unknowns) {
+func (r *Repository) hostsOf(target Target) ([]string, mode) {
 	switch {
 	case target.Host != "":
 		return []string{target.Host}, target.offline()
@@ -117,7 +117,7 @@ func (r *Repository) hostsOf(target Target) ([]string, unknowns) {
 }
 
 func (r *Repository) validateHosts(target Target, report *Report) {
-	names, unknown := r.hostsOf(target)
+	names, mode := r.hostsOf(target)
 	outcomes := make([]outcome, len(names))
 	var pastLimit atomic.Bool
 	inParallel(len(names), func(i int) {
@@ -126,7 +126,7 @@ func (r *Repository) validateHosts(target Target, report *Report) {
 		}
 		target := target
 		target.Host = names[i]
-		h, err := r.host(target, unknown)
+		h, err := r.host(target, mode|contentUnused)
 		if outcomes[i].err = err; err != nil {
 			return
 		}
@@ -136,7 +136,7 @@ func (r *Repository) validateHosts(target Target, report *Report) {
 			pastLimit.Store(true)
 		}
 	})
-	if unknown&unknownLabels != 0 {
+	if mode&unknownLabels != 0 {
 		report.addImagined(outcomes[0], len(outcomes[0].layers) < len(r.layers))
 		return
 	}

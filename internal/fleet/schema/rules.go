@@ -177,7 +177,7 @@ func accountNameOrID(text string) (string, error) {
 
 // packageName refuses a final - because apt reads it as an order to remove.
 func packageName(text string) (string, error) {
-	if !madeOf(text, ".+-:") || strings.HasSuffix(text, "-") || strings.Count(text, ":") > 1 ||
+	if !madeOf(text, ".+-:@") || strings.HasSuffix(text, "-") || strings.Count(text, ":") > 1 ||
 		slices.Contains([]string{".deb", ".rpm", ".apk"}, path.Ext(text)) {
 		return "", mustBe("the name of a package, with no version, pattern or file suffix", text)
 	}

@@ -180,7 +180,7 @@ func (c *compiler) keys(node parse.Node, masked string) []string {
 }
 
 func (c *compiler) root(name *parse.IdentifierNode, keys []string) expression {
-	ref := Ref{name.Ident, keys}
+	ref := Ref{Root: name.Ident, Keys: keys}
 	switch {
 	case !slices.Contains(roots, ref.Root):
 		c.failUnknown(name)

@@ -101,6 +101,9 @@ func (c *compiler) statement(node parse.Node) statement {
 
 func (c *compiler) action(pipe *parse.PipeNode) statement {
 	evaluate := c.declaring(pipe)
+	if words := pipe.Cmds[0].Args; len(pipe.Decl) == 0 && len(pipe.Cmds) == 1 && len(words) == 1 && words[0].Type() == parse.NodeIdentifier && c.err == nil {
+		c.Refs[len(c.Refs)-1].OnlyWritten = true
+	}
 	return func(s *state, dot any) error {
 		value, err := evaluate(s, dot)
 		if err != nil || len(pipe.Decl) > 0 {

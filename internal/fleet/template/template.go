@@ -30,6 +30,8 @@ var roots = []string{Host, Labels, Values, Facts, Secrets, Item}
 type Ref struct {
 	Root string
 	Keys []string
+	// OnlyWritten means that the template writes the value out, and decides nothing by it.
+	OnlyWritten bool
 }
 
 func (r Ref) String() string { return strings.Join(append([]string{r.Root}, r.Keys...), ".") }
