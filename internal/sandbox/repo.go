@@ -11,7 +11,11 @@ import (
 )
 
 // Repo is an operator's git repository.
-type Repo struct{ Dir string }
+type Repo struct {
+	Dir string
+	// Date is given to new commits and tags. Empty means now.
+	Date string
+}
 
 // NewRepo makes an empty repository on the branch main.
 func NewRepo(ctx context.Context, dir string) (Repo, error) {
@@ -28,7 +32,7 @@ func (r Repo) Git(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, "git", args...)
 	cmd.Dir = r.Dir
 	cmd.Env = []string{
-		"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=" + os.DevNull,
+		"PATH=" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1", "GIT_AUTHOR_DATE=" + r.Date, "GIT_COMMITTER_DATE=" + r.Date,
 		"GIT_AUTHOR_NAME=Kedge", "GIT_AUTHOR_EMAIL=kedge@example.com", "GIT_COMMITTER_NAME=Kedge", "GIT_COMMITTER_EMAIL=kedge@example.com",
 	}
 	output, err := cmd.CombinedOutput()
