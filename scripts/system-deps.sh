@@ -5,9 +5,11 @@ set -eu
 
 packages='
 ansible-core
+curl
 debootstrap
 debian-archive-keyring
 git
+jq
 openssh-client
 python3-configobj
 python3-jinja2

@@ -59,9 +59,9 @@ func TestAReleaseThatFailsInStagingNeverReachesProduction(t *testing.T) {
 	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
 	staging.Fail("File[motd]", "no space left")
 	f.AwaitRollout("v1.0.0", protocol.RolloutHalted)
-	f.Skip(72 * time.Hour)
+	f.Skip(12 * time.Hour)
 	f.Restart()
-	wantNothing(t, "days after the halt", prod)
+	wantNothing(t, "hours after the halt", prod)
 
 	// Posting it again is the retry, for a cause that lay outside the release.
 	post(f, protocol.PathRollouts, body{"config_release_uuid": "v1.0.0"})

@@ -51,8 +51,8 @@ func TestARingHaltsInStagingAndAHotfixReachesItFirst(t *testing.T) {
 
 	post(f, releasePath("v1.1.0")+"/yank", body{"reason": "broke the db ring"})
 	f.AwaitRollout("v1.1.0", protocol.RolloutHalted)
-	f.Refused(http.MethodPatch, releasePath("v1.1.0"), body{"is_latest": true}, http.StatusConflict, "yanked")
-	f.Refused(http.MethodPost, protocol.PathRollouts, body{"config_release_uuid": "v1.1.0"}, http.StatusConflict, "yanked")
+	f.Refused(http.MethodPatch, releasePath("v1.1.0"), body{"is_latest": true}, http.StatusUnprocessableEntity, "yanked")
+	f.Refused(http.MethodPost, protocol.PathRollouts, body{"config_release_uuid": "v1.1.0"}, http.StatusUnprocessableEntity, "yanked")
 	late.Start()
 
 	// With the ladders shut, only the machines that had the bad release may move.

@@ -209,7 +209,7 @@ func TestNoSecretIsStoredLoggedOrReturnedInClear(t *testing.T) {
 			return err
 		}))
 	}
-	contains(t, "the log", places["log"], "web-1")
+	contains(t, "the log", places["log"], "v1.0.0")
 	for place, content := range places {
 		if strings.Contains(content, marker) || strings.Contains(content, f.Login.Token) {
 			t.Errorf("%s holds a secret", place)

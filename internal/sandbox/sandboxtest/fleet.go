@@ -196,16 +196,15 @@ func (f *Fleet) Status(version string) protocol.RolloutStatus {
 // AwaitRollout waits until the rollout of a version is in a state.
 func (f *Fleet) AwaitRollout(version string, state protocol.RolloutState) (status protocol.RolloutStatus) {
 	f.T.Helper()
-	reached := false
 	defer func() {
-		if !reached {
-			f.T.Logf("the last status: %+v", status)
+		if status.Rollout.Status != state {
+			failures := Get[[]protocol.FailureGroup](f, client.Item(protocol.PathRollouts, version)+"/failures")
+			f.T.Fatalf("the rollout of %s is not %s\nfailures: %+v\nstatus: %+v", version, state, failures, status)
 		}
 	}()
-	f.Await("the rollout of "+version+" to be "+string(state), func() bool {
+	f.Await("the rollout to stop", func() bool {
 		status = f.Status(version)
-		reached = status.Rollout.Status == state
-		return reached
+		return status.Rollout.Status == state || status.Rollout.Status != protocol.RolloutRunning
 	})
 	return status
 }

@@ -127,7 +127,7 @@ func (c *change) pin(row *settings, key *string) error {
 		return err
 	}
 	if pinned.Yanked {
-		return conflict("%s is yanked, so it cannot be pinned", pinned.Version)
+		return invalid("%s is yanked, so it cannot be pinned", pinned.Version)
 	}
 	row.PinnedReleaseUUID = pinned.UUID
 	return nil

@@ -38,11 +38,11 @@ func (p *Plane) Run(ctx context.Context) {
 	defer close(p.stopping)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
-	reached, failing := p.now(), false
+	reached, failing := time.Now(), false
 	for {
-		err := r.round(p.now().Sub(reached) > outage)
+		err := r.round(time.Since(reached) > outage)
 		if err == nil {
-			reached = p.now()
+			reached = time.Now()
 		} else if !failing && ctx.Err() == nil {
 			p.config.Log.Error("cannot reach the database", "error", err)
 		}

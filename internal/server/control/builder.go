@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"kedge/internal/fleet"
 	"kedge/internal/git"
 	"kedge/internal/protocol"
 	"kedge/internal/release"
@@ -174,6 +175,8 @@ func (c *change) finishBuild(b *build, built *release.Built, failure error) erro
 		if err := c.tx.AddTarball(r.TarballSHA256, built.Tarball); err != nil {
 			return err
 		}
+		// Automation may roll it out before this transaction lets anybody read the tarball.
+		c.values.addRepository(r.UUID, func() (*fleet.Repository, error) { return fleet.Load(built.Tree) })
 	}
 	c.putRelease(r)
 	return c.log("build.succeeded", b.UUID, "The release %s was built from %s.", r.Version, b.GitRef)

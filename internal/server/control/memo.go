@@ -10,7 +10,6 @@ import (
 
 	"kedge/internal/fleet"
 	"kedge/internal/release"
-	"kedge/internal/server/store"
 	"kedge/internal/values"
 )
 
@@ -86,12 +85,16 @@ type parsedRelease struct {
 func (s *state) repository(r *storedRelease) (*fleet.Repository, error) {
 	known, ok := s.values.repositories.Load(r.UUID)
 	if !ok {
-		load := sync.OnceValues(func() (*fleet.Repository, error) { return s.parse(r) })
-		known, _ = s.values.repositories.LoadOrStore(r.UUID, &parsedRelease{load: load})
+		known = s.values.addRepository(r.UUID, func() (*fleet.Repository, error) { return s.parse(r) })
 	}
 	parsed := known.(*parsedRelease)
 	parsed.used.Store(true)
 	return parsed.load()
+}
+
+func (c *valueCache) addRepository(releaseUUID string, load func() (*fleet.Repository, error)) any {
+	known, _ := c.repositories.LoadOrStore(releaseUUID, &parsedRelease{load: sync.OnceValues(load)})
+	return known
 }
 
 func (s *state) parse(r *storedRelease) (*fleet.Repository, error) {
@@ -100,7 +103,7 @@ func (s *state) parse(r *storedRelease) (*fleet.Repository, error) {
 	tarball, err := s.plane.config.Store.Tarball(ctx, s.uuid, r.TarballSHA256)
 	if err != nil {
 		s.plane.config.Log.Error("cannot read a release", "version", r.Version, "error", err)
-		s.spoiled.Store(!errors.Is(err, store.ErrNotFound))
+		s.spoiled.Store(true)
 		return nil, errors.New("the server cannot read the release from its database")
 	}
 	tree, err := release.Open(tarball)

@@ -72,7 +72,7 @@ func (s *Session) StartPreview(ctx context.Context, releaseKey string, request p
 func (s *state) checkPreview(r *storedRelease, request protocol.PreviewRequest) error {
 	switch {
 	case r.Yanked:
-		return conflict("%s is yanked, so no machine may pull it", r.Version)
+		return invalid("%s is yanked, so no machine may pull it", r.Version)
 	case r.Engine != protocol.EngineNative && !request.AllowExecution:
 		return invalid("allow_execution: the engine %s runs a release's code even in test mode, so its previews need this", r.Engine)
 	case request.TimeoutSeconds < 0 || request.TimeoutSeconds > maxPreviewSeconds:

@@ -121,7 +121,7 @@ func (s *Session) UpdateRelease(ctx context.Context, key string, edit protocol.R
 
 func (r *storedRelease) checkMarks() error {
 	if r.Yanked && (r.IsLatest || r.IsCanary) {
-		return conflict("%s is yanked, so it cannot be marked latest or canary", r.Version)
+		return invalid("%s is yanked, so it cannot be marked latest or canary", r.Version)
 	}
 	return nil
 }

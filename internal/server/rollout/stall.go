@@ -106,6 +106,8 @@ func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
 	switch {
 	case sum.total == 0:
 		return say("nothing can converge: no machine has both this environment and a ring")
+	case sum.states.Paused == sum.total && h.paused.count > 0:
+		return say("nothing can converge: every machine is paused, and %s not applied the release", h.paused.does("has", "have"))
 	case sum.states.Paused == sum.total:
 		return say("nothing can converge: every machine is paused")
 	case h.failing.count > 0:

@@ -1,0 +1,3 @@
+datum: v1alpha1
+type: Fleet
+name: cluster-upgrade
