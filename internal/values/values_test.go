@@ -3,6 +3,7 @@ package values_test
 import (
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"reflect"
 	"strings"
@@ -13,6 +14,11 @@ import (
 	"kedge/internal/protocol"
 	"kedge/internal/values"
 )
+
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // the command line may still choose another
+	m.Run()
+}
 
 func object(t *testing.T, text string) map[string]any {
 	t.Helper()

@@ -228,7 +228,8 @@ func TestPublicCertificateIsForOthersAndIsReread(t *testing.T) {
 	renew := func() *pki.Keys {
 		issuer := must(pki.Open(t.TempDir(), time.Now))
 		pair := must(must(issuer.ServerTLS(pki.TLSOptions{Names: []string{"127.0.0.1"}})).GetCertificate(nil))
-		check(t, os.WriteFile(options.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}), 0o600))
+		certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})
+		check(t, os.WriteFile(options.CertFile, append([]byte("\ufeff"), certificate...), 0o600))
 		check(t, os.WriteFile(options.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))}), 0o600))
 		return issuer
 	}

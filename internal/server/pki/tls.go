@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -11,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -39,12 +41,7 @@ func (k *Keys) ServerTLS(options TLSOptions) (*tls.Config, error) {
 	}
 	public := own
 	if options.CertFile != "" || options.KeyFile != "" {
-		public, err = k.refreshed(rereadEvery, options.Log, func() (tls.Certificate, error) {
-			if options.CertFile == "" || options.KeyFile == "" {
-				return tls.Certificate{}, errors.New("it needs both a certificate and a key")
-			}
-			return tls.LoadX509KeyPair(options.CertFile, options.KeyFile)
-		})
+		public, err = k.refreshed(rereadEvery, options.Log, options.loadPublic)
 		if err != nil {
 			return nil, fmt.Errorf("cannot load the public certificate: %w", err)
 		}
@@ -65,6 +62,27 @@ func (k *Keys) ServerTLS(options TLSOptions) (*tls.Config, error) {
 			return nil, nil
 		},
 	}, nil
+}
+
+func (o TLSOptions) loadPublic() (tls.Certificate, error) {
+	if o.CertFile == "" || o.KeyFile == "" {
+		return tls.Certificate{}, errors.New("it needs both a certificate and a key")
+	}
+	certificate, err := readPEM(o.CertFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	key, err := readPEM(o.KeyFile)
+	if err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(certificate, key)
+}
+
+// readPEM drops a byte order mark, which would hide the first block.
+func readPEM(path string) ([]byte, error) {
+	data, err := os.ReadFile(path)
+	return bytes.TrimPrefix(data, []byte("\ufeff")), err
 }
 
 // issueServer makes a certificate whose key never leaves memory.

@@ -18,7 +18,6 @@ const (
 // cache keeps the tarballs that were pulled last, and loads each once however many machines ask together.
 type cache struct {
 	store Store
-	limit int
 
 	mu      sync.Mutex
 	entries []*cached // least recently used first
@@ -31,8 +30,6 @@ type cached struct {
 	tarball []byte
 	err     error
 }
-
-func newCache(store Store, limit int) *cache { return &cache{store: store, limit: limit} }
 
 func (c *cache) get(ctx context.Context, key grant) ([]byte, error) {
 	entry := c.touch(ctx, key)
@@ -76,7 +73,7 @@ func (c *cache) load(ctx context.Context, entry *cached) {
 	if err != nil {
 		c.drop(at)
 	}
-	for c.size > c.limit || len(c.entries) > cacheEntries {
+	for c.size > CacheBytes || len(c.entries) > cacheEntries {
 		c.drop(0)
 	}
 }

@@ -39,7 +39,7 @@ type Embedded struct {
 
 // NewEmbedded returns the registry of the releases in store.
 func NewEmbedded(store Store, keys *pki.Keys, now func() time.Time, log *slog.Logger) *Embedded {
-	return &Embedded{store: store, keys: keys, now: now, log: log, cache: newCache(store, CacheBytes)}
+	return &Embedded{store: store, keys: keys, now: now, log: log, cache: &cache{store: store}}
 }
 
 // Publish has nothing to do: a release is available as soon as the store has it.
