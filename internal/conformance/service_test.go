@@ -54,7 +54,7 @@ func TestSystemd(t *testing.T) {
 		"what dies after starting has failed": func(n *node) {
 			n.secret("token", "hunter2-hunter2")
 			n.sh(unitFunction + `unit dies "ExecStart=/bin/sh -c 'echo bad token \$\$(cat /etc/token); sleep 0.1; exit 3'"
-				unit loops "ExecStart=/bin/sh -c 'sleep 0.2; exit 3'" Restart=always RestartSec=0
+				unit loops "ExecStart=/bin/sh -c 'sleep 0.1; exit 3'" Restart=always RestartSec=0
 				unit refuses Type=exec ExecStart=/nowhere
 				unit lives 'ExecStart=/bin/sleep 1000'`)
 			n.apply(
@@ -134,6 +134,21 @@ func TestOpenRC(t *testing.T) {
 			n.sh(`kill -KILL $(pgrep -fx '/bin/sleep 3001')`)
 			n.apply().has("Service[bare]", "update converged", "crashed")
 			n.sh(`pgrep -fx '/bin/sleep 3001'`)
+		},
+		"a start that is under way is awaited": func(n *node) {
+			n.sh(scriptFunction + `script slow 'start() { echo start >>/tmp/slow; sleep 0.7; }'; rc-service slow start >/dev/null 2>&1 &`)
+			n.Await(`test -e /tmp/slow`)
+			n.apply(declare("Service[slow]", running)).succeeded()
+			n.sh(`rc-service slow status; same "$(cat /tmp/slow)" start`)
+		},
+		"Kedge restarts its own service once, after the pass": func(n *node) {
+			n.declare(declare("File[self]", "path: /etc/self, content: x"), declare("Service[self]", running, `restartOn: ["File[self]"]`))
+			n.Write("/tmp/self", `#!/bin/sh
+				until rc-service self status; do sleep 0.05; done
+				if [ -e /etc/self ]; then exec sleep 4001; else exec kedge apply --repo `+fleetDir+`; fi`)
+			n.sh(scriptFunction + `script self command=/tmp/self command_background=true; rc-service self start`)
+			n.Await(`pgrep -fx 'sleep 4001'`)
+			n.apply().isSilent()
 		},
 		"what cannot reload is restarted": func(n *node) {
 			n.sh(scriptFunction + `script can extra_started_commands=reload 'start() { echo start >>/tmp/can; }' 'reload() { echo reload >>/tmp/can; }'

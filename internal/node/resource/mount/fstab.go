@@ -2,13 +2,36 @@ package mount
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strconv"
 	"strings"
+
+	"kedge/internal/node/host"
 )
 
 const fstabFile = "/etc/fstab"
+
+type fstab struct {
+	text string
+	// entries lists the lines for each mount point.
+	entries map[string][]entry
+}
+
+func readFstab(h *host.Host) (fstab, error) {
+	data, err := h.ReadFile(fstabFile)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return fstab{}, err
+	}
+	table := fstab{text: string(data), entries: map[string][]entry{}}
+	for line := range strings.Lines(table.text) {
+		e := parseEntry(line)
+		table.entries[e.path] = append(table.entries[e.path], e)
+	}
+	return table, nil
+}
 
 // entry is a line of fstab, unescaped.
 type entry struct {

@@ -3,9 +3,7 @@ package mount
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
 	"strings"
 
 	"kedge/internal/manifest"
@@ -30,7 +28,7 @@ func Kind() resource.Kind {
 
 type provider struct {
 	env     *resource.Env
-	fstab   host.Cache[[]byte]
+	fstab   host.Cache[fstab]
 	mounted host.Cache[mounted]
 }
 
@@ -42,23 +40,21 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 	if request.Sensitive {
 		return resource.Difference{}, fmt.Errorf("cannot mount %s with a secret: every user can read %s, so name a credentials file", point, fstabFile)
 	}
-	table, err := p.fstab.Get(h, func() ([]byte, error) { return h.ReadFile(fstabFile) })
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	table, err := p.fstab.Get(h, func() (fstab, error) { return readFstab(h) })
+	if err != nil {
 		return resource.Difference{}, err
 	}
 	var old entry
-	entries := 0
-	isOurs := func(line string) bool { return parseEntry(line).path == point }
-	for line := range strings.Lines(string(table)) {
-		if isOurs(line) {
-			old, entries = parseEntry(line), entries+1
-		}
+	entries := len(table.entries[point])
+	if entries > 0 {
+		old = table.entries[point][entries-1]
 	}
 	next := entry{device: want.Device, path: point, fsType: want.FSType, options: strings.Join(want.Options, ",")}.over(old)
 
 	var found resource.Difference
 	rewrite := func(line string, action protocol.Action, reason string) {
-		found = p.env.Rewrite(request.Resource, fstabFile, resource.ReplaceLines(string(table), isOurs, line), action, reason)
+		isOurs := func(line string) bool { return parseEntry(line).path == point }
+		found = p.env.Rewrite(request.Resource, fstabFile, resource.ReplaceLines(table.text, isOurs, line), action, reason)
 		found.Then(p.tellSystemd)
 	}
 	switch {

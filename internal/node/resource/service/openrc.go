@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"kedge/internal/node/host"
 )
@@ -103,7 +104,11 @@ func (o *openRC) perform(ctx context.Context, service string, do verb) error {
 		// Killed halfway, a script would leave its service neither stopped nor started.
 		return o.host.Run(ctx, host.Command{Args: append([]string{"rc-service"}, args...), Timeout: jobLimit, Finish: true})
 	}
-	if now, _ := o.inspect(service); do == start && (now.phase == crashed || now.phase == respawning) {
+	now, err := o.awaitOthers(ctx, service)
+	if err != nil {
+		return err
+	}
+	if do == start && (now.phase == crashed || now.phase == respawning) {
 		// OpenRC will not start what it has on record as started, and may fail to stop what is dead.
 		_, _ = run("--nodeps", service, "stop")
 		if _, err := run(service, "zap"); err != nil {
@@ -115,6 +120,21 @@ func (o *openRC) perform(ctx context.Context, service string, do verb) error {
 		_, err = run(service, string(restart))
 	}
 	return err
+}
+
+// awaitOthers lets a start or stop that is under way end, as at boot. OpenRC would refuse a second one.
+func (o *openRC) awaitOthers(ctx context.Context, service string) (status, error) {
+	for {
+		now, _ := o.inspect(service)
+		if now.phase != starting && now.phase != stopping {
+			return now, nil
+		}
+		select {
+		case <-ctx.Done():
+			return now, fmt.Errorf("it is still %s: %w", now.phase, context.Cause(ctx))
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
 }
 
 func (o *openRC) holdsKedge(_ context.Context, service string) bool {

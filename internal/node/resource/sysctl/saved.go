@@ -30,7 +30,17 @@ func parseKey(name string) key {
 	return key(name)
 }
 
-func swapSeparators(name string) string { return strings.NewReplacer(".", "/", "/", ".").Replace(name) }
+func swapSeparators(name string) string {
+	return strings.Map(func(r rune) rune {
+		switch r {
+		case '.':
+			return '/'
+		case '/':
+			return '.'
+		}
+		return r
+	}, name)
+}
 
 func (k key) String() string { return swapSeparators(string(k)) }
 func (k key) path() string   { return "/proc/sys/" + string(k) }
@@ -44,31 +54,45 @@ func parseSetting(line string) (name key, value string) {
 	return parseKey(strings.TrimPrefix(strings.TrimSpace(text), "-")), strings.TrimSpace(value)
 }
 
-// lookup finds the last setting of a key in a file.
-func lookup(text string, name key) (value string, found bool) {
+// parseSettings gives each key of a file its last value.
+func parseSettings(text string) map[key]string {
+	settings := map[key]string{}
 	for line := range strings.Lines(text) {
-		if k, v := parseSetting(line); k == name {
-			value, found = v, true
-		}
+		name, value := parseSetting(line)
+		settings[name] = value
 	}
-	return value, found
+	return settings
 }
 
 // saved is what the next boot will set.
 type saved struct {
-	own string
-	// later are the files that are applied after Kedge's own, in order.
-	later []laterFile
+	// text and own are Kedge's file.
+	text string
+	own  map[key]string
+	// later has the last word of the files that are applied after it.
+	later map[key]override
 }
 
-type laterFile struct{ path, text string }
+type override struct{ file, value string }
 
 func readSaved(h *host.Host) (*saved, error) {
-	own, err := h.ReadFile(savedFile)
+	text, err := h.ReadFile(savedFile)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	files := &saved{text: string(text), own: parseSettings(string(text)), later: map[key]override{}}
 	// The rest is only for a warning, so what cannot be read is left out.
+	for _, file := range laterFiles(h) {
+		text, _ := h.ReadFile(file)
+		for name, value := range parseSettings(string(text)) {
+			files.later[name] = override{file, value}
+		}
+	}
+	return files, nil
+}
+
+// laterFiles are in the order in which they are applied. procps and OpenRC end with /etc/sysctl.conf.
+func laterFiles(h *host.Host) (files []string) {
 	byName := map[string]string{}
 	for _, dir := range []string{"/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc"} {
 		names, _ := h.List(dir + "/sysctl.d")
@@ -78,36 +102,18 @@ func readSaved(h *host.Host) (*saved, error) {
 			}
 		}
 	}
-	files := &saved{own: string(own)}
-	// procps and OpenRC end with /etc/sysctl.conf.
-	const last = "\xff"
-	byName[last] = "/etc/sysctl.conf"
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		text, _ := h.ReadFile(byName[name])
-		files.later = append(files.later, laterFile{byName[name], string(text)})
+		files = append(files, byName[name])
 	}
-	return files, nil
-}
-
-// overrider names the file, if any, that has the last word on a key and gives it another value.
-func (s *saved) overrider(name key, value string) string {
-	for _, file := range slices.Backward(s.later) {
-		if theirs, found := lookup(file.text, name); found {
-			if equal(theirs, value) {
-				break
-			}
-			return file.path
-		}
-	}
-	return ""
+	return append(files, "/etc/sysctl.conf")
 }
 
 // with keeps a key in its place, as some parameters reset others.
 func (s *saved) with(name key, value string) string {
-	return resource.ReplaceLines(cmp.Or(s.own, header), sets(name), name.String()+" = "+value)
+	return resource.ReplaceLines(cmp.Or(s.text, header), sets(name), name.String()+" = "+value)
 }
 
-func (s *saved) without(name key) string { return resource.ReplaceLines(s.own, sets(name), "") }
+func (s *saved) without(name key) string { return resource.ReplaceLines(s.text, sets(name), "") }
 
 func sets(name key) func(line string) bool {
 	return func(line string) bool {

@@ -45,7 +45,7 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 	if err != nil {
 		return resource.Difference{}, err
 	}
-	stored, isStored := lookup(files.own, name)
+	stored, isStored := files.own[name]
 	if want.Absent {
 		if !isStored {
 			return resource.Difference{}, nil
@@ -65,8 +65,8 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 			return resource.Difference{}, err
 		}
 	}
-	if file := files.overrider(name, value); file != "" {
-		found.Note(file + " sets another value at boot")
+	if last, ok := files.later[name]; ok && !equal(last.value, value) {
+		found.Note(last.file + " sets another value at boot")
 	}
 	return found, nil
 }
@@ -87,7 +87,7 @@ func (p *provider) lookAtKernel(name key, value string, found *resource.Differen
 	}
 	found.First(func(context.Context) error {
 		if err := writeLive(h, name, now, value); err != nil {
-			return fmt.Errorf("cannot set %s to %s: %w", name, value, err)
+			return resource.Untouched{Err: fmt.Errorf("cannot set %s to %s: %w", name, value, err)}
 		}
 		return nil
 	})
