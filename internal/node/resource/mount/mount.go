@@ -133,13 +133,13 @@ func (p *provider) mount(ctx context.Context, e entry) error {
 
 // remount undoes by name the flags that are no longer declared, since mount may carry them over.
 func (p *provider) remount(ctx context.Context, old, next entry) error {
-	options := "remount,"
+	options := []string{"remount"}
 	for _, flag := range flags {
 		if old.has(flag[0]) && !next.has(flag[0]) {
-			options += flag[1] + ","
+			options = append(options, flag[1])
 		}
 	}
-	return p.run(ctx, "remount", next.path, "mount", "-o", options+next.options, "--", next.device, next.path)
+	return p.run(ctx, "remount", next.path, "mount", "-o", strings.Join(append(options, next.options), ","), "--", next.device, next.path)
 }
 
 // tellSystemd makes systemd read fstab again. It acts on the mount units that it made from the old one.
