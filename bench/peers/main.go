@@ -69,11 +69,11 @@ func main() {
 		}
 	}
 
-	header := "| | Kedge |"
+	header := []string{"", kedge.name}
 	for _, peer := range tools[1:] {
-		header += fmt.Sprintf(" %s %s |", peer.name, machine.Run(peer.version))
+		header = append(header, peer.name+" "+machine.Run(peer.version))
 	}
-	fmt.Printf("%s\n|---|%s\n%s\n", header, strings.Repeat("--:|", len(tools)), strings.Join(rows, "\n"))
+	fmt.Printf("%s\n|---|%s\n%s\n", tableLine(header), strings.Repeat("--:|", len(tools)), strings.Join(rows, "\n"))
 	fmt.Printf("\nMedians of %d whole-process runs on %d cores, with seed %d. In brackets: the ratio to Kedge.\n", *runs, runtime.NumCPU(), *seed)
 }
 
@@ -96,13 +96,15 @@ func mebibytes(s sample) float64 { return float64(s.peakKiB) / 1024 }
 // row has one cell for each tool's samples. Kedge's come first.
 func row(label string, samples [][]sample, measure func(sample) float64, unit string) string {
 	own := median(samples[0], measure)
-	text := fmt.Sprintf("| %s | %.1f %s |", label, own, unit)
+	cells := []string{label, fmt.Sprintf("%.1f %s", own, unit)}
 	for _, peer := range samples[1:] {
 		value := median(peer, measure)
-		text += fmt.Sprintf(" %.0f %s (%.1f×) |", value, unit, value/own)
+		cells = append(cells, fmt.Sprintf("%.0f %s (%.1f×)", value, unit, value/own))
 	}
-	return text
+	return tableLine(cells)
 }
+
+func tableLine(cells []string) string { return "| " + strings.Join(cells, " | ") + " |" }
 
 func median(samples []sample, measure func(sample) float64) float64 {
 	values := make([]float64, len(samples))

@@ -80,6 +80,7 @@ func TestDnfVersionsAndHolds(t *testing.T) {
 			resources: []expected{{"Package[tool]", "version: '1.10'", "none"}, {"Package[legacy]", "", "failed: tool"}}, after: current,
 		},
 		{name: "a release downgrades", resources: []expected{{"Package[tool]", "version: 1.9-1", "update"}}, after: old},
+		{name: "a declared version meets a dependency", resources: []expected{{"Package[tool]", "version: 1.9-1", "none"}, {"Package[legacy]", "", "create"}}},
 	})
 }
 

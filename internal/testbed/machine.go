@@ -84,7 +84,9 @@ type Result struct {
 	Code           int
 }
 
-func (r Result) String() string { return fmt.Sprintf("exit status %d\n%s%s", r.Code, r.Stdout, r.Stderr) }
+func (r Result) String() string {
+	return fmt.Sprintf("exit status %d\n%s%s", r.Code, r.Stdout, r.Stderr)
+}
 
 // Try runs a script with `sh -e`, and args as $1, $2 and so on. The script may fail. What it leaves
 // in the background must have its output redirected.

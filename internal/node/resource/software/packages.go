@@ -146,8 +146,10 @@ func (p *packages) describeMove(ctx context.Context, want *manifest.Package, hav
 	switch {
 	case want.Absent:
 		return resource.Difference{Action: protocol.ActionRemove, Reason: versions + " is installed"}, nil
+	case !have.installed() && want.Version != "":
+		return resource.Difference{Action: protocol.ActionCreate, Reason: "not installed, wanted at " + want.Version}, nil
 	case !have.installed():
-		return resource.Difference{Action: protocol.ActionCreate, Reason: strings.TrimSpace(want.Version + " not installed")}, nil
+		return resource.Difference{Action: protocol.ActionCreate, Reason: "not installed"}, nil
 	case changesVersion:
 		return resource.Difference{Action: protocol.ActionUpdate, Reason: "version " + versions + " → " + want.Version}, nil
 	}

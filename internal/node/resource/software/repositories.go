@@ -114,10 +114,18 @@ func (p repositories) render(want *manifest.Repository) (map[string][]byte, erro
 		return nil, errors.New("the signing key is empty")
 	case bytes.Contains(key, []byte("PRIVATE KEY")):
 		return nil, errors.New("the signing key is a private key; give its public half")
-	case bytes.Contains(key, []byte("-----BEGIN ")): // text, which an editor may have saved in its own way
-		key = bytes.ReplaceAll(bytes.TrimPrefix(key, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+	case bytes.Contains(key, []byte("-----BEGIN ")):
+		key = tidy(string(key))
 	}
 	return p.family.repositories.render(p.tools, want, key)
+}
+
+// tidy undoes what an editor or a paste may have done to an armoured key.
+func tidy(text string) (key []byte) {
+	for line := range strings.Lines(strings.TrimSpace(strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n").Replace(text))) {
+		key = append(key, strings.TrimSpace(line)+"\n"...)
+	}
+	return key
 }
 
 func (p repositories) current(path string) (fileState, error) {

@@ -26,7 +26,7 @@ func TestRepositoryFiles(t *testing.T) {
 		want map[string][2]string
 	}{
 		"the suite is the codename, and an editor's key is a clean one": {
-			osRelease: debian, key: "\ufeff" + strings.ReplaceAll(armouredKey, "\n", "\r\n"),
+			osRelease: debian, key: "\ufeff" + strings.ReplaceAll(armouredKey, "\n", " \r\n  "),
 			want: map[string][2]string{
 				"/etc/apt/sources.list.d/vendor.sources": {"0644", "Suites: trixie\nComponents: main\nSigned-By: /etc/apt/keyrings/vendor.asc\n"},
 				"/etc/apt/keyrings/vendor.asc":           {"0644", armouredKey},
