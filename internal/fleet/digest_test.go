@@ -64,7 +64,7 @@ func TestSpellingsGiveOneDigest(t *testing.T) {
 		"CR":               replacing("\n", "\r"),
 		"UTF-16LE":         inUTF16(unicode.LittleEndian),
 		"UTF-16BE":         inUTF16(unicode.BigEndian),
-		"no final newline": func(text string) string { return strings.TrimSpace(text) },
+		"no final newline": strings.TrimSpace,
 		"stray separators": func(text string) string {
 			return strings.ReplaceAll(text, "---\n", "---\n# none\n--- \n") + "...\n---\n"
 		},

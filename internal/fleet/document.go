@@ -31,7 +31,6 @@ type documentFile struct {
 }
 
 type fleetDocument struct {
-	name    string
 	at      Position
 	exclude []string
 }
@@ -177,7 +176,7 @@ func (f *documentFile) scalars(node *yaml.Node, what string) []string {
 
 func (f *documentFile) decodeFleet(document, name *yaml.Node) {
 	f.onlyKeys(document, "a Fleet", "exclude")
-	fleet := &fleetDocument{name: name.Value, at: f.at(name)}
+	fleet := &fleetDocument{at: f.at(name)}
 	exclude := yamldoc.Get(document, "exclude")
 	for _, glob := range f.scalars(exclude, "exclude") {
 		if !doublestar.ValidatePattern(glob) {

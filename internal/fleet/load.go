@@ -19,9 +19,6 @@ import (
 // Repository is a loaded fleet. It is safe for concurrent use. It reads content when that is needed, so its
 // files must stay as they are.
 type Repository struct {
-	// Name is that of the Fleet document.
-	Name string
-
 	files *files
 	hosts map[string]*hostDocument
 	// layers is in the order of folding, which is also that of their ids.
@@ -69,7 +66,7 @@ func load(fsys fs.FS) (*Repository, Problems, error) {
 		files = append(files, top)
 	}
 
-	r := &Repository{Name: fleet.name, files: l.files, hosts: map[string]*hostDocument{}, warnings: l.warnings}
+	r := &Repository{files: l.files, hosts: map[string]*hostDocument{}, warnings: l.warnings}
 	r.stacks.limit, r.values.limit, r.merged.limit = maxStacks, maxStacks, maxResources
 	problems := l.problems
 	for _, file := range slices.Concat(files, found[1:]) {

@@ -41,7 +41,7 @@ func (p Problem) Error() string {
 	const named = 3
 	text := p.Message
 	if p.File != "" {
-		text = p.Position.String() + ": " + text
+		text = fmt.Sprintf("%s: %s", p.Position, text)
 	}
 	switch count := len(p.Hosts); {
 	case count > named:

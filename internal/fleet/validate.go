@@ -213,8 +213,8 @@ func (g *grouping) add(host string, problems Problems) {
 			i, g.problems = len(g.problems), append(g.problems, problem)
 			g.index[exact], g.index[general] = i, i
 		}
-		if hosts := g.problems[i].Hosts; len(hosts) == 0 || hosts[len(hosts)-1] != host {
-			g.problems[i].Hosts = append(hosts, host)
+		if p := &g.problems[i]; len(p.Hosts) == 0 || p.Hosts[len(p.Hosts)-1] != host {
+			p.Hosts = append(p.Hosts, host)
 		}
 	}
 }

@@ -4,7 +4,7 @@ type: Layer
 name: base
 precedence: 0
 values:
-  # Replace these keys with your own before you apply this anywhere: sshd will take no passwords.
+  # Replace these keys with your own. Until then their Checks fail, and sshd is left as it is.
   # To remove an administrator, set state: absent. Deleting the entry only stops managing the account.
   admins:
     ops:

@@ -1,6 +1,15 @@
 datum: v1alpha1
 type: Package
+name: systemd-timesyncd
+desired:
+  state: absent
+---
+datum: v1alpha1
+type: Package
 name: chrony
+# The two conflict under apt, and Kedge removes no package unless it is told to.
+requires:
+  - Package[systemd-timesyncd]
 ---
 datum: v1alpha1
 type: File

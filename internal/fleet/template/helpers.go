@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"net/url"
 	"slices"
@@ -182,7 +183,21 @@ func indent(s *Scope, args []any) (any, error) {
 	return out.String(), nil
 }
 
-func toJSON(_ *Scope, args []any) (any, error) {
+// unknownIn finds an entry that makes a whole map unknown. Only facts has any.
+func (s *Scope) unknownIn(value any) any {
+	object, _ := value.(map[string]any)
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		if isUnknown(object[key]) {
+			return s.note(object[key])
+		}
+	}
+	return nil
+}
+
+func toJSON(s *Scope, args []any) (any, error) {
+	if unknown := s.unknownIn(args[0]); unknown != nil {
+		return unknown, nil
+	}
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
@@ -190,7 +205,10 @@ func toJSON(_ *Scope, args []any) (any, error) {
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
-func toYAML(_ *Scope, args []any) (any, error) {
+func toYAML(s *Scope, args []any) (any, error) {
+	if unknown := s.unknownIn(args[0]); unknown != nil {
+		return unknown, nil
+	}
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)

@@ -156,7 +156,7 @@ func (c *compiler) loop(node *parse.BranchNode) statement {
 		s.steps += len(entries)
 		for _, entry := range entries {
 			s.keepVariables(outer)
-			if err := s.declare(node.Pipe, entry.Key, entry.Value); err != nil {
+			if err := s.declare(node.Pipe, entry.Key, s.note(entry.Value)); err != nil {
 				return err
 			}
 			if err := body(s, entry.Value); errors.Is(err, errBreak) {

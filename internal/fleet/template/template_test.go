@@ -149,6 +149,15 @@ func TestUnknownDataLeavesOutWhatDependsOnIt(t *testing.T) {
 	}
 }
 
+func TestAMapWithAnUnknownEntryIsUnknown(t *testing.T) {
+	for _, source := range []string{"{{ toJson facts }}", "{{ toYaml facts }}", "{{ range facts }}{{ . }}{{ end }}", `{{ get facts "a" | default 1 }}`} {
+		got, scope, err := render(data{"facts": map[string]any{"a": template.Unknown{Key: "facts.a"}}}, source)
+		if got != "{{ facts.a }}" || len(scope.Unknown) != 1 || err != nil {
+			t.Errorf("%s gives %q, %v, and names %v", source, got, err, scope.Unknown)
+		}
+	}
+}
+
 // recorder fails a run that reads a root or a secret which the template did not list.
 type recorder struct {
 	data

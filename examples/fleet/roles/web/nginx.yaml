@@ -46,9 +46,11 @@ desired:
 ---
 datum: v1alpha1
 type: Check
-name: nginx
+name: "vhost-{{ item.key }}"
+forEach: values.vhosts
 requires:
+  - Package[curl]
   - Service[nginx]
 desired:
-  tcp: 127.0.0.1:80
+  command: [curl, -fsS, --noproxy, "*", -H, "Host: {{ item.key }}.{{ values.domain }}", "http://127.0.0.1/healthz"]
   timeout: 15s
