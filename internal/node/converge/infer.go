@@ -38,7 +38,17 @@ func (p *Program) linkInferred() {
 		if user, ok := n.Desired.(*manifest.User); ok && user.Home != "" && !user.Absent {
 			in.afterContainer(i, place{path: user.Home})
 		} else if at := placeOf(n.Resource); at.path != "" {
-			in.afterContainer(i, at)
+			p.nodes[i].container = in.afterContainer(i, at)
+		}
+	}
+	// A link must not switch to something that failed to arrive.
+	for i, n := range p.nodes {
+		if link, ok := n.Desired.(*manifest.Symlink); ok && !link.Absent {
+			target := path.Clean(link.Target)
+			if !path.IsAbs(target) {
+				target = path.Join(path.Dir(link.Path), target)
+			}
+			in.afterContainer(i, place{path: target})
 		}
 	}
 }
@@ -88,7 +98,8 @@ func (in *inference) afterAccounts(i int) {
 }
 
 // afterContainer puts a resource after the nearest one at or above its path, or before that one if it is to go.
-func (in *inference) afterContainer(i int, at place) {
+// It returns the one that now comes first, or -1.
+func (in *inference) afterContainer(i int, at place) int {
 	for dir := at.path; ; dir = path.Dir(dir) {
 		for _, j := range slices.Backward(in.atPath[dir]) {
 			if !in.contains(j, i, dir == at.path) {
@@ -96,15 +107,14 @@ func (in *inference) afterContainer(i int, at place) {
 			}
 			if placeOf(in.nodes[j].Resource).absent {
 				if at.absent && in.link(i, j) {
-					return
+					return -1
 				}
 			} else if in.link(j, i) {
-				in.nodes[i].container = j
-				return
+				return j
 			}
 		}
 		if dir == "/" || dir == "." {
-			return
+			return -1
 		}
 	}
 }

@@ -33,6 +33,8 @@ type keeper struct {
 	where map[*manifest.Resource]string
 	// lost marks the resources that displaced more than the bound had room for.
 	lost map[*manifest.Resource]bool
+	// seen holds the paths that Keep was given. Only their first version is from before the pass.
+	seen map[string]bool
 }
 
 func (k *keeper) Keep(r *manifest.Resource, name string) error {
@@ -41,6 +43,10 @@ func (k *keeper) Keep(r *manifest.Resource, name string) error {
 	if k.pass == "" {
 		k.pass = time.Now().UTC().Format("20060102T150405.000000Z")
 		k.where, k.lost = map[*manifest.Resource]string{}, map[*manifest.Resource]bool{}
+		k.seen = map[string]bool{}
+	}
+	if k.seen[name] {
+		return nil
 	}
 	err := k.host.Walk(name, func(entry string, info host.Info) error {
 		if info.IsFile() && k.size+info.Size > resource.KeepLimit {
@@ -57,6 +63,7 @@ func (k *keeper) Keep(r *manifest.Resource, name string) error {
 	if err != nil {
 		return fmt.Errorf("cannot keep a copy of %s: %w", name, err)
 	}
+	k.seen[name] = true
 	return nil
 }
 
@@ -76,7 +83,7 @@ func (k *keeper) save(name string, info host.Info, kept string) error {
 		err = os.WriteFile(kept, []byte(info.Target+"\n"), 0o600)
 	}
 	if errors.Is(err, fs.ErrExist) {
-		return nil // a second change of one file: the first copy is the one from before the pass
+		return nil // it was kept by itself, before the tree that it is in
 	}
 	return err
 }

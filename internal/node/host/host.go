@@ -30,7 +30,7 @@ type Host struct {
 	mu sync.Mutex
 	// unsynced holds the paths whose changes may not be on disk yet.
 	unsynced map[string]struct{}
-	// unlabelled holds the new paths that await Relabel, each ended by a NUL.
+	// unlabelled holds the new paths that await Relabel, one to a line.
 	unlabelled []byte
 }
 

@@ -111,7 +111,7 @@ func TestFactsComeFromTheRoot(t *testing.T) {
 
 func TestSecretLosesOnlyTheLineEndingThatAnEditorAdds(t *testing.T) {
 	dir := t.TempDir()
-	for saved, want := range map[string]string{"a b ": "a b ", "a\n": "a", "a\r\n": "a", "-key-\nabc\n": "-key-\nabc\n"} {
+	for saved, want := range map[string]string{"a": "a", "a b \n": "a b ", "a\r\n": "a", "-key-\nabc\n": "-key-\nabc\n"} {
 		must(t, os.WriteFile(filepath.Join(dir, "name"), []byte(saved), 0o600))
 		if got, err := host.Secrets(dir)("name"); got != want {
 			t.Errorf("%q gave %q, %v", saved, got, err)

@@ -1,12 +1,16 @@
 package host
 
-import "context"
+import (
+	"context"
+	"strings"
+)
 
 func (h *Host) noteNew(name string) {
-	if h.selinux() {
+	// restorecon would read a name with a line break as two.
+	if h.selinux() && !strings.Contains(name, "\n") {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.unlabelled = append(h.unlabelled, name+"\x00"...)
+		h.unlabelled = append(h.unlabelled, name+"\n"...)
 	}
 }
 
@@ -21,6 +25,6 @@ func (h *Host) Relabel(ctx context.Context) error {
 		return nil
 	}
 	// No later pass would notice a wrong label, so a stopped one still does this.
-	_, err := h.Run(context.WithoutCancel(ctx), Command{Args: []string{"restorecon", "-i", "-0", "-f", "-"}, Stdin: names})
+	_, err := h.Run(context.WithoutCancel(ctx), Command{Args: []string{"restorecon", "-i", "-f", "-"}, Stdin: names})
 	return err
 }

@@ -17,9 +17,9 @@ func declare(m *testbed.Machine, short string) {
 
 const apply = "kedge apply --repo /srv/fleet"
 
-func expectFailure(t *testing.T, m *testbed.Machine, script string, causes ...string) {
+func expectFailure(t *testing.T, m *testbed.Machine, causes ...string) {
 	t.Helper()
-	result := m.Try(script)
+	result := m.Try(apply)
 	for _, cause := range causes {
 		if result.Code != 1 || !strings.Contains(result.Stdout, cause) {
 			t.Errorf("want a failure with %q, got %s", cause, result)
@@ -76,7 +76,7 @@ func TestFullDisk(t *testing.T) {
 		m.Run("! cat /dev/zero > $1/filler", full)
 		m.Run(apply)
 		version("new")
-		expectFailure(t, m, apply, "no space left on device", "Exec[restart]  it needs File[a]")
+		expectFailure(t, m, "no space left on device", "Exec[restart]  it needs File[a]")
 		expect(t, "the files on a full "+full, m.Run("cat /srv/app/a; ls -A /srv/app | grep -v filler"), "olda")
 		m.Run("rm $1/filler; "+apply, full)
 		expect(t, "the restarts", m.Read("/srv/seen"), "oldnew")
@@ -99,7 +99,7 @@ func TestUserCannotRedirectAWrite(t *testing.T) {
 		File[to-own] {path: /home/eve/to-own/f, content: x}
 		Directory[to-dir] {path: /home/eve/to-dir/d, owner: eve}
 		Line[to-file] {path: /home/eve/to-file, line: x}`)
-	expectFailure(t, m, apply, "unsafe link", "1 created, 1 updated, 6 failed")
+	expectFailure(t, m, "unsafe link", "1 created, 1 updated, 6 failed")
 	expect(t, "root's files", m.Run("ls /srv /srv/private | xargs; stat -c %U /srv/private/f; cat /srv/private/f /home/eve/own/f"),
 		"/srv: fleet private /srv/private: f\nroot\noriginal\nx")
 }
@@ -132,7 +132,7 @@ func TestRemovalStopsAtAMount(t *testing.T) {
 	declare(m, `
 		Directory[purged] {path: /srv/purged, purge: true}
 		Directory[removed] {path: /srv/removed, state: absent}`)
-	expectFailure(t, m, apply, "x Directory[removed]", "1 failed, 1 unchanged")
+	expectFailure(t, m, "x Directory[removed]", "1 failed, 1 unchanged")
 	m.Run("test -e /srv/data/precious; test -e /srv/purged/other/precious")
 }
 
@@ -161,13 +161,26 @@ func TestValidatorsUseTheRealPrograms(t *testing.T) {
 		File[drop-in] {path: /etc/systemd/system/nginx.service.d/a.conf, content: "[Service]\nExecStartPost=/bin/true\n", validate: systemd-unit}`
 	bad := strings.NewReplacer("listen", "lisen", "RootLogin", "Nonsense", "ALL=(ALL)", "(((", "ExecStartPost", "ExecStart", "ExecStart", "Nice").Replace(good)
 	declare(m, bad)
-	expectFailure(t, m, apply, `unknown directive "lisen" in /etc/nginx/sites-enabled/site`, "PermitNonsense", "syntax error", "6 failed")
-	m.Run("rm -f /etc/nginx/sites-enabled/site")
+	expectFailure(t, m, `unknown directive "lisen" in /etc/nginx/sites-enabled/site`, "PermitNonsense", "syntax error", "1 blocked, 6 failed")
+	m.Run("nginx -t")
 	declare(m, good)
 	m.Run(apply + "; nginx -t")
 	const everything = "cd /etc; find nginx ssh sudoers.d systemd . -maxdepth 3 -type f -exec md5sum {} + | sort"
 	before := m.Run(everything)
 	declare(m, bad)
-	expectFailure(t, m, apply, "5 failed")
+	expectFailure(t, m, "5 failed")
 	expect(t, "the files", m.Run(everything), before)
+}
+
+// TestNewPathsAreRelabelled has a stand-in for restorecon, since a container cannot load a policy.
+func TestNewPathsAreRelabelled(t *testing.T) {
+	t.Parallel()
+	m := testbed.Debian(t)
+	m.Run("mount -t tmpfs none /sys/fs; mkdir /sys/fs/selinux; touch /sys/fs/selinux/enforce /srv/old")
+	m.Write("/usr/sbin/restorecon", "#!/bin/sh\nxargs echo >> /srv/labelled\n")
+	declare(m, `
+		File[new] {path: /srv/parent/new, content: x}
+		File[old] {path: /srv/old, content: x}`)
+	m.Run(apply + "; " + apply)
+	expect(t, "the relabelled paths", m.Read("/srv/labelled"), "/srv/parent /srv/parent/new")
 }

@@ -78,7 +78,7 @@ func decompress(raw *bufio.Reader) (*bufio.Reader, error) {
 func (b *builder) readTar(archive *tar.Reader) error {
 	for {
 		header, err := archive.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {
