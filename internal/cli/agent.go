@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"time"
@@ -50,8 +49,7 @@ Each flag can also be a variable, such as KEDGE_METRICS_LISTEN, or a key in ` + 
 			if err != nil {
 				return err
 			}
-			// An agent is idle nearly all the time, so memory that a pass has used is better given back.
-			config.Tidy = debug.FreeOSMemory
+			config.TrimMemory = true
 			return lockedExit(agent.Run(cmd.Context(), config))
 		},
 	}

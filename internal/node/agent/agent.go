@@ -44,6 +44,8 @@ type agent struct {
 	dir     *host.State
 	source  source
 	watches watches
+	// trimmer is nil unless TrimMemory is set.
+	trimmer *time.Timer
 	// background holds every goroutine but the loop.
 	background sync.WaitGroup
 
@@ -93,7 +95,7 @@ func Once(ctx context.Context, config Config) (protocol.Pass, error) {
 	var last protocol.Result
 	a.onPass = func(id protocol.WorkID, pass protocol.Pass) { last.WorkID, last.Pass = id, pass }
 	tried := func() bool { return a.orders.work != nil && last.WorkID == a.orders.work.WorkID }
-	a.serve(ctx, func() bool { return tried() && (a.outbox == nil || a.outbox.Len() == 0) })
+	a.serve(ctx, func() bool { return tried() && !a.ledger.Restoring && (a.outbox == nil || a.outbox.Len() == 0) })
 	if tried() {
 		return last.Pass, nil
 	}
@@ -177,6 +179,10 @@ func (a *agent) serve(ctx context.Context, finished func() bool) {
 		} else {
 			defer stop()
 		}
+	}
+	if a.TrimMemory {
+		a.trimmer = time.AfterFunc(trimAfter, trim)
+		defer a.trimmer.Stop()
 	}
 	a.startWatches()
 	defer a.watches.close()

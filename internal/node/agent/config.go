@@ -33,8 +33,8 @@ type Config struct {
 	MetricsTextfile string
 	// Log may be nil.
 	Log *slog.Logger
-	// Tidy, if set, is called after a burst of work has left garbage behind.
-	Tidy func()
+	// TrimMemory shrinks the whole process whenever the agent falls idle.
+	TrimMemory bool
 
 	// Engines, if set, replace the built-in ones.
 	Engines map[protocol.Engine]engine.Engine

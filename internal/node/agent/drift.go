@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"maps"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -73,6 +74,17 @@ func (d *drift) hint(hints map[string]hint) {
 
 // recheck asks for a look with no event behind it.
 func (d *drift) recheck(ref string, at time.Time) { d.hints[ref] = hint{due: at}.after(d.hints[ref]) }
+
+// forgetQuiet drops the histories that say nothing. It makes new maps, as a map never shrinks.
+func (d *drift) forgetQuiet(now time.Time) {
+	units := map[string]*history{}
+	for ref, h := range d.units {
+		if h.open != nil || h.handled || h.passes > 0 || h.failures > 0 || !h.calm(now) || h.looks.TokensAt(now) < lookBurst-2 {
+			units[ref] = h
+		}
+	}
+	d.units, d.hints = units, maps.Collect(maps.All(d.hints))
+}
 
 func (d *drift) pending() bool { return len(d.hints) > 0 }
 

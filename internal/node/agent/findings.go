@@ -33,9 +33,7 @@ func (d *drift) sawAll(units []protocol.Unit, now time.Time) []finding {
 	for ref, h := range d.units {
 		h.handled, h.failures, h.passes = false, 0, streaks[ref]
 	}
-	findings := d.saw(slices.Collect(maps.Keys(d.hints)), units, now)
-	maps.DeleteFunc(d.units, func(_ string, h *history) bool { return h.open == nil && h.calm(now) })
-	return findings
+	return d.saw(slices.Collect(maps.Keys(d.hints)), units, now)
 }
 
 // sawSome takes in a pass over refs, and comes back later to what it could not, or might not, repair.

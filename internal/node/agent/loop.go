@@ -62,7 +62,7 @@ func (a *agent) schedule(now time.Time) (job, time.Time) {
 		return !at.After(now)
 	}
 	if !a.flushAt.IsZero() && reached(a.flushAt) {
-		return nil, now
+		wakeAt = now
 	}
 	reached(a.nextPauseCheck(now))
 	if a.pauses.Stopped() != nil || !reached(a.heldUntil) {

@@ -15,6 +15,12 @@ import (
 func (a *agent) attempt(ctx context.Context) error {
 	trial, started := a.ledger.Trial, time.Now()
 	work := trial.Work
+	// A release that was yanked before its first pass could end is not finished off.
+	if good := a.ledger.Good; trial.Yanked && good != nil && good.ReleaseUUID != work.ReleaseUUID && a.revert() {
+		a.ledger.Trial = nil
+		a.saveLedger()
+		return nil
+	}
 	a.metrics.Update(func(m *metrics.Values) { m.Attempted = work.Artifact })
 	var pass protocol.Pass
 	if trial.Unfinished >= state.MaxFailures {
@@ -61,7 +67,7 @@ func (a *agent) apply(ctx context.Context, trial *state.Trial) (protocol.Pass, e
 	return pass, err
 }
 
-// fail counts a failed attempt, and goes back to the last good work unless the ring says to hold.
+// fail counts a failed attempt.
 func (a *agent) fail(trial *state.Trial, pass protocol.Pass) {
 	trial.Failures++
 	trial.Error = firstFailure(pass)
@@ -69,13 +75,20 @@ func (a *agent) fail(trial *state.Trial, pass protocol.Pass) {
 	if trial.Latched() {
 		a.Log.Error("giving up until the work changes or the machine is unpaused", "release", trial.Work.Artifact.Version)
 	}
+	a.revert()
+}
+
+// revert turns the machine back to the last good work, unless there is none or the ring says to hold.
+func (a *agent) revert() bool {
 	ledger := &a.ledger
-	if ledger.Good != nil && ledger.OnFailure != protocol.OnFailureHold && !state.Same(ledger.Current, ledger.Good) {
-		a.Log.Warn("reverting", "release", ledger.Good.Artifact.Version)
-		a.moveTo(ledger.Good)
-		a.reconsider()
-		ledger.Reverted, ledger.Restoring, a.wholeAt = true, true, time.Now()
+	if ledger.Good == nil || ledger.OnFailure == protocol.OnFailureHold || state.Same(ledger.Current, ledger.Good) {
+		return false
 	}
+	a.Log.Warn("reverting", "release", ledger.Good.Artifact.Version)
+	a.moveTo(ledger.Good)
+	ledger.Reverted, ledger.Restoring, a.wholeAt = true, true, time.Now()
+	a.reconsider()
+	return true
 }
 
 // maintain makes a whole pass of the work that the machine is on: at start, on the timer, and to revert.
@@ -125,8 +138,7 @@ func (a *agent) preview(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.unsaved.garbage = true
-	a.inbox.answerPreview(protocol.PreviewAnswer{UUID: order.UUID, Units: outgoing(notable(pass.Resources))})
+	a.inbox.answerPreview(protocol.PreviewAnswer{UUID: order.UUID, Units: outgoing(notable(pass.Resources), previewDiffBytes)})
 	return nil
 }
 
@@ -137,7 +149,6 @@ func (a *agent) finish(work *protocol.Work, pass protocol.Pass, started time.Tim
 		a.view = newView(state.LastPass{Pass: pass, StartedAt: started, FinishedAt: now})
 		a.unsaved.view = true
 	}
-	a.unsaved.garbage = true
 	a.metrics.Pass(pass.Outcome, started, now)
 	log := a.Log.With("release", work.Artifact.Version, "took", now.Sub(started).Round(time.Millisecond))
 	if pass.Outcome == protocol.OutcomeFailed {

@@ -107,3 +107,24 @@ func TestWorkThatWasWithdrawnDuringAPauseNeverRuns(t *testing.T) {
 		tl.expectRuns("v1")
 	})
 }
+
+func TestAReleaseThatIsYankedInMidPassIsRevertedAndNotFinished(t *testing.T) {
+	inTimeline(t, func(_ *testing.T, tl *timeline) {
+		tl.onGoodRelease()
+		tl.override(func(ctx context.Context, _ engine.Input) (protocol.Pass, error) {
+			tl.override(nil)
+			<-ctx.Done()
+			return protocol.Pass{}, ctx.Err()
+		})
+		work := tl.release("v2")
+		tl.plane.offer(work)
+		tl.wait(time.Minute)
+		tl.plane.pause(true)
+		tl.wait(time.Minute)
+		tl.plane.edit(func(s *planeState) {
+			s.assignment = protocol.Assignment{Work: work, Yanked: []string{"v2"}}
+		})
+		tl.wait(time.Minute)
+		tl.expectRuns("v2", "v1 revert")
+	})
+}

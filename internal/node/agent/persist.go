@@ -21,8 +21,6 @@ type unsaved struct {
 	ledger, serverPause, view bool
 	// unlogged is drift for the local log, and unqueued for the control plane.
 	unlogged, unqueued []protocol.DriftRecord
-	// garbage means that there is memory to give back.
-	garbage bool
 }
 
 // recall picks up where the last agent stopped.
@@ -101,9 +99,9 @@ func (a *agent) flush() {
 		a.Log.Error("going on from memory", "error", failure)
 		a.flushAt = time.Now().Add(a.backoff(state.MaxFailures))
 	}
-	if u.garbage && a.Tidy != nil {
-		u.garbage = false
-		a.Tidy()
+	a.drift.forgetQuiet(time.Now())
+	if a.trimmer != nil {
+		a.trimmer.Reset(trimAfter)
 	}
 }
 

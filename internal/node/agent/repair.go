@@ -41,7 +41,6 @@ func (a *agent) repair(ctx context.Context) error {
 	if pass.Outcome == protocol.OutcomeFailed {
 		a.Log.Warn("a repair failed", "error", firstFailure(pass))
 	}
-	a.unsaved.garbage = a.unsaved.garbage || len(hinted) > lookBurst
 
 	pass.Resources = slices.DeleteFunc(pass.Resources, a.drift.retrying)
 	was := a.view.HostState

@@ -13,6 +13,9 @@ import (
 const (
 	maxReasonBytes = 8 << 10
 	maxDiffBytes   = 64 << 10
+	// A whole fleet sends the diffs of a release, so a result has less room for them than a preview.
+	resultDiffBytes  = 256 << 10
+	previewDiffBytes = 2 << 20
 	// maxUnitsBytes leaves a request room for its envelope.
 	maxUnitsBytes = protocol.MaxReportBytes / 2
 )
@@ -29,7 +32,7 @@ func (s *shared) queueResult(work *protocol.Work, pass protocol.Pass, started ti
 	if s.outbox == nil {
 		return
 	}
-	pass.Resources = outgoing(pass.Resources)
+	pass.Resources = outgoing(pass.Resources, resultDiffBytes)
 	result := protocol.Result{
 		ID: rand.Text(), WorkID: work.WorkID, StartedAt: started, FinishedAt: time.Now(), Observed: s.Observe, Pass: pass,
 	}
@@ -71,7 +74,7 @@ func withoutQuietUnits(pass protocol.Pass) protocol.Pass {
 
 // outgoing is what may leave the machine of units: no local diff, and no more than a request can carry.
 // When they do not all fit, failures come first and quiet units last.
-func outgoing(units []protocol.Unit) []protocol.Unit {
+func outgoing(units []protocol.Unit, diffRoom int) []protocol.Unit {
 	rank := func(unit protocol.Unit) int {
 		switch {
 		case unit.State == protocol.UnitFailed:
@@ -91,9 +94,10 @@ func outgoing(units []protocol.Unit) []protocol.Unit {
 	for _, i := range order[:min(len(order), protocol.MaxReportUnits)] {
 		unit := units[i]
 		unit.Reason, unit.Diff = clip(unit.Reason, maxReasonBytes), clip(unit.Diff, maxDiffBytes)
-		if unit.LocalDiff || room < maxUnitsBytes/2 {
+		if unit.LocalDiff || len(unit.Diff) > diffRoom || room < maxUnitsBytes/2 {
 			unit.Diff = ""
 		}
+		diffRoom -= len(unit.Diff)
 		text, _ := json.Marshal(unit) // it has only strings and finite numbers
 		if room -= len(text) + 1; room < 0 {
 			break

@@ -377,3 +377,16 @@ func TestTheFirstPassWaitsForCloudInitButNotForEver(t *testing.T) {
 		tl.expectRuns("v1")
 	})
 }
+
+func TestWhatEveryTimedPassRepairsIsAFight(t *testing.T) {
+	inTimeline(t, func(t *testing.T, tl *timeline) {
+		tl.onGoodRelease()
+		tl.override(func(context.Context, engine.Input) (protocol.Pass, error) {
+			return passOf(protocol.Unit{Ref: "hosts", Action: protocol.ActionUpdate, State: protocol.UnitConverged}), nil
+		})
+		tl.wait(91 * time.Minute)
+		drift := tl.plane.seen().drift
+		equal(t, "fights", fmt.Sprint(drift[0].Fight, drift[1].Fight, drift[2].Fight), "false false true")
+		equal(t, "kedge_fights", tl.metric("kedge_fights"), "1")
+	})
+}

@@ -1,0 +1,1 @@
+{datum: v1alpha1, type: Fleet, name: test}
