@@ -18,6 +18,7 @@ func Root() *cobra.Command {
 		Short:   "Keep Linux machines in the state that a git repository describes",
 		Version: version.Get().String(),
 	}
+	root.AddCommand(terminal.VersionCommand(root.Name()))
 	addGroup(root, "In a fleet repository:", repositoryCommands()...)
 	addGroup(root, "On a machine:", machineCommands()...)
 	return root

@@ -4,7 +4,7 @@ type: Exec
 name: drain
 desired:
   command: touch /var/lib/shop-drained && sleep {{ values.drain_seconds }}
-  unless: test "$(dpkg-query -W -f '${Version}' shop)" = '{{ values.shop_version }}'
+  unless: test -e /var/lib/shop-drained || test "$(dpkg-query -W -f '${Version}' shop)" = '{{ values.shop_version }}'
 ---
 datum: v1alpha1
 type: Package

@@ -29,6 +29,7 @@ func Root() *cobra.Command {
 	root.AddCommand(
 		serveCommand(),
 		demoCommand(),
+		terminal.VersionCommand(root.Name()),
 		accountCommand(),
 		tokenCommand(),
 		releaseCommand(),
