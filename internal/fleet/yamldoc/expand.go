@@ -3,6 +3,7 @@ package yamldoc
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 )
@@ -16,7 +17,11 @@ const (
 )
 
 // extent is how large a tree is once its aliases are expanded.
-type extent struct{ size, height int }
+type extent struct {
+	size, height int
+	// faulty means that the tree has an error, which spoils every document that refers to it.
+	faulty bool
+}
 
 // expander rewrites the trees of one file in place. An alias becomes a second pointer to its anchor.
 type expander struct {
@@ -29,9 +34,8 @@ type expander struct {
 }
 
 func (e *expander) document(root *yaml.Node) (*yaml.Node, bool) {
-	before := len(e.errors)
-	root, _ = e.expand(root, 0)
-	return root, len(e.errors) == before && !e.pastLimit
+	root, whole := e.expand(root, 0)
+	return root, !whole.faulty && !e.pastLimit
 }
 
 func (e *expander) fail(node *yaml.Node, format string, args ...any) {
@@ -40,12 +44,12 @@ func (e *expander) fail(node *yaml.Node, format string, args ...any) {
 
 func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, extent) {
 	node.Line += e.linesBefore
-	own := extent{size: nodeSize + len(node.Value)}
+	own, reported := extent{size: nodeSize + len(node.Value)}, len(e.errors)
 	if node.Kind == yaml.AliasNode {
 		anchor, complete := e.anchors[node.Alias]
 		if !complete {
 			e.fail(node, "the alias *%s refers to itself", node.Value)
-			return node, own
+			return node, extent{faulty: true}
 		}
 		e.expansion += anchor.size
 		e.checkLimits(node, depth+anchor.height)
@@ -58,7 +62,7 @@ func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, extent) {
 		}
 		var below extent
 		node.Content[i], below = e.expand(child, depth+1)
-		own = extent{own.size + below.size, max(own.height, below.height+1)}
+		own = extent{own.size + below.size, max(own.height, below.height+1), own.faulty || below.faulty}
 	}
 	if node.Kind == yaml.MappingNode && !e.pastLimit {
 		e.flatten(node)
@@ -67,6 +71,7 @@ func (e *expander) expand(node *yaml.Node, depth int) (*yaml.Node, extent) {
 		(len(node.Tag) < 2 || node.Tag[:2] != "!!" || node.Tag == "!!binary") {
 		e.fail(node, "the tag %s means nothing here; quote the value if it is text", node.Tag)
 	}
+	own.faulty = own.faulty || len(e.errors) > reported
 	if node.Anchor != "" {
 		if e.anchors == nil {
 			e.anchors = map[*yaml.Node]extent{}
@@ -101,6 +106,8 @@ func (e *expander) flatten(mapping *yaml.Node) {
 			merged = append(merged, value.Content...)
 		case key.Tag == "!!merge":
 			merged = append(merged, value)
+		case strings.HasPrefix(key.Value, noBreakSpace):
+			e.fail(key, "a no-break space indents this line; use plain spaces")
 		case first != nil:
 			e.fail(key, "duplicate key %q, first on line %d", key.Value, first.Line)
 		default:

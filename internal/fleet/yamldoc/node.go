@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v4"
+
+	"kedge/internal/protocol"
 )
 
 // IsNull reports whether a node is null, as a key with nothing after it is.
@@ -61,7 +63,11 @@ func Value(node *yaml.Node) any {
 // Mapping reads a file that holds one mapping, or nothing, as Value does. Its error is an Error.
 func Mapping(data []byte) (map[string]any, error) {
 	documents, faults := Parse(data)
+	var object protocol.Values
 	switch {
+	// YAML reads all of JSON but its escapes for characters past U+FFFF.
+	case len(faults) > 0 && strings.Contains(faults[0].Message, "escape") && json.Unmarshal(data, &object) == nil:
+		return object, nil
 	case len(faults) > 0:
 		return nil, faults[0]
 	case len(documents) == 0:

@@ -147,6 +147,11 @@ func syntaxError(data []byte, err error) Error {
 	switch {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		fault.Message = "invalid YAML: a tab indents this line; use spaces"
+	case strings.Contains(string(data), noBreakSpace):
+		first := 1 + bytes.Count(data[:bytes.Index(data, []byte(noBreakSpace))], []byte("\n"))
+		fault.Message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", first)
+	case strings.HasPrefix(line, "```"):
+		fault.Message = "invalid YAML: this line is a Markdown fence; delete it"
 	case strings.Contains(line, "{{"):
 		fault.Message += "; " + quotePlaceholder
 	case strings.Count(line, "[") > 1:
@@ -155,4 +160,8 @@ func syntaxError(data []byte, err error) Error {
 	return fault
 }
 
-const quotePlaceholder = `quote a value that starts with a placeholder: "{{ host }}"`
+const (
+	quotePlaceholder = `quote a value that starts with a placeholder: "{{ host }}"`
+	// noBreakSpace comes with text that is pasted from a web page.
+	noBreakSpace = "\u00a0"
+)

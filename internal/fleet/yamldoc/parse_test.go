@@ -23,8 +23,19 @@ func TestValuesKeepTheirSpelling(t *testing.T) {
 	}
 }
 
+func TestMappingReadsJSON(t *testing.T) {
+	got, err := yamldoc.Mapping([]byte(`{"a":"\ud83d\ude00\/","b":1.10}`))
+	if diff := cmp.Diff(map[string]any{"a": "\U0001f600/", "b": json.Number("1.10")}, got); err != nil || diff != "" {
+		t.Errorf("error %v, -want +got:\n%s", err, diff)
+	}
+}
+
 func TestMappingWantsOneMap(t *testing.T) {
-	for text, want := range map[string]string{"[a]": "1:1: the file must hold a map", "a: 1\n---\nb: 1": "3:1: a second document", "a: 1\na: 2": "2:1: duplicate key"} {
+	for text, want := range map[string]string{
+		"[a]": "1:1: the file must hold a map", "a: 1\n---\nb: 1": "3:1: a second document", "a: 1\na: 2": "2:1: duplicate key",
+		"a:\n\u00a0\u00a0b: 1": "2:1: a no-break space", "```yaml\na: 1": "1:1: invalid YAML: this line is a Markdown fence",
+		"a:\u00a01\nb: 2": "2:2: invalid YAML: mapping values are not allowed in this context; line 1 has a no-break space",
+	} {
 		if _, err := yamldoc.Mapping([]byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q gives %v, want %s", text, err, want)
 		}
@@ -63,7 +74,7 @@ func TestLongFile(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add("a: &a {b: [1, 2]}\nc:\n  <<: [*a]\n---\n- *a\n")
-	f.Add("&a [*a]")
+	f.Add("a: &a [*a]\n--- *a")
 	f.Add("? {a: b}\n: !!str c")
 	f.Fuzz(func(t *testing.T, text string) {
 		var check func(node *yaml.Node)
