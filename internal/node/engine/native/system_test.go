@@ -170,6 +170,11 @@ func TestValidatorsUseTheRealPrograms(t *testing.T) {
 	declare(m, bad)
 	expectFailure(t, m, "5 failed")
 	expect(t, "the files", m.Run(everything), before)
+
+	declare(m, `File[sshd] {path: /etc/ssh/sshd_config, content: "HostKey /missing\n", validate: sshd}`)
+	expectFailure(t, m, "no hostkeys available")
+	declare(m, `File[sshd] {path: /etc/ssh/sshd_config, content: "Port 22\n", validate: sshd}`)
+	m.Run("rm /etc/ssh/ssh_host_*; " + apply)
 }
 
 // TestNewPathsAreRelabelled has a stand-in for restorecon, since a container cannot load a policy.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -93,7 +94,16 @@ func (p provider) validateSSHD(ctx context.Context, staged *host.Staged) error {
 			return err
 		}
 	}
-	return p.run(ctx, nil, "sshd", "-t", "-f", staged.Path())
+	err := p.run(ctx, nil, "sshd", "-t", "-f", staged.Path())
+	// sshd says this after reading the whole file. It is the file's fault only if the machine has keys:
+	// RHEL and Alpine make them when the service first starts.
+	if exit, ok := errors.AsType[*host.ExitError](err); ok && strings.Contains(exit.Tail(), "no hostkeys available") {
+		names, _ := p.Host.List("/etc/ssh")
+		if !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(name, "ssh_host_") }) {
+			return nil
+		}
+	}
+	return err
 }
 
 // validateUnit shows systemd a unit or a drop-in under its real name, ahead of the installed ones.
