@@ -38,7 +38,8 @@ func TestKillAtAnyMoment(t *testing.T) {
 			File[a] {path: /srv/app/a, content: "a%[1]d", mode: 640, owner: daemon}
 			File[b] {path: /srv/app/b, content: "b%[1]d", validate: [test, -s, "%%s"]}
 			Symlink[c] {path: /srv/app/c, target: "c%[1]d"}
-			Exec[restart] {command: "cat a b > ../seen; readlink c >> ../seen", cwd: /srv/app, runOn: ["File[*]", "Symlink[c]"]}`, n))
+			Exec[files] {command: "cat a b > ../seen-files", cwd: /srv/app, runOn: ["File[*]"]}
+			Exec[link] {command: "readlink c > ../seen-link", cwd: /srv/app, runOn: ["Symlink[c]"]}`, n))
 	}
 	version(0)
 	m.Run(apply)
@@ -51,7 +52,7 @@ func TestKillAtAnyMoment(t *testing.T) {
 			}
 		}
 		expect(t, fmt.Sprint("the machine after kill ", n),
-			m.Run("stat -c '%a %U' /srv/app/a; "+apply+" >/dev/null; cat /srv/seen; ls -A /srv/app"),
+			m.Run("stat -c '%a %U' /srv/app/a; "+apply+" >/dev/null; cat /srv/seen-*; ls -A /srv/app"),
 			fmt.Sprintf("640 daemon\na%[1]db%[1]dc%[1]d\na\nb\nc", n))
 		if !killed {
 			if n < 20 {

@@ -86,6 +86,9 @@ func (p provider) read(path string) (text string, exists bool, err error) {
 	if slices.Contains(data, 0) {
 		return "", true, fmt.Errorf("cannot edit %s: it has NUL bytes, so it is binary or UTF-16", path)
 	}
+	if slices.Contains(data, '\r') && !slices.Contains(data, '\n') {
+		return "", true, fmt.Errorf("cannot edit %s: its lines end in a carriage return alone", path)
+	}
 	return string(data), true, err
 }
 
