@@ -14,16 +14,17 @@ import (
 )
 
 // latch brings the machine from v1 through three failures of a bad release.
-func (tl *timeline) latch() (good, bad *protocol.Work) {
+func (tl *timeline) latch() (bad *protocol.Work) {
 	tl.t.Helper()
-	good, bad = tl.onGoodRelease(), tl.release("bad")
+	tl.onGoodRelease()
+	bad = tl.release("bad")
 	tl.plane.offer(bad)
 	tl.wait(time.Minute)
 	times := tl.expectRuns("bad", "v1 revert", "bad", "v1 revert", "bad", "v1 revert")
 	equal(tl.t, "the first backoff", times[2].Sub(times[0]), 5*time.Second)
 	equal(tl.t, "the second backoff", times[4].Sub(times[2]), 10*time.Second)
 	tl.expectResults("bad failed", "bad failed", "bad failed")
-	return good, bad
+	return bad
 }
 
 func TestAFailedReleaseIsRevertedReportedAndLatched(t *testing.T) {
@@ -72,8 +73,8 @@ func TestWhatClearsTheLatch(t *testing.T) {
 		}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inTimeline(t, func(t *testing.T, tl *timeline) {
-				_, bad := tl.latch()
+			inTimeline(t, func(_ *testing.T, tl *timeline) {
+				bad := tl.latch()
 				test.change(tl, bad)
 				tl.wait(time.Minute)
 				if test.clears {

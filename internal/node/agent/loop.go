@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"kedge/internal/node/agent/state"
@@ -179,7 +180,7 @@ func (a *agent) call(ctx context.Context, work *protocol.Work, step string, do f
 	case a.stuck == nil && got.err == nil && got.pass.Outcome != protocol.OutcomeFailed:
 		return got.pass, nil // it got to its end, as when its last act was to restart the agent
 	case late:
-		units := append(got.pass.Resources, protocol.FailedPass(work.Hostname, "time limit", cause).Resources...)
+		units := slices.Concat(got.pass.Resources, protocol.FailedPass(work.Hostname, "time limit", cause).Resources)
 		return protocol.NewPass(work.Hostname, got.pass.Digest, units, false), nil
 	case cause != nil:
 		return protocol.Pass{}, cause

@@ -109,12 +109,12 @@ func newGate(t *testing.T) *gate {
 }
 
 // release writes the file "first", then passes the gate, then writes "second".
-func (g *gate) release(content string, more ...string) map[string]string {
-	return fleetOf(append(more,
+func (g *gate) release(content string) map[string]string {
+	return fleetOf(
 		fileResource("first", content),
 		"type: Check, name: gate, requires: ['File[first]'], desired: {http: '"+g.url+"'}",
 		fileResource("second", content)+", requires: ['Check[gate]']",
-	)...)
+	)
 }
 
 func onGatedRelease(t *testing.T) (*process, *gate) {

@@ -54,12 +54,12 @@ func (w *watched) awaitResult(want protocol.HostState) {
 	})
 }
 
-// awaitDrift returns the control plane's latest record of ref, once that satisfies ready.
-func (w *watched) awaitDrift(ref string, ready func(protocol.DriftRecord) bool) (found protocol.DriftRecord) {
+// awaitDrift returns the control plane's latest record of the file motd, once that satisfies ready.
+func (w *watched) awaitDrift(ready func(protocol.DriftRecord) bool) (found protocol.DriftRecord) {
 	w.t.Helper()
-	await(w.t, "a drift record of "+ref, func() bool {
+	await(w.t, "a drift record", func() bool {
 		for _, record := range w.plane.seen().drift {
-			if record.Ref == ref {
+			if record.Ref == "File[motd]" {
 				found = record
 			}
 		}
@@ -126,7 +126,7 @@ func TestDriftIsRepairedAsItHappens(t *testing.T) {
 func TestADriftRecordSaysWhatDifferedForHowLongAndWhereItIsKept(t *testing.T) {
 	w := newWatched(t)
 	w.betweenPasses(func() { w.write("etc/app/motd", "mine\n") })
-	record := w.awaitDrift("File[motd]", isRepaired)
+	record := w.awaitDrift(isRepaired)
 	if record.LastedMS == nil || record.Reason == "" || !strings.Contains(record.Diff, "-mine") || record.Fight {
 		t.Errorf("the record is %+v", record)
 	}
@@ -138,7 +138,7 @@ func TestAPrivateDiffStaysOnTheMachine(t *testing.T) {
 	w := newWatched(t)
 	check(t, os.WriteFile(w.path("private"), []byte("a password\n"), 0o600))
 	check(t, os.Rename(w.path("private"), w.path("etc/app/motd")))
-	equal(t, "the diff that was sent", w.awaitDrift("File[motd]", isRepaired).Diff, "")
+	equal(t, "the diff that was sent", w.awaitDrift(isRepaired).Diff, "")
 	equal(t, "the machine has the diff", strings.Contains(must(w.store.Drift())[0].Diff, "-a password"), true)
 }
 
@@ -151,7 +151,7 @@ func TestAWipedMachineIsRightAgainWithNoServer(t *testing.T) {
 	w.awaitFile("etc/app/motd", "hello\n")
 	w.sync()
 	w.plane.setDown(false)
-	equal(t, "how long it lasted", w.awaitDrift("File[motd]", isRepaired).LastedMS, nil)
+	equal(t, "how long it lasted", w.awaitDrift(isRepaired).LastedMS, nil)
 }
 
 func TestAHandEditStaysUntilTheMachineIsUnpaused(t *testing.T) {
@@ -213,7 +213,7 @@ func TestADampedRepairStillComes(t *testing.T) {
 		w.betweenPasses(func() { w.write("etc/app/motd", fmt.Sprintln("round", i)) })
 		w.awaitFile("etc/app/motd", "hello\n")
 	}
-	w.awaitDrift("File[motd]", func(record protocol.DriftRecord) bool { return record.Fight && record.Repaired })
+	w.awaitDrift(func(record protocol.DriftRecord) bool { return record.Fight && record.Repaired })
 }
 
 func TestObservingRecordsDriftOnceAndChangesNothing(t *testing.T) {
@@ -222,12 +222,12 @@ func TestObservingRecordsDriftOnceAndChangesNothing(t *testing.T) {
 	w.start()
 	await(t, "the first look", func() bool { return len(w.plane.seen().results) == 2 })
 	w.write("etc/app/motd", "mine\n")
-	found := w.awaitDrift("File[motd]", isOpen)
+	found := w.awaitDrift(isOpen)
 	w.awaitResult(protocol.HostDrifted)
 	equal(t, "the file", w.read("etc/app/motd"), "mine\n")
 
 	w.write("etc/app/motd", "hello\n")
-	ended := w.awaitDrift("File[motd]", func(record protocol.DriftRecord) bool { return record.LastedMS != nil })
+	ended := w.awaitDrift(func(record protocol.DriftRecord) bool { return record.LastedMS != nil })
 	equal(t, "its ID", ended.ID, found.ID)
 	equal(t, "repaired", ended.Repaired, false)
 	w.awaitResult(protocol.HostConverged)

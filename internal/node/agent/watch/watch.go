@@ -4,7 +4,6 @@
 package watch
 
 import (
-	"bytes"
 	"encoding/binary"
 	"fmt"
 	"os"
@@ -97,7 +96,7 @@ func (w *Watcher) digest(events []byte) Hints {
 		var event unix.InotifyEvent
 		_, _ = binary.Decode(events, binary.NativeEndian, &event) // the length is checked above
 		end := unix.SizeofInotifyEvent + int(event.Len)
-		name := string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
+		name := unix.ByteSliceToString(events[unix.SizeofInotifyEvent:end])
 		events = events[end:]
 
 		dir := w.dirs[event.Wd]

@@ -1,6 +1,7 @@
 package watch_test
 
 import (
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -58,9 +59,7 @@ func (r *rig) until(key string) watch.Hints {
 	for !seen[key] {
 		select {
 		case hints := <-r.hints:
-			for key, complete := range hints {
-				seen[key] = complete
-			}
+			maps.Copy(seen, hints)
 		case <-time.After(time.Minute):
 			r.t.Fatalf("no hint for %s; got %v", key, seen)
 		}
