@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 )
@@ -91,6 +92,8 @@ func (i *Image) build(dir, lower string) error {
 	cmd := exec.Command("unshare", append([]string{"--mount", "--pid", "--kill-child", "sh", "-euc"}, script...)...)
 	cmd.Env = append(os.Environ(), environment...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	runtime.LockOSThread() // the signal comes when this thread ends, which inNetwork could otherwise bring about
+	defer runtime.UnlockOSThread()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w (system tests need root and scripts/system-deps.sh)\n%s", err, output[max(0, len(output)-4096):])
 	}
