@@ -148,7 +148,8 @@ func syntaxError(data []byte, err error) Error {
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		fault.Message = "invalid YAML: a tab indents this line; use spaces"
 	case strings.Contains(string(data), noBreakSpace):
-		first := 1 + bytes.Count(data[:bytes.Index(data, []byte(noBreakSpace))], []byte("\n"))
+		before, _, _ := strings.Cut(string(data), noBreakSpace)
+		first := 1 + strings.Count(before, "\n")
 		fault.Message += fmt.Sprintf("; line %d has a no-break space, which YAML does not take for a space", first)
 	case strings.HasPrefix(line, "```"):
 		fault.Message = "invalid YAML: this line is a Markdown fence; delete it"
