@@ -5,6 +5,7 @@ set -eu
 
 packages='
 ansible-core
+chromium
 curl
 debootstrap
 debian-archive-keyring

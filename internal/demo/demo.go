@@ -53,6 +53,8 @@ func Run(ctx context.Context, options Options) (err error) {
 	acts := []func(context.Context) error{d.buildFleet, d.firstRelease}
 	if !options.Exit {
 		acts = append(acts, d.badRelease, d.hotfix, d.handEdit, d.stayUp)
+		d.heading("Watch it in the dashboard; this link is already signed in")
+		d.say("  %s", d.dashboardLink())
 	}
 	for _, act := range acts {
 		if err := act(ctx); ctx.Err() != nil && !options.Exit {
@@ -62,6 +64,10 @@ func Run(ctx context.Context, options Options) (err error) {
 		}
 	}
 	return nil
+}
+
+func (d *demo) dashboardLink() string {
+	return d.Server.HTTPURL + d.Server.Dashboard.SignInLink(d.Login.Token)
 }
 
 func (d *demo) heading(text string) { d.say("\n%s", d.painter.Paint(terminal.Bold, text)) }

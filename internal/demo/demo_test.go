@@ -36,7 +36,7 @@ func TestDemo(t *testing.T) {
 	// The whole story takes a while, most of it waiting on ladders.
 	options, want := demo.Options{Exit: true}, []string{"All 24 machines have their files."}
 	if !testing.Short() {
-		options.Exit, want = false, append(want, "File[site] failed on 2 machines", "hotfix", "Repaired after")
+		options.Exit, want = false, append(want, "File[site] failed on 2 machines", "/signin?ticket=", "hotfix", "Repaired after")
 	}
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()

@@ -123,6 +123,7 @@ func (d *demo) handEdit(ctx context.Context) error {
 func (d *demo) stayUp(ctx context.Context) error {
 	d.heading("It is yours to play with, until Ctrl-C")
 	err := terminal.Table(d.out, d.painter, nil, [][]terminal.Cell{
+		terminal.Cells("  dashboard", d.dashboardLink()),
 		terminal.Cells("  repository", d.Repo.Dir),
 		terminal.Cells("  machines", filepath.Join(d.Dir, "machines")),
 		terminal.Cells("  command line", fmt.Sprintf("export KEDGE_SERVER=%s KEDGE_TOKEN=$(cat %s)",

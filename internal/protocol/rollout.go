@@ -14,6 +14,9 @@ const (
 	RolloutSuperseded RolloutState = "superseded"
 )
 
+// RolloutStates lists the rollout states.
+var RolloutStates = []RolloutState{RolloutRunning, RolloutHalted, RolloutCompleted, RolloutCancelled, RolloutSuperseded}
+
 // Rollout is one release on its way through the environments.
 type Rollout struct {
 	UUID               string            `json:"uuid"`

@@ -17,7 +17,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"kedge/internal/server/api"
+	"kedge/internal/server/metrics"
 	"kedge/internal/server/pki"
+	"kedge/internal/server/web"
 )
 
 // DefaultListen is the HTTPS address, unless Config says otherwise.
@@ -39,10 +41,12 @@ type Server struct {
 	*Installation
 	// URL is the address for agents. HTTPURL is the plain one, if there is one.
 	URL, HTTPURL string
+	Dashboard    *web.Dashboard
 
 	config        Config
 	secure, plain net.Listener
 	secureServer  *http.Server
+	exporter      *metrics.Exporter
 }
 
 // Listen opens the installation, making it on a first start, and the ports. Nothing answers until Serve.
@@ -72,6 +76,8 @@ func (s *Server) listen(ctx context.Context) (err error) {
 	if s.Installation, err = create(ctx, s.config); err != nil {
 		return err
 	}
+	s.Dashboard = web.New(web.Config{Plane: s.Plane, Keys: s.Keys, Log: s.config.Log})
+	s.exporter = metrics.New(s.Plane, s.config.Log)
 	s.secureServer = s.httpServer(s.secureRoutes())
 	s.secureServer.TLSConfig, err = s.Keys.ServerTLS(pki.TLSOptions{
 		Names: names, CertFile: s.config.TLSCert, KeyFile: s.config.TLSKey, Log: s.config.Log,
@@ -105,7 +111,9 @@ func (s *Server) nameItself() ([]string, error) {
 // operatorRoutes are those that may also be served in plain HTTP.
 func (s *Server) operatorRoutes() *http.ServeMux {
 	mux := http.NewServeMux()
-	mux.Handle("/api/", api.Operators(s.Plane, s.config.Log))
+	mux.Handle("/", s.exporter.Measure("dashboard", s.Dashboard))
+	mux.Handle("/api/", s.exporter.Measure("api", api.Operators(s.Plane, s.config.Log)))
+	mux.Handle("GET /metrics", s.exporter)
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, request *http.Request) {
 		if err := s.Plane.Ping(request.Context()); err != nil {
 			http.Error(w, "the database does not answer", http.StatusServiceUnavailable)
@@ -118,13 +126,13 @@ func (s *Server) operatorRoutes() *http.ServeMux {
 
 func (s *Server) secureRoutes() http.Handler {
 	mux := s.operatorRoutes()
-	mux.Handle("/agent/", api.Agents(s.Plane, s.config.Log))
+	mux.Handle("/agent/", s.exporter.Measure("agent", api.Agents(s.Plane, s.config.Log)))
 	if embedded := s.Plane.EmbeddedRegistry(); embedded != nil {
-		mux.HandleFunc("/v2/", func(w http.ResponseWriter, request *http.Request) {
+		mux.Handle("/v2/", s.exporter.Measure("registry", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			// It fails only on a connection that is already closed.
 			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(pullTimeout))
 			embedded.ServeHTTP(w, request)
-		})
+		})))
 	}
 	return mux
 }

@@ -25,7 +25,7 @@ func Agents(plane *control.Plane, log *slog.Logger) http.Handler {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, request *http.Request) {
 			switch body, err := serve(w, request); {
 			case err != nil:
-				writeProblem(w, request, log, err)
+				WriteProblem(w, request, log, err)
 			case body == nil:
 				w.WriteHeader(http.StatusNoContent)
 			default:

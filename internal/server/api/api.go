@@ -41,13 +41,13 @@ func Operators(plane *control.Plane, log *slog.Logger) http.Handler {
 		if !strings.HasPrefix(request.URL.Path, openAPIPath) {
 			session, err := plane.Authenticate(request.Context(), Bearer(request))
 			if err != nil {
-				writeProblem(w, request, log, err)
+				WriteProblem(w, request, log, err)
 				return
 			}
 			request = request.WithContext(context.WithValue(request.Context(), sessionKey{}, session))
 		}
 		if _, pattern := mux.Handler(request); pattern == "" {
-			writeProblem(w, request, log, noRoute(mux, request))
+			WriteProblem(w, request, log, noRoute(mux, request))
 			return
 		}
 		mux.ServeHTTP(w, request)

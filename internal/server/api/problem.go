@@ -54,7 +54,8 @@ func Explain(ctx context.Context, log *slog.Logger, err error) *protocol.Problem
 	return &protocol.Problem{Status: http.StatusServiceUnavailable, Detail: "the server cannot do this just now; its log says why"}
 }
 
-func writeProblem(w http.ResponseWriter, request *http.Request, log *slog.Logger, err error) {
+// WriteProblem answers a request with what Explain makes of err.
+func WriteProblem(w http.ResponseWriter, request *http.Request, log *slog.Logger, err error) {
 	refusal := Explain(request.Context(), log, err)
 	switch refusal.Status {
 	case http.StatusUnauthorized:

@@ -94,6 +94,8 @@ func (a Agent) Poll(ctx context.Context, poll protocol.Poll) (*protocol.Assignme
 	}
 	timeout := time.NewTimer(time.Duration(min(poll.WaitSeconds, int(protocol.MaxPollWait.Seconds()))) * time.Second)
 	defer timeout.Stop()
+	a.account.meters.openPolls.Add(1)
+	defer a.account.meters.openPolls.Add(-1)
 	for {
 		changed := a.account.presence.subscribe(a.uuid)
 		if assignment, err := a.assignment(ctx, poll.ETag); assignment != nil || err != nil {

@@ -23,6 +23,7 @@ type account struct {
 	queue    writeQueue
 	presence presence
 	jobs     jobs
+	meters   meters
 }
 
 // read runs look on a state that has every write which was acknowledged before the call, by any replica.

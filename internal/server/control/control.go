@@ -88,6 +88,9 @@ func (p *Plane) Load(ctx context.Context) error {
 	return nil
 }
 
+// Now is the time by which the control plane goes.
+func (p *Plane) Now() time.Time { return p.now() }
+
 // Ping reports whether the database answers.
 func (p *Plane) Ping(ctx context.Context) error { return p.config.Store.Ping(ctx) }
 

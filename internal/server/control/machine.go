@@ -84,6 +84,8 @@ type MachineQuery struct {
 	// Release is the version or UUID of the release that they last applied.
 	Release        string
 	Online, Paused *bool
+	// Placed machines have both an environment and a ring.
+	Placed, Retired *bool
 }
 
 // Machines lists machines by hostname.
@@ -95,6 +97,7 @@ func (s *Session) Machines(ctx context.Context, query MachineQuery) (List[protoc
 				unsetOr(query.Ring, m.Ring) && unsetOr(query.HostState, m.hostState()) &&
 				(query.Role == "" || slices.Contains(m.RoleNames, query.Role)) &&
 				(unsetOr(query.Release, m.Applied.ReleaseUUID) || query.Release == s.version(m.Applied.ReleaseUUID)) &&
+				(query.Placed == nil || *query.Placed == m.placed()) && (query.Retired == nil || *query.Retired == m.Retired) &&
 				(query.Online == nil || *query.Online == m.online(now)) &&
 				(query.Paused == nil || *query.Paused == s.paused(m)) && query.matches(m.Hostname)
 		}

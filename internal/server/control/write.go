@@ -72,7 +72,9 @@ func (a *account) write(ctx context.Context, actor string, apply func(*change) e
 
 func (a *account) commitQueue() {
 	for batch := a.queue.take(); len(batch) > 0; batch = a.queue.take() {
+		began := time.Now()
 		err := a.commit(batch)
+		a.meters.committed(len(batch), time.Since(began), err)
 		for _, op := range batch {
 			if err != nil {
 				op.err = err
