@@ -63,22 +63,22 @@ func (o *affectedOptions) compare(command *cobra.Command) (*fleet.Comparison, er
 	}
 	after, err := fleet.Load(newer)
 	if err != nil {
-		return nil, o.explainError(err)
+		return nil, o.repo.Explain(err)
 	}
 	before, err := fleet.Load(older)
 	if err != nil && !errors.Is(err, fleet.ErrNoFleet) {
 		command.PrintErrln(terminal.Text(fmt.Sprintf("Every host counts as new, because %s does not load:\n%v", o.from, err)))
 	}
 	comparison, err := fleet.Compare(before, after, target, o.diff)
-	return comparison, o.explainError(err)
+	return comparison, o.repo.Explain(err)
 }
 
 // tree reads the repository at a revision, or the working tree for "".
 func (o *affectedOptions) tree(ctx context.Context, revision string) (fs.FS, error) {
 	if revision == "" {
-		return o.open()
+		return o.repo.Open()
 	}
-	checkout, err := git.OpenCheckout(ctx, o.repo)
+	checkout, err := git.OpenCheckout(ctx, string(o.repo))
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,7 @@ func printComparison(page *page, c *fleet.Comparison) error {
 				page.add(terminal.Dim, "  # no longer managed; nothing is removed")
 			}
 			page.blank()
-			printDiff(&page.text, page.painter, "      ", change.Diff)
+			terminal.Diff(&page.text, page.painter, "      ", change.Diff)
 		}
 		page.blank()
 	}

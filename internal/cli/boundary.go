@@ -122,7 +122,7 @@ func readRecord[T any](file string, parse func(file, data string) (T, error)) (r
 }
 
 func (f *boundaryFlags) readRepository() (record boundary.Record, otherHosts []string, err error) {
-	repo, err := f.load()
+	repo, err := f.repo.Load()
 	if err != nil {
 		return record, nil, err
 	}
@@ -137,6 +137,6 @@ func (f *boundaryFlags) readRepository() (record boundary.Record, otherHosts []s
 	if len(hosts) == 0 {
 		return record, nil, errors.New("the repository declares no host: name one with --host, and its labels with --label")
 	}
-	record, err = repository.Read(repo, f.repo, target, hosts)
-	return record, otherHosts, f.explainError(err)
+	record, err = repository.Read(repo, string(f.repo), target, hosts)
+	return record, otherHosts, f.repo.Explain(err)
 }

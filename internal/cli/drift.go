@@ -114,7 +114,7 @@ func printDriftDetails(w io.Writer, records []protocol.DriftRecord) error {
 		if record.Kept != "" {
 			fmt.Fprintln(out, "    kept in", terminal.Line(record.Kept))
 		}
-		printDiff(out, painter, "    ", record.Diff)
+		terminal.Diff(out, painter, "    ", record.Diff)
 	}
 	return out.Flush()
 }

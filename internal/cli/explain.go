@@ -87,7 +87,7 @@ func (f *fleetFlags) locate(origin *fleet.Origin) {
 	if origin.Layer == "" {
 		origin.File = f.values
 	} else {
-		origin.File = filepath.Join(f.repo, origin.File)
+		origin.File = filepath.Join(string(f.repo), origin.File)
 	}
 }
 

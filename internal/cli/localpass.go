@@ -40,7 +40,7 @@ type localPass struct {
 
 // load changes nothing, so neither does a repository with an error in it.
 func (f *passFlags) load(ctx context.Context) (*localPass, error) {
-	if _, err := f.fleet.open(); err != nil {
+	if _, err := f.fleet.repo.Open(); err != nil {
 		return nil, err
 	}
 	target, err := f.fleet.target()
@@ -52,11 +52,11 @@ func (f *passFlags) load(ctx context.Context) (*localPass, error) {
 		return nil, err
 	}
 	program, err := native.New(machine, dir, f.machine.secrets).Load(ctx, engine.Input{
-		Dir: f.fleet.repo, Host: target.Host, Labels: target.Labels, Values: target.Values, Facts: target.Facts,
+		Dir: string(f.fleet.repo), Host: target.Host, Labels: target.Labels, Values: target.Values, Facts: target.Facts,
 		Secret: host.Secrets(f.machine.secrets),
 	})
 	if err != nil {
-		return nil, f.fleet.explainError(err)
+		return nil, f.fleet.repo.Explain(err)
 	}
 	return &localPass{program: program, state: dir, timeout: f.timeout}, nil
 }

@@ -96,6 +96,6 @@ func (v passView) printUnit(out io.Writer, painter terminal.Painter, unit protoc
 		fmt.Fprintln(out, indent+painter.Paint(terminal.Dim, "kept as "+terminal.Line(unit.Kept)))
 	}
 	if v.diffs {
-		printDiff(out, painter, indent, unit.Diff)
+		terminal.Diff(out, painter, indent, unit.Diff)
 	}
 }

@@ -19,7 +19,7 @@ With them, even as empty files, a missing key is an error.`,
 		Example: "  kedge validate\n  kedge validate --repo fleet --values staging.yaml",
 		Args:    cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			tree, err := flags.open()
+			tree, err := flags.repo.Open()
 			if err != nil {
 				return err
 			}
@@ -28,7 +28,7 @@ With them, even as empty files, a missing key is an error.`,
 				return err
 			}
 			report := fleet.Validate(tree, target)
-			report.Errors, report.Warnings = flags.fromHere(report.Errors), flags.fromHere(report.Warnings)
+			report.Errors, report.Warnings = flags.repo.FromHere(report.Errors), flags.repo.FromHere(report.Warnings)
 			if flags.json {
 				err = terminal.JSON(command.OutOrStdout(), report)
 			} else {

@@ -5,8 +5,10 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"kedge/internal/protocol"
@@ -14,8 +16,14 @@ import (
 
 const (
 	answerTimeout = 2 * time.Minute
-	// followEvery is how often a caller that waits asks again.
-	followEvery = 100 * time.Millisecond
+	dialTimeout   = 15 * time.Second
+	// A caller that waits asks often at first, and less often the longer it has waited.
+	firstInterval = 25 * time.Millisecond
+	lastInterval  = time.Second
+	longestOutage = 10 * time.Minute
+
+	// Concurrency is how many requests at once find a connection that is kept open.
+	Concurrency = 32
 )
 
 // Login is all that an operator needs to speak to a control plane.
@@ -35,9 +43,11 @@ func NewAPI(login Login, dial Dialer) (*API, error) {
 	if err != nil {
 		return nil, err
 	}
-	transport := &http.Transport{DialContext: dial, ResponseHeaderTimeout: answerTimeout, TLSHandshakeTimeout: answerTimeout}
+	transport := &http.Transport{
+		DialContext: dial, ResponseHeaderTimeout: answerTimeout, TLSHandshakeTimeout: answerTimeout, MaxIdleConnsPerHost: Concurrency,
+	}
 	if dial == nil {
-		transport.Proxy = http.ProxyFromEnvironment
+		transport.Proxy, transport.DialContext = http.ProxyFromEnvironment, (&net.Dialer{Timeout: dialTimeout}).DialContext
 	}
 	if login.CA != "" {
 		roots := x509.NewCertPool()
@@ -73,19 +83,41 @@ func Post[T any](ctx context.Context, a *API, path string, body any) (T, error) 
 	return Call[T](ctx, a, http.MethodPost, path, body)
 }
 
-// Follow gets a path again and again, until done says that its answer is the last.
-func Follow[T any](ctx context.Context, a *API, path string, done func(T) bool) (T, error) {
-	for {
+// Page gets a list, and how many objects match beyond its limit too. That is 0 for a list with no count.
+func Page[T any](ctx context.Context, a *API, path string) (answer T, total int, err error) {
+	header, err := a.endpoint.call(ctx, http.MethodGet, path, nil, &answer)
+	total, _ = strconv.Atoi(header.Get("X-Total-Count"))
+	return answer, total, err
+}
+
+// Follow gets a path again and again, until done says that its answer is the last. It outlasts a restart of
+// the server, and meanwhile passes each error to lost, which may be nil.
+func Follow[T any](ctx context.Context, a *API, path string, done func(T) bool, lost func(error)) (T, error) {
+	started := time.Now()
+	for heard := started; ; {
 		answer, err := Get[T](ctx, a, path)
-		if err != nil || done(answer) {
+		switch {
+		case err == nil && done(answer):
+			return answer, nil
+		case err == nil:
+			heard = time.Now()
+		case ctx.Err() != nil || !passes(err) || time.Since(heard) > longestOutage:
 			return answer, err
+		case lost != nil:
+			lost(err)
 		}
 		select {
-		case <-time.After(followEvery):
+		case <-time.After(min(firstInterval+time.Since(started)/20, lastInterval)):
 		case <-ctx.Done():
 			return answer, ctx.Err()
 		}
 	}
+}
+
+// passes reports whether asking again may end an error.
+func passes(err error) bool {
+	status := Status(err)
+	return status == 0 || status == http.StatusTooManyRequests || status >= http.StatusInternalServerError
 }
 
 // Build builds a release and waits for the outcome. A build that fails is an error.
@@ -94,7 +126,7 @@ func (a *API) Build(ctx context.Context, request protocol.BuildRequest) (protoco
 	if err != nil {
 		return build, err
 	}
-	build, err = Follow(ctx, a, Item(protocol.PathBuilds, build.UUID), func(b protocol.Build) bool { return b.Status.Finished() })
+	build, err = Follow(ctx, a, Item(protocol.PathBuilds, build.UUID), func(b protocol.Build) bool { return b.Status.Finished() }, nil)
 	if err == nil && build.Status == protocol.BuildFailed {
 		err = errors.New(build.Error)
 	}

@@ -28,20 +28,34 @@ type Revision struct {
 
 // OpenCheckout finds the repository that holds dir, a directory of a user's own checkout.
 func OpenCheckout(ctx context.Context, dir string) (*Repo, error) {
-	absolute, err := filepath.Abs(dir)
-	if err != nil {
-		return nil, err
-	}
-	// Only this step reads the user's configuration, for its word on whose repositories to trust.
-	text, err := command{
-		args: []string{"-C", absolute, "rev-parse", "--absolute-git-dir", "--show-prefix"},
-		env:  append(environment("HOME", "XDG_CONFIG_HOME", "SUDO_UID"), "GIT_CONFIG_NOSYSTEM=0"),
-	}.output(ctx)
+	text, err := asUser(ctx, dir, "rev-parse", "--absolute-git-dir", "--show-prefix")
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the git repository of %s: %w", dir, err)
 	}
 	gitDir, prefix, _ := strings.Cut(text, "\n")
 	return &Repo{gitDir: gitDir, prefix: prefix}, nil
+}
+
+// Uncommitted reports whether the checkout that holds dir has edits or new files that no commit has.
+func Uncommitted(ctx context.Context, dir string) (bool, error) {
+	text, err := asUser(ctx, dir, "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal")
+	if err != nil {
+		return false, fmt.Errorf("cannot look for uncommitted changes: %w", err)
+	}
+	return text != "", nil
+}
+
+// asUser runs git in dir with the user's configuration, for its word on whose repositories to trust and
+// which files to ignore. Nothing else reads it.
+func asUser(ctx context.Context, dir string, args ...string) (string, error) {
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return "", err
+	}
+	return command{
+		args: append([]string{"-C", absolute}, args...),
+		env:  append(environment("HOME", "XDG_CONFIG_HOME", "SUDO_UID"), "GIT_CONFIG_NOSYSTEM=0"),
+	}.output(ctx)
 }
 
 func (r *Repo) command(args ...string) command {

@@ -6,16 +6,22 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mitchellh/go-wordwrap"
 
 	"kedge/internal/client"
 	"kedge/internal/protocol"
 	"kedge/internal/terminal"
 )
 
-const barWidth = 20
+const (
+	barWidth = 20
+	wrapAt   = 76
+)
 
 // marks gives each state a shape as well as a colour, in the order in which a bar shows them.
 var marks = []struct {
@@ -35,22 +41,53 @@ var marks = []struct {
 // Follow shows a rollout until it is no longer running, and returns its last status. A terminal is redrawn
 // in place; anything else gets each line again when it changes.
 func Follow(ctx context.Context, api *client.API, rollout string, w io.Writer) (protocol.RolloutStatus, error) {
-	var shown []string
-	path := client.Item(protocol.PathRollouts, rollout) + "/status?limit=0"
-	return client.Follow(ctx, api, path, func(status protocol.RolloutStatus) bool {
-		lines := Lines(status, terminal.PainterFor(w), terminal.Is(w))
-		if terminal.Is(w) {
+	painter, live := terminal.PainterFor(w), terminal.Is(w)
+	var known, shown []string
+	show := func(lines []string) {
+		if live {
 			redraw(w, shown, lines)
-		} else {
-			for _, line := range lines {
-				if !slices.Contains(shown, line) {
-					fmt.Fprintln(w, line)
-				}
+		}
+		for _, line := range lines {
+			if !live && !slices.Contains(shown, line) {
+				fmt.Fprintln(w, line)
 			}
 		}
 		shown = lines
-		return status.Rollout.Status != protocol.RolloutRunning
+	}
+	return client.Follow(ctx, api, StatusPath(rollout), func(status protocol.RolloutStatus) bool {
+		known = Lines(status, painter, live)
+		running := status.Rollout.Status == protocol.RolloutRunning
+		if live && running {
+			show(fit(known, w))
+		} else {
+			show(known)
+		}
+		return !running
+	}, func(error) {
+		show(fit(append(slices.Clip(known), "  "+painter.Paint(terminal.Yellow, "The server does not answer. Still trying.")), w))
 	})
+}
+
+// StatusPath is where a rollout's status is, without a row for each machine.
+func StatusPath(rollout string) string {
+	return client.Item(protocol.PathRollouts, rollout) + "/status?limit=0"
+}
+
+// fit keeps a frame within the terminal's height, since the cursor cannot go back to what has scrolled away.
+// The rings that have no remark go first, and the last line always stays.
+func fit(lines []string, w io.Writer) []string {
+	room := terminal.Height(w) - 2
+	if room < 2 || len(lines) <= room {
+		return lines
+	}
+	kept := slices.Clone(lines)
+	for i := len(kept) - 2; i >= 0 && len(kept) > room; i-- {
+		if strings.HasSuffix(kept[i], " applied") {
+			kept = slices.Delete(kept, i, i+1)
+		}
+	}
+	kept = slices.Delete(kept, room-1, len(kept)-1)
+	return slices.Insert(kept, 0, fmt.Sprintf("  (%d more, which do not fit)", len(lines)-room))
 }
 
 func redraw(w io.Writer, shown, lines []string) {
@@ -61,13 +98,16 @@ func redraw(w io.Writer, shown, lines []string) {
 	if len(shown) > 0 {
 		fmt.Fprintf(&frame, "\x1b[%dF\x1b[J", len(shown))
 	}
-	// Wrapping is off meanwhile, or a long line would take more rows than the next redraw goes up.
-	fmt.Fprintf(w, "%s\x1b[?7l%s\n\x1b[?7h", &frame, strings.Join(lines, "\n"))
+	for _, line := range lines {
+		// Wrapping is off meanwhile, or a long line would take more rows than the next redraw goes up.
+		fmt.Fprintf(&frame, "\x1b[?7l%s\x1b[?7h\n", line)
+	}
+	_, _ = frame.WriteTo(w)
 }
 
 // Lines has one line for each ring of each environment, and one for why the rollout is not moving.
-// With countdown, a ladder's next step is given as the time left.
-func Lines(status protocol.RolloutStatus, painter terminal.Painter, countdown bool) []string {
+// In a live view, a ladder's next step is given as the time left, and the reason is wrapped.
+func Lines(status protocol.RolloutStatus, painter terminal.Painter, live bool) []string {
 	var environmentWidth, ringWidth, countWidth int
 	for _, env := range status.Environments {
 		for _, ring := range env.Rings {
@@ -80,12 +120,18 @@ func Lines(status protocol.RolloutStatus, painter terminal.Painter, countdown bo
 		for _, ring := range env.Rings {
 			line := fmt.Sprintf("  %-*s  %-*s  [%s]  %*d of %*d applied  %s",
 				environmentWidth, terminal.Line(env.Slug), ringWidth, terminal.Line(ring.Slug), bar(ring, painter),
-				countWidth, ring.States.Applied, countWidth, ring.Total, remark(env, ring, painter, countdown))
+				countWidth, ring.States.Applied, countWidth, ring.Total, remark(env, ring, painter, live))
 			lines = append(lines, strings.TrimRight(line, " "))
 		}
 	}
+	width := uint(math.MaxInt)
+	if live {
+		width = wrapAt
+	}
 	if reason := status.Summary.StallReason; reason != "" && status.Rollout.Status == protocol.RolloutRunning {
-		lines = append(lines, "  "+painter.Paint(terminal.Yellow, terminal.Line(reason)))
+		for line := range strings.SplitSeq(wordwrap.WrapString(terminal.Line(reason), width), "\n") {
+			lines = append(lines, "  "+painter.Paint(terminal.Yellow, line))
+		}
 	}
 	return lines
 }

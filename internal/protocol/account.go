@@ -35,6 +35,7 @@ type AccountChange struct {
 	AutoDeploy      *bool   `json:"auto_deploy,omitempty"`
 	TrackConfigTags *bool   `json:"track_config_tags,omitempty"`
 	ConfigValues    *Values `json:"config_values,omitempty"`
+	ExpectedValues  *Values `json:"expected_config_values,omitempty" doc:"Refuses the change unless config_values are still these"`
 	ConfigListMerge *string `json:"config_list_merge,omitempty" doc:"replace or concat"`
 }
 

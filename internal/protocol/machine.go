@@ -51,6 +51,7 @@ type MachineChange struct {
 	RoleNames       *[]string          `json:"role_names,omitempty"`
 	Labels          *map[string]string `json:"labels,omitempty"`
 	ConfigValues    *Values            `json:"config_values,omitempty"`
+	ExpectedValues  *Values            `json:"expected_config_values,omitempty" doc:"Refuses the change unless config_values are still these"`
 	Region          *string            `json:"region,omitempty"`
 	Datacenter      *string            `json:"datacenter,omitempty"`
 	MeshNetwork     *string            `json:"mesh_network,omitempty"`

@@ -69,6 +69,7 @@ type EnvironmentChange struct {
 	Name                *string   `json:"name,omitempty"`
 	PromotionOrder      *int      `json:"promotion_order,omitempty" doc:"Lowest first; by default after every other"`
 	ConfigValues        *Values   `json:"config_values,omitempty"`
+	ExpectedValues      *Values   `json:"expected_config_values,omitempty" doc:"Refuses the change unless config_values are still these"`
 	RequiresApproval    *bool     `json:"requires_approval,omitempty"`
 	SoakSeconds         *int      `json:"soak_seconds,omitempty"`
 	OfflineTolerancePct *int      `json:"offline_tolerance_pct,omitempty"`
@@ -80,6 +81,7 @@ type RingChange struct {
 	Slug                  *string     `json:"slug,omitempty" doc:"Cannot change later"`
 	Name                  *string     `json:"name,omitempty"`
 	ConfigValues          *Values     `json:"config_values,omitempty"`
+	ExpectedValues        *Values     `json:"expected_config_values,omitempty" doc:"Refuses the change unless config_values are still these"`
 	WaveLadder            *[]WaveStep `json:"wave_ladder,omitempty"`
 	FailureCountThreshold *int        `json:"failure_count_threshold,omitempty" doc:"10 by default; 0 turns halting off"`
 	FailurePctThreshold   *int        `json:"failure_pct_threshold,omitempty" doc:"50 for a ring created without a count, else 0 (off)"`

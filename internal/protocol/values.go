@@ -13,9 +13,10 @@ type Role struct {
 
 // RoleChange creates or edits a role.
 type RoleChange struct {
-	Name          *string `json:"name,omitempty" doc:"Cannot change later"`
-	MergePriority *int    `json:"merge_priority,omitempty" doc:"100 by default; higher wins"`
-	ConfigValues  *Values `json:"config_values,omitempty"`
+	Name           *string `json:"name,omitempty" doc:"Cannot change later"`
+	MergePriority  *int    `json:"merge_priority,omitempty" doc:"100 by default; higher wins"`
+	ConfigValues   *Values `json:"config_values,omitempty"`
+	ExpectedValues *Values `json:"expected_config_values,omitempty" doc:"Refuses the change unless config_values are still these"`
 }
 
 // Secret is what the API shows of a secret: never its value.

@@ -2,6 +2,8 @@
 package terminal
 
 import (
+	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -20,10 +22,12 @@ func Text(s string) string { return escape(s, "\n\t") }
 // Line is Text for places that hold one line.
 func Line(s string) string { return escape(s, "") }
 
+func isControl(r rune) bool {
+	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.Is(unicode.Bidi_Control, r)
+}
+
 func escape(s, allowed string) string {
-	acts := func(r rune) bool {
-		return (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) && !strings.ContainsRune(allowed, r)
-	}
+	acts := func(r rune) bool { return isControl(r) && !strings.ContainsRune(allowed, r) }
 	if utf8.ValidString(s) && !strings.ContainsFunc(s, acts) {
 		return s
 	}
@@ -72,12 +76,34 @@ func Is(stream any) bool {
 	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// JSON prints a result for scripts.
+// Height is the number of rows of a terminal, and 0 for anything else.
+func Height(stream any) (rows int) {
+	if file, ok := stream.(*os.File); ok {
+		_, rows, _ = term.GetSize(int(file.Fd()))
+	}
+	return rows
+}
+
+// JSON prints a result for scripts. It also escapes the controls that JSON allows and a terminal acts on.
 func JSON(w io.Writer, result any) error {
-	encoder := json.NewEncoder(w)
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(result)
+	if err := encoder.Encode(result); err != nil {
+		return err
+	}
+	out, text := bufio.NewWriter(w), encoded.Bytes()
+	for {
+		at := bytes.IndexFunc(text, func(r rune) bool { return r > '~' && isControl(r) })
+		if at < 0 {
+			_, _ = out.Write(text) // Flush reports it
+			return out.Flush()
+		}
+		control, size := utf8.DecodeRune(text[at:])
+		fmt.Fprintf(out, `%s\u%04x`, text[:at], control)
+		text = text[at+size:]
+	}
 }
 
 // Count writes a number with a regular noun: "1 host", "2 hosts".

@@ -46,11 +46,13 @@ func (r routes) machines() {
 		Release     string             `query:"release" doc:"The version or UUID of the release that they last applied"`
 		Online      flag               `query:"is_online" enum:"true,false"`
 		Paused      flag               `query:"paused" enum:"true,false"`
+		Confirmed   flag               `query:"pause_confirmed" enum:"true,false"`
 	}
 	list(r, protocol.PathMachines, "List machines", func(ctx context.Context, s *session, in *filters) (control.List[protocol.Machine], error) {
 		return s.Machines(ctx, control.MachineQuery{
 			Query: in.query(), Hostname: in.Hostname, Environment: in.Environment, Ring: in.Ring, Role: in.Role,
 			HostState: in.HostState, Release: in.Release, Online: in.Online.value(), Paused: in.Paused.value(),
+			PauseConfirmed: in.Confirmed.value(),
 		})
 	})
 	byKey(r, "GET "+machine, "Get one machine", (*session).Machine)

@@ -79,7 +79,7 @@ func (s *Session) UpdateAccount(ctx context.Context, edit protocol.AccountChange
 		if merge := values.ListMerge(row.ConfigListMerge); merge != values.Replace && merge != values.Concat {
 			return invalid("config_list_merge: %.80q is neither replace nor concat", merge)
 		}
-		return assignValues(&row.ConfigValues, edit.ConfigValues)
+		return assignValues(&row.ConfigValues, edit.ConfigValues, edit.ExpectedValues)
 	})
 }
 

@@ -58,6 +58,10 @@ func (s *state) paused(m *machine) bool {
 	return m.Agent.LocalPause || s.rules.PauseOf(&m.Machine).ConfigPaused
 }
 
+func (s *state) pauseConfirmed(m *machine) bool {
+	return m.Agent.PauseConfirmed && s.rules.PauseOf(&m.Machine).ConfigPaused
+}
+
 func (s *state) machineView(m *machine) protocol.Machine {
 	now := s.plane.now()
 	return protocol.Machine{
@@ -65,7 +69,7 @@ func (s *state) machineView(m *machine) protocol.Machine {
 		MachineProfile: m.MachineProfile, Ephemeral: m.Ephemeral, Retired: m.Retired,
 
 		Pause: m.Pause, Paused: s.paused(m),
-		PauseConfirmed: m.Agent.PauseConfirmed && s.rules.PauseOf(&m.Machine).ConfigPaused,
+		PauseConfirmed: s.pauseConfirmed(m),
 		LocalPause:     m.Agent.LocalPause, LocalPauseReason: m.Agent.LocalPauseReason,
 		PausedResources: append([]string{}, m.Agent.PausedResources...),
 
@@ -82,8 +86,8 @@ type MachineQuery struct {
 	Hostname, Environment, Ring, Role string
 	HostState                         protocol.HostState
 	// Release is the version or UUID of the release that they last applied.
-	Release        string
-	Online, Paused *bool
+	Release                        string
+	Online, Paused, PauseConfirmed *bool
 	// Placed machines have both an environment and a ring.
 	Placed, Retired *bool
 }
@@ -99,6 +103,7 @@ func (s *Session) Machines(ctx context.Context, query MachineQuery) (List[protoc
 				(unsetOr(query.Release, m.Applied.ReleaseUUID) || query.Release == s.version(m.Applied.ReleaseUUID)) &&
 				(query.Placed == nil || *query.Placed == m.placed()) && (query.Retired == nil || *query.Retired == m.Retired) &&
 				(query.Online == nil || *query.Online == m.online(now)) &&
+				(query.PauseConfirmed == nil || *query.PauseConfirmed == s.pauseConfirmed(m)) &&
 				(query.Paused == nil || *query.Paused == s.paused(m)) && query.matches(m.Hostname)
 		}
 		byHostname := func(a, b *machine) int { return strings.Compare(a.Hostname, b.Hostname) }
@@ -170,7 +175,7 @@ func applyProfile(profile *protocol.MachineProfile, edit protocol.MachineChange)
 		checkLength("region", profile.Region, maxNameBytes),
 		checkLength("datacenter", profile.Datacenter, maxNameBytes),
 		checkLength("mesh_network", profile.MeshNetwork, maxNameBytes),
-		assignValues(&profile.ConfigValues, edit.ConfigValues),
+		assignValues(&profile.ConfigValues, edit.ConfigValues, edit.ExpectedValues),
 	)
 }
 

@@ -52,7 +52,7 @@ func applyEnvironment(_ *change, env *protocol.Environment, edit protocol.Enviro
 	env.Name = cmp.Or(env.Name, env.Slug)
 	return cmp.Or(
 		checkLength("name", env.Name, maxNameBytes),
-		assignValues(&env.ConfigValues, edit.ConfigValues),
+		assignValues(&env.ConfigValues, edit.ConfigValues, edit.ExpectedValues),
 		ruled(rollout.CheckEnvironment(*env)),
 	)
 }
@@ -95,7 +95,7 @@ func applyRing(_ *change, ring *protocol.Ring, edit protocol.RingChange) error {
 	ring.Name = cmp.Or(ring.Name, ring.Slug)
 	return cmp.Or(
 		checkLength("name", ring.Name, maxNameBytes),
-		assignValues(&ring.ConfigValues, edit.ConfigValues),
+		assignValues(&ring.ConfigValues, edit.ConfigValues, edit.ExpectedValues),
 		ruled(rollout.CheckRing(*ring)),
 	)
 }

@@ -2,6 +2,8 @@ package control
 
 import (
 	"cmp"
+	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/google/uuid"
@@ -18,7 +20,10 @@ const (
 	keptRotations = 3
 )
 
-func assignValues(field, edit *protocol.Values) error {
+func assignValues(field, edit, expected *protocol.Values) error {
+	if expected != nil && !maps.EqualFunc(*field, *expected, reflect.DeepEqual) {
+		return conflict("expected_config_values: somebody else has changed the values meanwhile")
+	}
 	if edit == nil {
 		return nil
 	}
@@ -36,7 +41,7 @@ func (s *Session) Roles() Collection[protocol.Role, protocol.RoleChange] {
 		},
 		apply: func(_ *change, role *protocol.Role, edit protocol.RoleChange) error {
 			assign(&role.MergePriority, edit.MergePriority)
-			return cmp.Or(assignName("name", &role.Name, edit.Name, checkSlug), assignValues(&role.ConfigValues, edit.ConfigValues))
+			return cmp.Or(assignName("name", &role.Name, edit.Name, checkSlug), assignValues(&role.ConfigValues, edit.ConfigValues, edit.ExpectedValues))
 		},
 		view: copyOf[protocol.Role],
 		removing: func(c *change, role *protocol.Role) error {
