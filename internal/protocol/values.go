@@ -56,3 +56,13 @@ type ValueSource struct {
 	Value any    `json:"value"`
 	Layer string `json:"layer" example:"environment staging"`
 }
+
+// UnmarshalJSON keeps the digits of a number, whichever decoder calls it.
+func (s *ValueSource) UnmarshalJSON(data []byte) error {
+	var source Values
+	err := source.UnmarshalJSON(data)
+	s.Path, _ = source["path"].(string)
+	s.Layer, _ = source["layer"].(string)
+	s.Value = source["value"]
+	return err
+}

@@ -14,6 +14,7 @@ func (r routes) account() {
 	withBody(r, "PATCH "+protocol.PathAccount, "Change the account's policy and values", http.StatusOK, (*session).UpdateAccount)
 	plainList(r, protocol.PathTokens, "List API tokens", (*session).Tokens)
 	withBody(r, "POST "+protocol.PathTokens, "Create an API token", http.StatusCreated, (*session).CreateToken)
+	byKey(r, "GET "+protocol.PathTokens+"/{uuid}", "Get one API token", (*session).Token)
 	remove(r, protocol.PathTokens+"/{uuid}", "Revoke an API token", (*session).DeleteToken)
 	collection(r, protocol.PathWebhooks, "webhook", (*session).Webhooks)
 }

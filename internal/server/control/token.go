@@ -27,6 +27,27 @@ func (s *Session) Tokens(ctx context.Context, query Query) (List[protocol.Token]
 	})
 }
 
+// findToken takes a name or a UUID.
+func (s *state) findToken(key string) (*token, error) {
+	for _, t := range s.tokens.rows {
+		if t.UUID == key {
+			return t, nil
+		}
+	}
+	return s.tokens.find(key)
+}
+
+// Token returns one API token, without the token itself.
+func (s *Session) Token(ctx context.Context, key string) (protocol.Token, error) {
+	return reading(ctx, s, func(s *state) (protocol.Token, error) {
+		t, err := s.findToken(key)
+		if err != nil {
+			return protocol.Token{}, err
+		}
+		return t.view(), nil
+	})
+}
+
 // CreateToken makes an API token, and returns it for the only time.
 func (s *Session) CreateToken(ctx context.Context, request protocol.TokenRequest) (protocol.Token, error) {
 	return writing(ctx, s, func(c *change) (protocol.Token, error) {
@@ -50,12 +71,7 @@ func (s *Session) CreateToken(ctx context.Context, request protocol.TokenRequest
 // DeleteToken revokes an API token.
 func (s *Session) DeleteToken(ctx context.Context, key string) error {
 	return s.write(ctx, func(c *change) error {
-		for _, t := range c.tokens.rows {
-			if t.UUID == key {
-				key = t.Hash
-			}
-		}
-		t, err := c.tokens.find(key)
+		t, err := c.findToken(key)
 		if err != nil {
 			return err
 		}
