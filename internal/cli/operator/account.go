@@ -18,8 +18,12 @@ func accountVerb() verb {
 	onOff := func(on bool) string { return cmp.Or(when(on, "on"), "off") }
 	n := noun[account]{word: "account", kind: "account", name: name, columns: []column[account]{
 		col("Name", name),
-		col("Repository", func(a account) string { return commas(cmp.Or(a.RepoURL, "none"), when(a.RequiresSignature, "signatures required")) }),
-		col("Auto deploy", func(a account) string { return commas(onOff(a.AutoDeploy), when(a.PinnedReleaseUUID != "", "a release is pinned")) }),
+		col("Repository", func(a account) string {
+			return commas(cmp.Or(a.RepoURL, "none"), when(a.RequiresSignature, "signatures required"))
+		}),
+		col("Auto deploy", func(a account) string {
+			return commas(onOff(a.AutoDeploy), when(a.PinnedReleaseUUID != "", "a release is pinned"))
+		}),
 		col("Track tags", func(a account) string {
 			return commas(onOff(a.TrackConfigTags), when(a.TrackConfigTags, a.TagPattern+" by "+string(a.TagOrder)))
 		}),

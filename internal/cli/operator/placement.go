@@ -38,7 +38,9 @@ func environmentVerb() verb {
 			col("Order", func(e env) string { return strconv.Itoa(e.PromotionOrder) }),
 			col("Approval", func(e env) string { return when(e.RequiresApproval, "required") }),
 			col("Soak", func(e env) string { return setting(e.SoakSeconds, span(e.SoakSeconds)) }),
-			col("Tolerates", func(e env) string { return setting(e.OfflineTolerancePct, fmt.Sprintf("%d%% offline", e.OfflineTolerancePct)) }),
+			col("Tolerates", func(e env) string {
+				return setting(e.OfflineTolerancePct, fmt.Sprintf("%d%% offline", e.OfflineTolerancePct))
+			}),
 			col("Windows", func(e env) string { return spellWindows(e.MaintenanceWindows) }),
 			styled("State", func(e env) terminal.Cell { return pauseOf(e.Pause) }),
 			detail("Values", func(e env) string { return spellLayer(e.ConfigValues) }),

@@ -63,7 +63,9 @@ func releaseMarks(r protocol.Release) terminal.Cell {
 	return terminal.Cell{Text: commas(when(r.IsLatest, "latest"), when(r.IsCanary, "canary"), when(r.Fixes != "", "fixes "+r.FixesVersion))}
 }
 
-func notesOption() option { return option{flag: "notes", field: "notes", help: "a `TEXT` to keep with the release"} }
+func notesOption() option {
+	return option{flag: "notes", field: "notes", help: "a `TEXT` to keep with the release"}
+}
 
 func buildsVerb() verb {
 	type build = protocol.Build
