@@ -48,7 +48,9 @@ func BenchmarkAgent(b *testing.B) {
 		b.Run(fmt.Sprint("files=", count), func(b *testing.B) {
 			for b.Loop() {
 				m := converged(b, kedge, count)
+				cpu := m.cpuTime()
 				report(b, "repair", m.repairs(damages, 20*time.Millisecond))
+				b.ReportMetric(milliseconds(m.cpuTime()-cpu)/damages, "repair-cpu-ms")
 				b.ReportMetric(milliseconds(quantile(m.repairs(rareDamages, 2500*time.Millisecond), 0.5)), "repair-after-idle-p50-ms")
 				report(b, "bare-write", m.bareWrites())
 				m.idle(b)
