@@ -50,7 +50,9 @@ func TestFromATagToAYank(t *testing.T) {
 
 	preview := v.post("/releases/v1.0.0/preview", "environment", "staging").want(http.StatusOK, "0 of 1 machine", `data-refresh="1000"`)
 	f.Check(m.AnswerPreview(t.Context(), protocol.PreviewAnswer{UUID: m.Assignment().Preview.UUID}))
-	f.Await("the preview", func() bool { return strings.Contains(v.get(preview.Request.URL.Path).html, "v1.0.0 would change nothing") })
+	f.Await("the preview", func() bool {
+		return strings.Contains(v.get(preview.Request.URL.Path).html, "v1.0.0 would change nothing")
+	})
 
 	v.post("/releases/v1.0.0/roll-out", "protected", "on").want(http.StatusOK, "v1.0.0 is rolling through staging.", ">protected<")
 	v.post("/rollouts/v1.0.0/halt", "reason", "too soon", "back", "/rollouts/v1.0.0").want(http.StatusOK, "The rollout is halted: too soon.", "Start again")

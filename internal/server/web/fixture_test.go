@@ -59,6 +59,7 @@ func startBusyFleet(tb testing.TB, size int, extra string) busyFleet {
 		Triggers: []string{"Service[nginx]" + extra},
 	}
 	failed := protocol.Unit{Ref: "File[site]" + extra, Action: protocol.ActionUpdate, State: protocol.UnitFailed, Reason: "cannot set the owner: there is no user shopp" + extra}
+	f.Skip(24 * time.Hour) // drift can date only from after enrolment
 	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
 	f.Check(staging.Apply(ctx, quiet, changed))
 	f.Check(prod.Apply(ctx, quiet, changed))
@@ -84,7 +85,7 @@ func startBusyFleet(tb testing.TB, size int, extra string) busyFleet {
 	f.Check(everyone.Each(func(i int, m sandbox.Member) error {
 		return m.Report(ctx, protocol.Report{Drift: []protocol.DriftRecord{{
 			ID: rand.Text(), Ref: []string{"File[motd]", "File[sshd-config]", changed.Ref}[i%3], Reason: changed.Reason, Diff: changed.Diff,
-			FoundAt: f.Now().Add(-time.Duration(i*i%1400) * time.Minute), LastedMS: new(float64(20 + i%90)), Repaired: true, Kept: "/var/lib/kedge/kept/1" + extra,
+			FoundAt: f.Now().Add(-time.Duration(i*i*i%1399) * time.Minute), LastedMS: new(float64(20 + i%90)), Repaired: true, Kept: "/var/lib/kedge/kept/1" + extra,
 		}}})
 	}))
 

@@ -42,8 +42,9 @@ func machinesPage(r *request) (response, error) {
 
 type machineView struct {
 	protocol.Machine
-	Why    string
-	Pauses []breaker
+	Why        string
+	Pauses     []breaker
+	RingPaused bool
 	// Tab names the list under the machine's heading, which is List.
 	Tab  string
 	List any
@@ -63,21 +64,22 @@ func machinePage(tab string, list func(*request, protocol.Machine) (any, error))
 		}
 		why, whyErr := r.session.Why(r.ctx, m.UUID)
 		all, placesErr := r.places()
-		view := machineView{Machine: m, Why: why.Text, Pauses: breakers(m, all), Tab: tab}
+		environment, ring := indexed(all.Environments, environmentSlug)[m.EnvironmentSlug], indexed(all.Rings, ringSlug)[m.RingSlug]
+		view := machineView{Machine: m, Why: why.Text, Pauses: breakers(m, environment, ring), RingPaused: ring.ConfigPaused, Tab: tab}
 		view.List, err = list(r, m)
 		return page{Title: m.Hostname, Section: "/machines", Refresh: idly, template: "machine", view: view}, errors.Join(whyErr, placesErr, err)
 	}
 }
 
-func breakers(m protocol.Machine, all places) (tripped []breaker) {
+func breakers(m protocol.Machine, environment protocol.Environment, ring protocol.Ring) (tripped []breaker) {
 	note := func(what, path string, pause protocol.Pause) {
 		if pause.ConfigPaused {
 			tripped = append(tripped, breaker{what, path, pause.ConfigPauseReason})
 		}
 	}
 	note("This machine", "/machines/"+m.Hostname, m.Pause)
-	note("Its ring, "+m.RingSlug+",", "/rings/"+m.RingSlug, indexed(all.Rings, ringSlug)[m.RingSlug].Pause)
-	note("Its environment, "+m.EnvironmentSlug+",", "/environments/"+m.EnvironmentSlug, indexed(all.Environments, environmentSlug)[m.EnvironmentSlug].Pause)
+	note("Its ring, "+m.RingSlug+",", "/rings/"+m.RingSlug, ring.Pause)
+	note("Its environment, "+m.EnvironmentSlug+",", "/environments/"+m.EnvironmentSlug, environment.Pause)
 	return tripped
 }
 

@@ -61,10 +61,10 @@ type previewView struct {
 func (v previewView) Headline() string {
 	switch changing := v.Answered - v.Unchanged; {
 	case v.Status == protocol.PreviewRunning:
-		return number(v.Answered) + " of " + count(v.Machines, "machine") + agree(v.Answered, " has", " have") + " answered so far."
+		return number(v.Answered) + " of " + count(v.Answered+len(v.Silent), "machine") + agree(v.Answered, " has", " have") + " answered so far."
 	case v.Answered == 0:
 		return "No machine answered, so nothing is known."
-	case slices.ContainsFunc(v.Groups, func(g protocol.PreviewGroup) bool { return g.State == protocol.UnitFailed }):
+	case slices.ContainsFunc(v.Groups, func(g protocol.PreviewGroup) bool { return effectOf(g) == "fail" }):
 		return v.Version + " would fail on some machines."
 	case changing == 0:
 		return v.Version + " would change nothing on the " + count(v.Answered, "machine") + " that answered."
@@ -77,8 +77,11 @@ func previewPage(r *request) (response, error) {
 	preview, err := r.session.Preview(r.ctx, r.key())
 	l := r.listing("Search resources, diffs and errors")
 	l.size = groupsPerPage
-	effect := choose(l, "effect", "Any effect", "change", "fail", "unknown")
+	effect := choose(l, "effect", "Any effect", effects...)
 	groups := slices.DeleteFunc(slices.Clone(preview.Groups), func(g protocol.PreviewGroup) bool { return effect != "" && effect != effectOf(g) })
+	slices.SortStableFunc(groups, func(a, b protocol.PreviewGroup) int {
+		return slices.Index(effects, effectOf(a)) - slices.Index(effects, effectOf(b))
+	})
 	view := previewView{preview, pagedHere(l, groups, func(g protocol.PreviewGroup) string { return g.Ref + " " + g.Reason + " " + g.Diff })}
 	shown := page{Title: "Preview of " + preview.Version, Section: "/releases", template: "preview", view: view}
 	if preview.Status == protocol.PreviewRunning {
@@ -86,6 +89,9 @@ func previewPage(r *request) (response, error) {
 	}
 	return shown, err
 }
+
+// effects are in the order in which a preview shows them: one failure must not hide behind pages of changes.
+var effects = []string{"fail", "change", "unknown"}
 
 func effectOf(group protocol.PreviewGroup) string {
 	switch group.State {
