@@ -25,7 +25,7 @@ type share struct {
 
 // shares divides a bar among the states that have machines. One machine in thousands still shows.
 func shares[S ~string](states []S, machines func(S) int) []share {
-	const thinnest = 150 // as a fraction of the bar
+	const thinnest = 60 // as a fraction of the bar
 	var parts []share
 	total := 0
 	for _, state := range states {
@@ -46,8 +46,13 @@ func shares[S ~string](states []S, machines func(S) int) []share {
 	return parts
 }
 
+// rolloutShares puts trouble first, and then goes from done to not begun.
 func rolloutShares(counts protocol.StateCounts) []share {
-	return shares(protocol.MachineStates, func(state protocol.MachineState) int { return *counts.Of(state) })
+	order := []protocol.MachineState{
+		protocol.MachineFailed, protocol.MachineErrored, protocol.MachinePaused,
+		protocol.MachineApplied, protocol.MachinePending, protocol.MachineQueued, protocol.MachineWaiting,
+	}
+	return shares(order, func(state protocol.MachineState) int { return *counts.Of(state) })
 }
 
 // waffleColumns is how many cells a row of a waffle has.

@@ -33,7 +33,7 @@ func fleetPage(r *request) (response, error) {
 	summary, summaryErr := r.session.Fleet(r.ctx)
 	account, accountErr := r.session.Account(r.ctx)
 	all, placesErr := r.places()
-	drift, driftErr := r.session.DriftSummary(r.ctx, control.DriftQuery{})
+	drift, driftErr := r.driftChart(usualDriftPeriod, "", "")
 	events, eventsErr := r.session.Events(r.ctx, control.EventQuery{Query: control.Query{Limit: recentEvents}})
 	rollout, rolloutErr := r.latestRollout(all)
 	if err := errors.Join(summaryErr, accountErr, placesErr, driftErr, eventsErr, rolloutErr); err != nil {
@@ -43,7 +43,7 @@ func fleetPage(r *request) (response, error) {
 		FleetSummary: summary, places: all, Account: account, States: protocol.HostStates,
 		Bar:   shares(protocol.HostStates, func(state protocol.HostState) int { return summary.HostsByState[state] }),
 		Lag:   span(time.Duration(summary.WorstRevisionLagSeconds) * time.Second),
-		Drift: newDriftChart(drift, usualDriftPeriod), Events: events, Rollout: rollout,
+		Drift: drift, Events: events, Rollout: rollout,
 	}
 	view.noteRollout()
 	view.noteMachines()

@@ -33,10 +33,22 @@ func (r *request) drift(machine string) (driftView, error) {
 	if driftPeriods[period] == 0 {
 		return driftView{}, &protocol.Problem{Status: http.StatusBadRequest, Detail: "the period must be hour, day, week or month"}
 	}
-	query := control.DriftQuery{Query: l.query(), Machine: machine, Since: r.now.Add(-driftPeriods[period])}
-	summary, summaryErr := r.session.DriftSummary(r.ctx, query)
-	records, err := r.session.Drift(r.ctx, query)
-	return driftView{paged(l, records, summary.Records), newDriftChart(summary, period)}, errors.Join(summaryErr, err)
+	chart, chartErr := r.driftChart(period, machine, l.Search)
+	records, err := r.session.Drift(r.ctx, control.DriftQuery{Query: l.query(), Machine: machine, Since: chart.Since})
+	return driftView{paged(l, records, chart.Records), chart}, errors.Join(chartErr, err)
+}
+
+func (r *request) driftChart(period, machine, search string) (driftChart, error) {
+	draw := func() (driftChart, error) {
+		since := r.dashboard.config.Plane.Now().Add(-driftPeriods[period])
+		summary, err := r.session.DriftSummary(r.ctx, control.DriftQuery{Query: control.Query{Search: search}, Machine: machine, Since: since})
+		return newDriftChart(summary, period), err
+	}
+	if machine != "" || search != "" {
+		return draw()
+	}
+	shared, _ := r.dashboard.driftSummaries.LoadOrStore([2]string{r.session.AccountName, period}, &memo[driftChart]{})
+	return shared.(*memo[driftChart]).get(draw)
 }
 
 func driftPage(r *request) (response, error) {

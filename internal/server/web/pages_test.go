@@ -176,7 +176,7 @@ func BenchmarkPagesWith10000Machines(b *testing.B) {
 	f := startBusyFleet(b, 10_000, "")
 	v := newVisitor(f.Fleet)
 	v.header.Set("Authorization", "Bearer "+f.Login.Token)
-	for _, path := range append(f.pages(), "/machines?page=150", "/machines?q=web-01", "/events?q=nowhere", "/metrics") {
+	for _, path := range append(f.pages(), "/machines?page=150", "/machines?q=web-01", "/events?q=nowhere", "/drift?q=File", "/metrics") {
 		b.Run(strings.Replace(path, f.preview, "ID", 1), func(b *testing.B) {
 			var size int
 			for b.Loop() {

@@ -39,9 +39,9 @@ type page struct {
 // redirect goes to a page of this site, which shows the notice once.
 type redirect struct{ to, notice string }
 
-func (to redirect) send(d *Dashboard, r *request) {
+func (to redirect) send(r *request) {
 	if to.notice != "" {
-		d.setCookie(r, forNotice, to.notice)
+		r.dashboard.setCookie(r, forNotice, to.notice)
 	}
 	http.Redirect(r.writer, r.Request, localPath(to.to), http.StatusSeeOther)
 }
@@ -54,8 +54,8 @@ type frame struct {
 	Body    template.HTML
 }
 
-func (p page) send(d *Dashboard, r *request) {
-	shown := frame{page: p, Session: r.session}
+func (p page) send(r *request) {
+	d, shown := r.dashboard, frame{page: p, Session: r.session}
 	// The script's own requests leave the notice for the page that it is meant for.
 	if r.Header.Get("X-Requested-With") == "" {
 		if shown.Notice = d.cookie(r, forNotice); shown.Notice != "" {

@@ -9,7 +9,7 @@ import (
 	"embed"
 	"log/slog"
 	"net/http"
-	"time"
+	"sync"
 
 	"kedge/internal/protocol"
 	"kedge/internal/server/control"
@@ -37,6 +37,8 @@ type Dashboard struct {
 	config   Config
 	renderer *renderer
 	handler  http.Handler
+	// driftSummaries has a memo for each account and period.
+	driftSummaries sync.Map
 }
 
 // New returns the handler for every path that nothing else serves.
@@ -98,10 +100,10 @@ func (d *Dashboard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // request is one visit to a page. Its session is nil until someone has signed in.
 type request struct {
 	*http.Request
-	ctx     context.Context
-	writer  http.ResponseWriter
-	session *control.Session
-	now     time.Time
+	ctx       context.Context
+	writer    http.ResponseWriter
+	session   *control.Session
+	dashboard *Dashboard
 }
 
 // key names the object of the page, as control.Session takes it.
@@ -111,12 +113,12 @@ type handler func(*request) (response, error)
 
 // response is a page or a redirect.
 type response interface {
-	send(d *Dashboard, r *request)
+	send(*request)
 }
 
 func (d *Dashboard) public(handle handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, httpRequest *http.Request) {
-		r := &request{Request: httpRequest, ctx: httpRequest.Context(), writer: w, now: d.config.Plane.Now()}
+		r := &request{Request: httpRequest, ctx: httpRequest.Context(), writer: w, dashboard: d}
 		var answer response
 		// Going on with the part of a form that did parse would act on something that nobody confirmed.
 		err := r.ParseForm()
@@ -128,7 +130,7 @@ func (d *Dashboard) public(handle handler) http.Handler {
 		if err != nil {
 			answer = d.errorPage(r, err)
 		}
-		answer.send(d, r)
+		answer.send(r)
 	})
 }
 
