@@ -46,8 +46,10 @@ func New(config Config) *Dashboard {
 	d := &Dashboard{config: config, renderer: newRenderer(config.Plane.Now)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /assets/{name}", func(w http.ResponseWriter, r *http.Request) {
-		// Pages name assets by their hash.
-		w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+		// During an upgrade, a page from one replica can ask another for an asset that it does not have.
+		if path, err := assetPath(r.PathValue("name")); err == nil && path == r.URL.RequestURI() {
+			w.Header().Set("Cache-Control", "max-age=31536000, immutable")
+		}
 		http.ServeFileFS(w, r, files, r.URL.Path)
 	})
 	mux.Handle("GET "+signInPath, d.public(d.signInPage))
