@@ -41,7 +41,7 @@ type release struct {
 
 func main() {
 	out := flag.String("out", "dist", "the `directory` to write to")
-	version := flag.String("version", "", "the `version`; by default it follows from the last git tag")
+	version := flag.String("version", "", "the `version`; by default the commit's tag")
 	arches := flag.String("arch", "amd64,arm64", "the `architectures`")
 	formats := flag.String("formats", "deb,rpm,apk", "the package `formats`")
 	flag.Parse()
@@ -57,8 +57,8 @@ func (r release) build() (err error) {
 		return err
 	}
 	if r.version == "" {
-		if r.version, err = git("describe", "--tags", "--match", "v[0-9]*"); err != nil {
-			r.version = "v0.0.0-g" + r.commit[:7]
+		if r.version, err = versionOfCheckout(); err != nil {
+			return err
 		}
 	}
 	stage, err := os.MkdirTemp("", "kedge-dist-")
@@ -70,6 +70,15 @@ func (r release) build() (err error) {
 		r.pack(cli.Root(), product{Service: "kedge-agent"}, stage),
 		r.pack(servercli.Root(), product{Service: "kedge-server", Server: true}, stage),
 	)
+}
+
+// versionOfCheckout is the commit's tag. Without one it is a form that dpkg, rpm and apk all accept.
+func versionOfCheckout() (string, error) {
+	if tag, err := git("describe", "--tags", "--exact-match", "--match", "v[0-9]*"); err == nil {
+		return tag, nil
+	}
+	commits, err := git("rev-list", "--count", "HEAD")
+	return "v0.0.0-pre" + commits, err
 }
 
 func (r release) pack(root *cobra.Command, p product, stage string) error {
