@@ -193,3 +193,6 @@ func (*Group) desired()      {}
 func (*Mount) desired()      {}
 func (*Exec) desired()       {}
 func (*Check) desired()      {}
+
+// IsDir reports whether the entry is neither a file nor a link.
+func (e TreeEntry) IsDir() bool { return e.Content == nil && e.Target == "" }

@@ -43,7 +43,7 @@ func (p *pass) converge(ctx context.Context, provider resource.Provider, batch [
 			p.ledger.owe(p.Program, it.index)
 			p.announce(it)
 			kind := it.change.Ref.Type
-			p.veils[it.index] = kind == manifest.TypeSymlink || kind == manifest.TypeMount && it.unit.Action == protocol.ActionCreate
+			p.veils[it.index] = kind == manifest.TypeSymlink || kind == manifest.TypeMount && it.unit.Action != protocol.ActionUpdate
 		}
 	default:
 		p.apply(ctx, provider, work)

@@ -24,41 +24,64 @@ type claim struct {
 	level resource.Claim
 }
 
-func (p *Program) claims() claims {
+// claims is read again after each change, which may have moved a link or unpacked an archive.
+func (f *files) claims() claims {
+	c, _ := f.claimed.Get(f.host, func() (claims, error) { return f.program.claims(f.env), nil })
+	return c
+}
+
+func (p *Program) claims(env *resource.Env) claims {
 	c := claims{machine: p.machine, made: map[string][]claim{}, holds: map[string]bool{}, parents: map[string]string{}}
 	for _, name := range p.machine.own {
 		c.add(nil, name, resource.Reserved)
 	}
+	purges := slices.ContainsFunc(p.nodes, func(n node) bool {
+		dir, is := n.Desired.(*manifest.Directory)
+		return is && dir.Purge
+	})
 	for _, n := range p.nodes {
 		r := n.Resource
-		level := resource.Managed
-		switch d := r.Desired.(type) {
-		case *manifest.File:
-			if d.Content == nil && !d.Absent && r.Err == nil {
-				level = resource.Shared
-			}
-		case *manifest.Directory:
-			if !d.Absent {
-				level = resource.Shared
-			}
-			for _, entry := range d.Tree {
-				c.add(r, path.Join(d.Path, entry.Path), resource.Shared)
-			}
-		case *manifest.Line:
-			level = resource.Edited
-		case *manifest.Mount:
-			level = resource.Shared
-		case *manifest.User:
-			c.add(r, d.Home, resource.Shared)
-		case *manifest.Exec:
-			c.add(r, d.Creates, resource.Shared)
-		}
+		level := c.addDeclared(r)
 		c.add(r, placeOf(r).path, level)
 		for _, target := range p.targetsOf(r) {
 			c.add(r, target.Path, level)
 		}
+		if brings := p.machine.kinds[r.Ref.Type].Brings; purges && brings != nil {
+			for _, name := range brings(env, r) {
+				c.add(r, name, resource.Brought)
+			}
+		}
 	}
 	return c
+}
+
+// addDeclared adds the paths that a resource names besides its targets, and returns its claim to those.
+func (c claims) addDeclared(r *manifest.Resource) resource.Claim {
+	switch d := r.Desired.(type) {
+	case *manifest.File:
+		if d.Content == nil && !d.Absent && r.Err == nil {
+			return resource.Shared
+		}
+	case *manifest.Directory:
+		// Its directories are among its targets.
+		for _, entry := range d.Tree {
+			if !entry.IsDir() {
+				c.add(r, path.Join(d.Path, entry.Path), resource.Managed)
+			}
+		}
+		if !d.Absent {
+			return resource.Shared
+		}
+	case *manifest.Line, *manifest.Archive:
+		return resource.Edited
+	case *manifest.Mount:
+		return resource.Shared
+	case *manifest.User:
+		c.add(r, d.Home, resource.Shared)
+	case *manifest.Exec:
+		c.add(r, d.Creates, resource.Shared)
+	}
+	return resource.Managed
 }
 
 func (c claims) add(by *manifest.Resource, name string, level resource.Claim) {
@@ -82,7 +105,7 @@ func (c claims) add(by *manifest.Resource, name string, level resource.Claim) {
 }
 
 func (f *files) Claim(r *manifest.Resource, name string) resource.Claim {
-	if slices.ContainsFunc(f.machine.own, func(own string) bool { return host.Within(name, own) }) {
+	if slices.ContainsFunc(f.program.machine.own, func(own string) bool { return host.Within(name, own) }) {
 		return resource.Reserved
 	}
 	c, level := f.claims(), resource.Unclaimed
@@ -95,4 +118,17 @@ func (f *files) Claim(r *manifest.Resource, name string) resource.Claim {
 		}
 	}
 	return level
+}
+
+func (f *files) Occupant(name string) (first *manifest.Resource) {
+	top := f.program.machine.throughLinks(name)
+	for at, claims := range f.claims().made {
+		for _, made := range claims {
+			stays := made.by != nil && made.level > resource.Brought && !placeOf(made.by).absent
+			if stays && host.Within(at, top) && (first == nil || made.by.Ref.String() < first.Ref.String()) {
+				first = made.by
+			}
+		}
+	}
+	return first
 }

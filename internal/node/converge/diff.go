@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path"
 	"strings"
-	"sync"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -16,18 +15,11 @@ import (
 // files is the resource.Files of one pass.
 type files struct {
 	*keeper
-	machine   *Machine
+	program   *Program
+	env       *resource.Env
 	ledger    *ledger
-	claims    func() claims
+	claimed   host.Cache[claims]
 	omitDiffs bool
-}
-
-func newFiles(p *Program, ledger *ledger, omitDiffs bool) *files {
-	m := p.machine
-	return &files{
-		keeper:  &keeper{host: m.host, state: m.state},
-		machine: m, ledger: ledger, claims: sync.OnceValue(p.claims), omitDiffs: omitDiffs,
-	}
 }
 
 func (f *files) Secret(name string) bool {
@@ -69,7 +61,7 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 		withhold("binary")
 	default:
 		to.Diff += unified(beforeName, afterName, string(before), string(after))
-		if len(before) > 0 && !f.worldReadable(name, info) && !f.machine.written.holds(f.state, name, before) {
+		if len(before) > 0 && !f.worldReadable(name, info) && !f.program.machine.written.holds(f.state, name, before) {
 			to.LocalDiff = true
 		}
 	}

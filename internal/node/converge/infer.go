@@ -97,7 +97,7 @@ func (in *inference) afterAccounts(i int) {
 	}
 }
 
-// afterContainer puts a resource after the nearest one at or above its path, or before that one if it is to go.
+// afterContainer puts a resource after the nearest one at or above its path, or before that one if both are to go.
 // It returns the one that now comes first, or -1.
 func (in *inference) afterContainer(i int, at place) int {
 	for dir := at.path; ; dir = path.Dir(dir) {
@@ -105,11 +105,14 @@ func (in *inference) afterContainer(i int, at place) int {
 			if !in.contains(j, i, dir == at.path) {
 				continue
 			}
-			if placeOf(in.nodes[j].Resource).absent {
-				if at.absent && in.link(i, j) {
+			switch goes := placeOf(in.nodes[j].Resource).absent; {
+			case goes && at.absent:
+				if in.link(i, j) {
 					return -1
 				}
-			} else if in.link(j, i) {
+			case goes && in.nodes[j].Ref.Type == manifest.TypeDirectory:
+				// It will refuse to go, which must not block what it holds.
+			case in.link(j, i):
 				return j
 			}
 		}

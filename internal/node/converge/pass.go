@@ -70,11 +70,14 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 			ledger.markSensitive(resolved)
 		}
 	}
-	run.files = newFiles(p, ledger, options.OmitDiffs)
 	run.env = &resource.Env{
-		Host: m.host, State: m.state, Manifest: p.manifest, Files: run.files,
+		Host: m.host, State: m.state, Manifest: p.manifest,
 		Plan: options.Plan, NoExecution: options.NoExecution, Revert: options.Revert,
 	}
+	run.files = &files{
+		keeper: &keeper{host: m.host, state: m.state}, program: p, env: run.env, ledger: ledger, omitDiffs: options.OmitDiffs,
+	}
+	run.env.Files = run.files
 	return run, nil
 }
 

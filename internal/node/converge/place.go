@@ -22,7 +22,11 @@ func placeOf(r *manifest.Resource) place {
 	case *manifest.Mount:
 		return place{path: d.Path, absent: d.Absent}
 	case *manifest.Line:
-		return place{path: d.Path}
+		return place{path: d.Path, absent: d.Absent}
+	case *manifest.Repository:
+		return place{absent: d.Absent}
+	case *manifest.Sysctl:
+		return place{absent: d.Absent}
 	}
 	return place{}
 }

@@ -37,6 +37,8 @@ type Files interface {
 	Secret(path string) bool
 	// Claim says whether anything but r has a use for a path whose parent has no links in it.
 	Claim(r *manifest.Resource, path string) Claim
+	// Occupant is a resource that would put something back at or below path if it were removed, or nil.
+	Occupant(path string) *manifest.Resource
 }
 
 // KeepLimit is the most content, in bytes, that one pass keeps.
@@ -50,9 +52,11 @@ const (
 	Unclaimed Claim = iota
 	// Holds marks a directory that is needed only for something further down.
 	Holds
+	// Brought marks a path from Kind.Brings.
+	Brought
 	// Shared marks a path of which a resource manages the metadata, or only that it is there.
 	Shared
-	// Edited marks a file of which a resource manages a part.
+	// Edited marks a file or a directory of which a resource manages a part.
 	Edited
 	// Managed marks a path of which a resource manages all, and all that is below it.
 	Managed

@@ -66,6 +66,12 @@ func (e *Env) Removal(r *manifest.Resource, path string, info host.Info) Differe
 	}}
 }
 
+// MadeWay reports whether a file or a link that should be absent has given way to a directory that
+// another resource needs.
+func (e *Env) MadeWay(path string, info host.Info) bool {
+	return info.IsDir() && e.Occupant(path) != nil
+}
+
 // Displace keeps and then removes a file or a tree.
 func (e *Env) Displace(r *manifest.Resource, path string) error {
 	if err := e.Keep(r, path); err != nil {

@@ -19,6 +19,8 @@ type Kind struct {
 	Open func(ctx context.Context, env *Env) (Provider, error)
 	// Targets says where a resource's drift would show. It leaves Ref empty, and may be nil.
 	Targets func(h *host.Host, r *manifest.Resource) []engine.Target
+	// Brings lists the paths that a resource has a use for and does not name, which purging spares. It may be nil.
+	Brings func(env *Env, r *manifest.Resource) []string
 }
 
 // Always is the Open of a kind that has one provider, for every machine.

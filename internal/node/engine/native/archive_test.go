@@ -17,6 +17,7 @@ import (
 
 	"github.com/ulikunitz/xz"
 
+	"kedge/internal/node/engine"
 	"kedge/internal/protocol"
 )
 
@@ -134,6 +135,57 @@ func TestArchiveIsRepairedUpgradedAndRemovedAmongOtherFiles(t *testing.T) {
 		}
 	}
 	expect(t, "what is left", list(t, m.root), "opt/ 0755\nopt/config 0644 \"ours\"\nopt/mine 0644 \"\"")
+}
+
+func TestArchiveSharesItsDirectoryWithOtherResources(t *testing.T) {
+	m := newMachine(t)
+	m.put(`opt/app/conf/stranger 0644 ""`)
+	at := func(name, path string, mode int64, members ...string) string {
+		var headers []tar.Header
+		for _, member := range members {
+			headers = append(headers, tar.Header{Name: member, Mode: mode})
+		}
+		return strings.NewReplacer("[a]", "["+name+"]", "/opt", path).Replace(serve(t, "a.tar", tarball(t, headers...), "")) + "\n"
+	}
+	const others = `Directory[opt] {path: /opt, source: opt}
+		Directory[conf] {path: /opt/app/conf, source: conf, purge: true}
+		Directory[logs] {path: /opt/app/logs, mode: 750}`
+	converge := func(archives, want string) {
+		t.Helper()
+		program := m.load(writeRepository(t, map[string]string{
+			"resources.yaml": documents(archives + others), "opt/app/licence": "ours", "conf/app.conf": "ours",
+		}))
+		for _, outcome := range []protocol.Outcome{protocol.OutcomeChanged, protocol.OutcomeConverged} {
+			if pass := m.run(program, engine.Options{}); pass.Outcome != outcome {
+				t.Errorf("the pass is %s, not %s:\n%s", pass.Outcome, outcome, report(pass))
+			}
+			expect(t, "the disk", list(t, m.root), want)
+		}
+	}
+	inner := at("inner", "/opt/app/plugins", 0o755, "both", "new")
+	converge(inner+at("outer", "/opt/app", 0o644, "conf/app.conf", "conf/types", "logs/readme", "plugins/both", "plugins/stock"), `
+		opt/ 0755
+		opt/app/ 0755
+		opt/app/conf/ 0755
+		opt/app/conf/app.conf 0644 "ours"
+		opt/app/conf/types 0644 "types"
+		opt/app/licence 0644 "ours"
+		opt/app/logs/ 0750
+		opt/app/logs/readme 0644 "readme"
+		opt/app/plugins/ 0755
+		opt/app/plugins/both 0755 "both"
+		opt/app/plugins/new 0755 "new"
+		opt/app/plugins/stock 0644 "stock"`)
+	converge(inner+"Archive[outer] {path: /opt/app, state: absent}\n", `
+		opt/ 0755
+		opt/app/ 0755
+		opt/app/conf/ 0755
+		opt/app/conf/app.conf 0644 "ours"
+		opt/app/licence 0644 "ours"
+		opt/app/logs/ 0750
+		opt/app/plugins/ 0755
+		opt/app/plugins/both 0755 "both"
+		opt/app/plugins/new 0755 "new"`)
 }
 
 func TestBadArchiveChangesNothing(t *testing.T) {

@@ -26,6 +26,7 @@ func UserKind() resource.Kind {
 			return users{shared}, nil
 		},
 		Targets: userTargets,
+		Brings:  homes,
 	}
 }
 
@@ -38,6 +39,16 @@ func userTargets(h *host.Host, r *manifest.Resource) []engine.Target {
 		targets = append(targets, engine.Target{Path: path.Join(cmp.Or(want.Home, now.Home, defaultHome(want.Name)), ".ssh", keysFile)})
 	}
 	return targets
+}
+
+// homes lists where a user's files are, also when no home is declared or another one is.
+func homes(env *resource.Env, r *manifest.Resource) []string {
+	want := r.Desired.(*manifest.User)
+	now, _ := env.Host.User(context.Background(), want.Name)
+	if want.Absent || !path.IsAbs(now.Home) {
+		return nil
+	}
+	return []string{path.Clean(now.Home)}
 }
 
 func defaultHome(name string) string { return "/home/" + name }

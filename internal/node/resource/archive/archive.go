@@ -24,7 +24,18 @@ func Kind() resource.Kind {
 		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
 			return []engine.Target{{Path: r.Desired.(*manifest.Archive).Path, Entries: true}}
 		},
+		Brings: members,
 	}
+}
+
+// members lists what an archive has put on the machine. Its own Look reports an index that cannot be read.
+func members(env *resource.Env, r *manifest.Resource) (names []string) {
+	if installed, _ := storeFor(env.State, r.Desired.(*manifest.Archive).Path).read(); installed != nil {
+		for _, entry := range installed.Entries {
+			names = append(names, path.Join(installed.top(), entry.Path))
+		}
+	}
+	return names
 }
 
 type provider struct{ *resource.Env }
@@ -65,13 +76,30 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 
 func (p provider) tree(r *manifest.Resource, store store, contents *index, owners host.Attrs) tree.Tree {
 	t := tree.Tree{Env: p.Env, Resource: r, Top: contents.top(), Owners: owners, Private: map[string]bool{}}
+	overridden := p.nested(contents.Path)
 	for _, entry := range contents.Entries {
+		if entry.Sort != directory && len(overridden) > 0 && overridden[path.Join(t.Top, entry.Path)] {
+			continue
+		}
 		t.Entries = append(t.Entries, store.treeEntry(contents, entry))
 		if entry.Private {
 			t.Private[entry.Path] = true
 		}
 	}
 	return t
+}
+
+// nested holds the members of the archives below top, which override those of the one at top.
+func (p provider) nested(top string) map[string]bool {
+	names := map[string]bool{}
+	for _, r := range p.Manifest.Resources {
+		if inner, is := r.Desired.(*manifest.Archive); is && inner.Path != top && host.Within(inner.Path, top) {
+			for _, name := range members(p.Env, r) {
+				names[name] = true
+			}
+		}
+	}
+	return names
 }
 
 // install touches the machine only once the whole download has been checked and read.
@@ -131,13 +159,15 @@ func (p provider) uninstall(r *manifest.Resource, old, next *index) error {
 	for _, entry := range next.everything() {
 		stays[path.Join(next.top(), entry.Path)] = entry.Sort
 	}
+	overridden := p.nested(old.Path)
 	top, err := p.Host.Resolve(old.top())
 	if err != nil {
 		return err
 	}
 	for _, entry := range slices.Backward(old.everything()) {
 		name := path.Join(old.top(), entry.Path)
-		if stays[name] == entry.Sort || entry.Path != "." && p.Claim(r, path.Join(top, entry.Path)) >= resource.Managed {
+		claim := p.Claim(r, path.Join(top, entry.Path))
+		if stays[name] == entry.Sort || overridden[name] || claim >= resource.Managed || entry.Sort == directory && claim >= resource.Shared {
 			continue
 		}
 		info, err := p.Host.Lstat(name)

@@ -27,7 +27,7 @@ func targets(_ *host.Host, r *manifest.Resource) []engine.Target {
 	dir := r.Desired.(*manifest.Directory)
 	found := []engine.Target{{Path: dir.Path, Entries: dir.Purge || len(dir.Tree) > 0}}
 	for _, entry := range dir.Tree {
-		if tree.IsDirectory(entry) {
+		if entry.IsDir() {
 			found = append(found, engine.Target{Path: path.Join(dir.Path, entry.Path), Entries: true})
 		}
 	}
@@ -47,6 +47,8 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 		return resource.Difference{}, err
 	case info.Exists() && !info.IsDir():
 		return resource.Difference{}, resource.InTheWay(dir.Path, info)
+	case dir.Absent && !info.Exists():
+		return resource.Difference{}, nil
 	case dir.Absent:
 		return p.Removal(request.Resource, dir.Path, info), p.removable(dir)
 	}
@@ -87,8 +89,11 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	return difference, nil
 }
 
-// removable refuses to remove more than can be kept, or to reach into a mount.
+// removable refuses to remove what another resource manages or more than can be kept, or to reach into a mount.
 func (p provider) removable(dir *manifest.Directory) error {
+	if other := p.Occupant(dir.Path); other != nil {
+		return fmt.Errorf("cannot remove %s: %s needs it", dir.Path, other.Ref)
+	}
 	var size int64
 	return p.Host.Walk(dir.Path, func(name string, info host.Info) error {
 		if size += info.Size; size > resource.KeepLimit {

@@ -8,7 +8,6 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
-	"kedge/internal/node/resource/tree"
 )
 
 // strangers lists the entries of a directory that neither its tree nor another resource has a use
@@ -20,7 +19,7 @@ func (p provider) strangers(r *manifest.Resource, dir *manifest.Directory) (foun
 	}
 	own := make(map[string]bool, len(dir.Tree))
 	for _, entry := range dir.Tree {
-		own[path.Join(resolved, entry.Path)] = tree.IsDirectory(entry)
+		own[path.Join(resolved, entry.Path)] = entry.IsDir()
 	}
 	err = p.Host.Walk(resolved, func(name string, info host.Info) error {
 		claim := p.Claim(r, name)

@@ -34,7 +34,7 @@ type write struct {
 func (p provider) Look(ctx context.Context, request resource.Request) (difference resource.Difference, err error) {
 	file := request.Desired.(*manifest.File)
 	info, err := p.Host.Lstat(file.Path)
-	if err != nil {
+	if err != nil || file.Absent && p.MadeWay(file.Path, info) {
 		return difference, err
 	}
 	if info.Exists() && !info.IsFile() && !info.IsLink() {

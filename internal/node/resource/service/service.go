@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/engine"
@@ -20,7 +21,30 @@ func Kind() resource.Kind {
 		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
 			return []engine.Target{{Service: desired(r).Name}}
 		},
+		Brings: bootLinks,
 	}
+}
+
+// bootLinks lists the places at which either init system may record that a service is enabled.
+func bootLinks(env *resource.Env, r *manifest.Resource) (links []string) {
+	want := desired(r)
+	if !is(want.Enabled, true) {
+		return nil
+	}
+	for _, level := range bootLevels {
+		links = append(links, path.Join(openRCLevels, level, want.Name))
+	}
+	const units = "/etc/systemd/system"
+	unit := systemctl{env.Host}.ownName(want.Name)
+	names, _ := env.Host.List(units)
+	for _, name := range names {
+		if kind := path.Ext(name); kind == ".wants" || kind == ".requires" || kind == ".upholds" {
+			links = append(links, path.Join(units, name, unit))
+		} else if name == unitName(want.Name) && name != unit {
+			links = append(links, path.Join(units, name)) // the alias by which it is declared
+		}
+	}
+	return links
 }
 
 func desired(r *manifest.Resource) *manifest.Service { return r.Desired.(*manifest.Service) }

@@ -28,7 +28,7 @@ type provider struct {
 func (p provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
 	link := request.Desired.(*manifest.Symlink)
 	info, err := p.Host.Lstat(link.Path)
-	if err != nil {
+	if err != nil || link.Absent && p.MadeWay(link.Path, info) {
 		return resource.Difference{}, err
 	}
 	// A file gives way to a link that should be there, but is not the link that should be absent.

@@ -41,9 +41,6 @@ type stale struct {
 	onlyAttrs bool
 }
 
-// IsDirectory reports whether an entry is neither a file nor a link.
-func IsDirectory(entry manifest.TreeEntry) bool { return entry.Content == nil && entry.Target == "" }
-
 func (t Tree) path(entry manifest.TreeEntry) string { return path.Join(t.Top, entry.Path) }
 
 // Compare changes nothing.
@@ -94,7 +91,7 @@ func (t Tree) Compare() (Work, error) {
 }
 
 func (t Tree) compare(entry *stale, claim resource.Claim) (right bool, err error) {
-	name, found, directory := t.path(entry.TreeEntry), entry.found, IsDirectory(entry.TreeEntry)
+	name, found, directory := t.path(entry.TreeEntry), entry.found, entry.IsDir()
 	entry.attrs = t.Owners
 	switch {
 	case !t.Replace && (directory && found.IsLink() || !directory && found.IsDir()):
@@ -197,7 +194,7 @@ func (t Tree) prepare(entry stale, files []*host.Staged) ([]*host.Staged, error)
 	case entry.onlyAttrs:
 		return files, t.Host.SetAttrs(name, entry.attrs)
 	case !entry.found.Exists():
-	case entry.found.IsDir() || IsDirectory(entry.TreeEntry):
+	case entry.found.IsDir() || entry.IsDir():
 		err = t.Displace(t.Resource, name)
 	default:
 		err = t.Keep(t.Resource, name)
@@ -205,7 +202,7 @@ func (t Tree) prepare(entry stale, files []*host.Staged) ([]*host.Staged, error)
 	switch {
 	case err != nil:
 		return files, err
-	case IsDirectory(entry.TreeEntry):
+	case entry.IsDir():
 		return files, t.Host.Mkdir(name, entry.attrs)
 	case entry.Target != "":
 		return files, t.Host.Symlink(name, entry.Target, entry.attrs)
