@@ -42,9 +42,8 @@ func (p *Program) claims(env *resource.Env) claims {
 	for _, n := range p.nodes {
 		r := n.Resource
 		level := c.addDeclared(r)
-		c.add(r, placeOf(r).path, level)
-		for _, target := range p.targetsOf(r) {
-			c.add(r, target.Path, level)
+		for _, name := range p.pathsOf(r) {
+			c.add(r, name, level)
 		}
 		if brings := p.machine.kinds[r.Ref.Type].Brings; purges && brings != nil {
 			for _, name := range brings(env, r) {

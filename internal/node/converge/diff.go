@@ -54,16 +54,17 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 		after, err = next.Bytes()
 		afterName = "b" + name
 	}
+	private := len(before) > 0 && !f.worldReadable(name, info) && !f.program.machine.written.holds(f.state, name, before)
 	switch {
 	case err != nil:
 		withhold("unreadable")
+	case private && next == nil:
+		withhold("private")
 	case !manifest.IsText(before) || !manifest.IsText(after):
 		withhold("binary")
 	default:
 		to.Diff += unified(beforeName, afterName, string(before), string(after))
-		if len(before) > 0 && !f.worldReadable(name, info) && !f.program.machine.written.holds(f.state, name, before) {
-			to.LocalDiff = true
-		}
+		to.LocalDiff = to.LocalDiff || private
 	}
 }
 

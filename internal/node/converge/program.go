@@ -5,6 +5,7 @@ package converge
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"kedge/internal/manifest"
@@ -70,8 +71,8 @@ func (m *Machine) Load(desired *manifest.Manifest) (*Program, error) {
 	}
 	for i, r := range desired.Resources {
 		p.nodes[i], p.index[r.Ref] = node{Resource: r, container: -1}, i
-		if at := placeOf(r); r.Sensitive && at.path != "" {
-			p.sensitive = append(p.sensitive, at.path)
+		if r.Sensitive {
+			p.sensitive = append(p.sensitive, p.pathsOf(r)...)
 		}
 	}
 	if err := p.order(); err != nil {
@@ -97,6 +98,15 @@ func (p *Program) targetsOf(r *manifest.Resource) []engine.Target {
 		return find(p.machine.host, r)
 	}
 	return nil
+}
+
+// pathsOf lists the paths that a resource writes to, some perhaps twice.
+func (p *Program) pathsOf(r *manifest.Resource) []string {
+	paths := []string{placeOf(r).path}
+	for _, target := range p.targetsOf(r) {
+		paths = append(paths, target.Path)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 }
 
 // Run implements engine.Program, but redacts nothing.

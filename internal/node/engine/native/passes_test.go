@@ -196,3 +196,22 @@ func TestRemovalOfASensitiveFileShowsNothing(t *testing.T) {
 	expect(t, "the report", report(m.apply(`File[f] {path: /f, state: absent, sensitive: true}`)),
 		"File[f] remove converged: /f should be absent (sensitive, so no diff)")
 }
+
+func TestRemovalOfAPrivateFileShowsNothing(t *testing.T) {
+	m := newMachine(t)
+	m.put(`old.key 0600 "password"`)
+	expect(t, "the report", report(m.apply(`File[f] {path: /old.key, state: absent}`)),
+		"File[f] remove converged: /old.key should be absent (private, so no diff)")
+}
+
+func TestTokenOfARepositoryIsNotShownOnceItIsDropped(t *testing.T) {
+	for _, next := range []string{`{url: "http://127.0.0.1/debian", unsigned: true}`, `{state: absent}`} {
+		m := newMachine(t)
+		m.secrets["token"] = "hunter2-hunter2"
+		m.put(`etc/os-release 0644 "ID=debian\nVERSION_CODENAME=trixie"`)
+		m.apply(`Repository[r] {url: "http://me:{{ secrets.token }}@127.0.0.1/debian", unsigned: true}`)
+		if got := report(m.apply("Repository[r] " + next)); strings.Contains(got, "hunter2") || !strings.Contains(got, "sensitive") {
+			t.Errorf("%s:\n%s", next, got)
+		}
+	}
+}
