@@ -117,6 +117,12 @@ func (h *Host) prepare(ctx context.Context, command Command) (*exec.Cmd, error) 
 	if !found {
 		return nil, ErrNoProgram
 	}
+	// Starting it would blame the program for this.
+	if command.Dir != "" && !command.Outside {
+		if info, err := h.Stat(command.Dir); err == nil && !info.IsDir() {
+			return nil, fmt.Errorf("its working directory %s does not exist", command.Dir)
+		}
+	}
 	cmd := exec.CommandContext(ctx, program, command.Args[1:]...)
 	cmd.Args[0], cmd.Dir, cmd.WaitDelay = command.Args[0], cmp.Or(command.Dir, "/"), pipeGrace
 	// A session of its own also takes away the terminal, so nothing can stop to ask a question there.

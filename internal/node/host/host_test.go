@@ -67,7 +67,10 @@ func TestModesIgnoreTheUmask(t *testing.T) {
 	h := open(t, t.TempDir())
 	defer syscall.Umask(syscall.Umask(0o077))
 	must(t, h.WriteFile("/parent/file", nil, host.Attrs{}))
-	for name, want := range map[string]string{"/parent": "0755", "/parent/file": "0644"} {
+	state, err := host.OpenState(filepath.Join(h.Root(), host.SystemStateDir))
+	must(t, err)
+	must(t, state.Create())
+	for name, want := range map[string]string{"/parent": "0755", "/parent/file": "0644", "/var": "0755", host.SystemStateDir: "0700"} {
 		if info, _ := h.Lstat(name); info.Mode.String() != want {
 			t.Errorf("%s has mode %s", name, info.Mode)
 		}
@@ -95,8 +98,10 @@ func TestAccountsComeFromTheRoot(t *testing.T) {
 	}
 	must(t, h.WriteFile("/etc/passwd", []byte("# comment\n\n+::::::\ndaemon:x:77:78::/home/d:/bin/sh\r\ndaemon:x:1:1:::"), host.Attrs{}))
 	h.Forget()
-	if user, err := h.User(t.Context(), "daemon"); user != (host.Account{Name: "daemon", ID: 77, GID: 78, Home: "/home/d"}) {
-		t.Errorf("%+v, %v", user, err)
+	for _, name := range []string{"daemon", "77"} {
+		if user, err := h.User(t.Context(), name); user != (host.Account{Name: "daemon", ID: 77, GID: 78, Home: "/home/d"}) {
+			t.Errorf("%s: %+v, %v", name, user, err)
+		}
 	}
 }
 
@@ -111,7 +116,7 @@ func TestFactsComeFromTheRoot(t *testing.T) {
 
 func TestSecretLosesOnlyTheLineEndingThatAnEditorAdds(t *testing.T) {
 	dir := t.TempDir()
-	for saved, want := range map[string]string{"a": "a", "a b \n": "a b ", "a\r\n": "a", "-key-\nabc\n": "-key-\nabc\n"} {
+	for saved, want := range map[string]string{"a": "a", "a b \n": "a b ", "a\r\n": "a", "-key-\nabc\n": "-key-\nabc\n", "\xff\x01\n": "\xff\x01\n"} {
 		must(t, os.WriteFile(filepath.Join(dir, "name"), []byte(saved), 0o600))
 		if got, err := host.Secrets(dir)("name"); got != want {
 			t.Errorf("%q gave %q, %v", saved, got, err)
@@ -129,6 +134,14 @@ func TestCommandGetsAFixedWorld(t *testing.T) {
 	output, err := open(t, "/").Run(t.Context(), shell(`cat; echo "$LANGUAGE$LC_ALL $PWD"`))
 	if string(output.Stdout) != "C /\n" {
 		t.Errorf("%q, %v", output.Stdout, err)
+	}
+}
+
+func TestMissingWorkingDirectoryIsNamed(t *testing.T) {
+	command := shell("true")
+	command.Dir = filepath.Join(t.TempDir(), "missing")
+	if _, err := open(t, "/").Run(t.Context(), command); err == nil || !strings.Contains(err.Error(), command.Dir) {
+		t.Errorf("got %v", err)
 	}
 }
 

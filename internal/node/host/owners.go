@@ -24,13 +24,13 @@ type Account struct {
 
 // accounts is one database, passwd or group.
 type accounts struct {
-	// local is read from the root's own file.
+	// local is read from the root's own file, and has each account under its name and its number.
 	local map[string]Account
 	// remote maps a name to a function that asks getent for it once.
 	remote sync.Map
 }
 
-// User finds a user by name: in the root's passwd, then on a live machine through getent, which
+// User finds a user by name or number: in the root's passwd, then on a live machine through getent, which
 // knows directory services.
 func (h *Host) User(ctx context.Context, name string) (Account, error) {
 	return h.account(ctx, &h.users, "passwd", "user", name)
@@ -84,8 +84,8 @@ func (h *Host) account(ctx context.Context, cache *Cache[*accounts], database, n
 	if account, ok := known.local[name]; ok {
 		return account, nil
 	}
-	if name == "root" {
-		return Account{Name: name, Home: "/root"}, nil
+	if name == "root" || name == "0" {
+		return Account{Name: "root", Home: "/root"}, nil
 	}
 	unknown := fmt.Errorf("the %s %s %w", noun, name, ErrUnknownAccount)
 	if !h.Live() {
@@ -125,6 +125,9 @@ func parseAccounts(text string) map[string]Account {
 			account.Home = fields[5]
 		}
 		found[account.Name] = account
+		if _, earlier := found[fields[2]]; !earlier {
+			found[fields[2]] = account
+		}
 	}
 	return found
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,14 +75,23 @@ func (s *State) Create() error {
 	if _, err := os.Stat(s.Path(formatFile)); err == nil {
 		return nil
 	}
-	err := os.MkdirAll(filepath.Dir(s.dir), parentMode)
-	if err == nil {
-		err = os.MkdirAll(s.dir, 0o700)
-	}
-	if err != nil {
+	if err := s.makeDirectory(); err != nil {
 		return fmt.Errorf("cannot make the state directory: %w", err)
 	}
 	return s.write(formatFile, fmt.Appendln(nil, stateFormat))
+}
+
+// makeDirectory is durable and ignores the umask, since in a new root it also makes /var and /var/lib.
+func (s *State) makeDirectory() error {
+	if _, err := os.Stat(s.dir); err == nil {
+		return nil
+	}
+	machine, err := Open("/")
+	if err != nil {
+		return err
+	}
+	defer machine.Close()
+	return cmp.Or(machine.Mkdir(s.dir, Attrs{NewMode: 0o700}), machine.Sync())
 }
 
 // Read decodes the JSON file name into value, and reports whether it was there.
