@@ -108,10 +108,11 @@ func (c *call) explain(err error) error {
 	case http.StatusUnauthorized:
 		return fmt.Errorf("the server refuses the token: %w", err)
 	case http.StatusUnprocessableEntity:
-		field, cause, _ := strings.Cut(err.Error(), ": ")
+		detail := strings.TrimPrefix(err.Error(), "query.")
+		cause := strings.TrimLeft(detail, "abcdefghijklmnopqrstuvwxyz_")
 		for _, o := range c.options {
-			if o.field == strings.TrimPrefix(field, "query.") && (c.has(o.flag) || o.toggle) {
-				return fmt.Errorf("--%s: %s", o.flag, cause)
+			if o.field != "" && o.field+cause == detail && (c.has(o.flag) || o.toggle) {
+				return fmt.Errorf("--%s%s", o.flag, cause)
 			}
 		}
 	}
