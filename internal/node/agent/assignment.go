@@ -23,7 +23,12 @@ func (c *controlPlane) accept(ctx context.Context, assignment *protocol.Assignme
 	if preview != nil {
 		wanted = append(wanted, preview.Work.Artifact.SHA256)
 	}
-	defer c.releases.spare(wanted...)()
+	c.releases.spare(wanted...)
+	defer func() {
+		if c.etag != "" { // otherwise the next assignment, which comes at once, decides what is kept
+			c.releases.spare()
+		}
+	}()
 	post := func(work *protocol.Work, preview *protocol.PreviewOrder) <-chan struct{} {
 		return c.inbox.order(func(o *orders) {
 			o.heard, o.work, o.stay, o.preview = true, work, assignment.Pull == nil, preview
@@ -37,11 +42,19 @@ func (c *controlPlane) accept(ctx context.Context, assignment *protocol.Assignme
 		})
 	}
 
+	// No poll runs during a download, so after a slow one the assignment is asked for again before it is
+	// acted on: it may have been paused, halted or yanked meanwhile.
+	heardAt := time.Now()
+	outdated := func() bool { return time.Since(heardAt) > c.beat() }
+
 	var problem error
 	if work != nil && assignment.Pull != nil && !c.releases.has(work.Artifact.SHA256) {
 		post(nil, nil) // a pause or a yank must not wait for a download
 		if problem = c.fetchWork(ctx, work, *assignment.Pull); problem != nil {
 			work = nil
+		} else if outdated() {
+			c.etag, c.pull = "", retry{}
+			return post(nil, nil)
 		}
 	}
 	if problem == nil {
@@ -53,6 +66,8 @@ func (c *controlPlane) accept(ctx context.Context, assignment *protocol.Assignme
 		if err := c.download(ctx, preview.Work.Artifact, preview.Pull); err != nil {
 			units := protocol.FailedPass(preview.Work.Hostname, "download", err).Resources
 			c.inbox.answerPreview(protocol.PreviewAnswer{UUID: preview.UUID, Units: units})
+		} else if problem == nil && outdated() {
+			c.etag, preview = "", nil
 		}
 	}
 	return post(work, preview)

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"kedge/internal/node/agent/state"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/engine/ansible"
 	"kedge/internal/node/engine/native"
@@ -72,10 +73,14 @@ func (a *agent) run(ctx context.Context, work *protocol.Work, program engine.Pro
 }
 
 // reverted reports whether work is of the release that the machine went back to. No pass of that release
-// may downgrade a package, unless somebody forces a reapply.
+// may downgrade a package, unless a rollout offers it with a new generation. Under a stay, a new generation
+// may only be a retry of the release that failed.
 func (a *agent) reverted(work *protocol.Work) bool {
-	good := a.ledger.Good
-	return a.ledger.Reverted && good != nil && work.ReleaseUUID == good.ReleaseUUID && work.Generation == good.Generation
+	good, trial := a.ledger.Good, a.ledger.Trial
+	if !a.ledger.Reverted || good == nil || work.ReleaseUUID != good.ReleaseUUID {
+		return false
+	}
+	return work.Generation == good.Generation || trial != nil && trial.Stay && state.Same(work, trial.Work)
 }
 
 // knownSecrets includes those of other work, since a diff shows the secret that a rotation replaces.

@@ -155,7 +155,8 @@ func (g *gitFollower) take(ctx context.Context, revision git.Revision, signers s
 	if err != nil {
 		return refusal{err, metrics.RefusedInvalid}
 	}
-	defer g.releases.spare(built.SHA256)()
+	g.releases.spare(built.SHA256)
+	defer g.releases.spare()
 	if !g.releases.has(built.SHA256) {
 		if err := g.releases.add(built.Artifact, bytes.NewReader(built.Tarball)); err != nil {
 			return fmt.Errorf("cannot unpack revision %.12s: %w", revision.Commit, err)

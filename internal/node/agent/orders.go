@@ -71,7 +71,7 @@ func (a *agent) offer(work *protocol.Work) {
 		a.unsaved.ledger = a.unsaved.ledger || ledger.Trial != nil
 		ledger.Trial = nil
 	default:
-		ledger.Trial, a.unsaved.ledger = &state.Trial{Work: work}, true
+		ledger.Trial, a.unsaved.ledger = &state.Trial{Work: work, Stay: a.orders.stay}, true
 		if a.Observe {
 			a.moveTo(work)
 			a.wholeAt = time.Now()

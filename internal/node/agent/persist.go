@@ -32,6 +32,11 @@ func (a *agent) recall() (err error) {
 		return err
 	}
 	ledger := &a.ledger
+	if a.Observe && !ledger.Observing {
+		ledger.Enforced = ledger.Current
+	} else if !a.Observe && ledger.Observing {
+		ledger.Current, ledger.Enforced = ledger.Enforced, nil
+	}
 	for _, work := range []**protocol.Work{&ledger.Good, &ledger.Current} {
 		if *work != nil && !a.releases.has((*work).Artifact.SHA256) {
 			a.Log.Warn("a release is missing from the state directory", "release", (*work).Artifact.Version)

@@ -38,12 +38,11 @@ func (r *releases) has(digest string) bool {
 	return err == nil && isDigest(digest)
 }
 
-// spare keeps releases from being pruned until done is called, by when the orders name them.
-func (r *releases) spare(digests ...string) (done func()) {
+// spare keeps these releases from being pruned until its next call, whether or not the orders name them yet.
+func (r *releases) spare(digests ...string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.spared = digests
-	return func() { r.spare() }
 }
 
 // add verifies a tarball and only then unpacks it.

@@ -24,6 +24,8 @@ type Ledger struct {
 	Restoring bool               `json:"restoring,omitempty"`
 	OnFailure protocol.OnFailure `json:"on_failure,omitempty"`
 	Observing bool               `json:"observing,omitempty"`
+	// Enforced is what Current was when the agent began to observe, which moves Current but not the machine.
+	Enforced *protocol.Work `json:"enforced,omitempty"`
 	// Unpauses is the last value of LocalPauses.Unpauses that the agent has acted on.
 	Unpauses int `json:"unpauses,omitempty"`
 	// SourceProblem is why the agent cannot get new work, if it cannot.
@@ -41,6 +43,8 @@ type Trial struct {
 	// Withdrawn means that it is not on offer for now.
 	Withdrawn bool `json:"withdrawn,omitempty"`
 	Yanked    bool `json:"yanked,omitempty"`
+	// Stay means that it only refreshes the release that the machine is on.
+	Stay bool `json:"stay,omitempty"`
 }
 
 // Latched reports whether the agent has stopped trying.
@@ -65,7 +69,7 @@ func Same(a, b *protocol.Work) bool { return a != nil && b != nil && a.WorkID ==
 
 // Works lists all the work in the ledger.
 func (l *Ledger) Works() []*protocol.Work {
-	works := []*protocol.Work{l.Good, l.Current}
+	works := []*protocol.Work{l.Good, l.Current, l.Enforced}
 	if l.Trial != nil {
 		works = append(works, l.Trial.Work)
 	}
