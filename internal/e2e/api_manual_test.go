@@ -5,7 +5,6 @@ package e2e_test
 import (
 	"os"
 	"os/exec"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -17,20 +16,12 @@ import (
 // TestEveryRequestOfTheManualWorks runs the shell blocks of docs/api.md in order, with real curl and a real agent.
 func TestEveryRequestOfTheManualWorks(t *testing.T) {
 	t.Parallel()
-	manual, err := os.ReadFile("../../docs/api.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var script strings.Builder
-	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(manual, -1) {
-		script.Write(block[1])
-	}
 	f := sandboxtest.Start(t)
 	m := f.Agent("db-1", "", "")
 	f.Tag("v1.29.0", sandboxtest.Motd("bad, with {{ values.workers }} workers"))
 	f.Tag("v1.29.1", sandboxtest.Motd("fixed, with {{ values.workers }} workers"))
 
-	cmd := exec.Command("timeout", "120", "bash", "-euo", "pipefail", "-c", script.String())
+	cmd := exec.Command("timeout", "120", "bash", "-euo", "pipefail", "-c", strings.Join(shellBlocks(t, "api.md"), ""))
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "KEDGE_SERVER=" + f.Server.URL, "KEDGE_TOKEN=" + f.Login.Token, "KEDGE_CA=" + f.CAFile()}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v, after:\n%s", err, output)

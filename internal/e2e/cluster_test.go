@@ -5,7 +5,6 @@ package e2e_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"os"
@@ -19,32 +18,6 @@ import (
 	"kedge/internal/sandbox/sandboxtest"
 	"kedge/internal/testbed"
 )
-
-// forward lets a container reach the test's server, and returns the address to use inside.
-func forward(t *testing.T, m *testbed.Machine, server string) string {
-	listener := m.Listen()
-	t.Cleanup(func() { listener.Close() })
-	go func() {
-		for {
-			inside, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			outside, err := net.Dial("tcp", strings.TrimPrefix(server, "https://"))
-			if err != nil {
-				inside.Close()
-				continue
-			}
-			for _, ends := range [][2]net.Conn{{inside, outside}, {outside, inside}} {
-				go func() {
-					_, _ = io.Copy(ends[0], ends[1]) // it ends when either side closes
-					ends[0].Close()
-				}()
-			}
-		}
-	}()
-	return "https://" + listener.Addr().String()
-}
 
 func shop(version, serves string) testbed.Package {
 	return testbed.Package{Name: "shop", Version: version, Files: map[string]string{"/usr/share/shop/version": serves}}
@@ -111,6 +84,7 @@ func TestTheClusterExampleNeverHasTwoNodesDown(t *testing.T) {
 	f := sandboxtest.Start(t)
 	sandboxtest.Post[any](f, protocol.PathEnvironments, sandboxtest.JSON{"slug": "prod", "config_values": sandboxtest.JSON{"health_timeout": "3s"}})
 	sandboxtest.Post[any](f, protocol.PathRings, sandboxtest.JSON{"slug": "cluster", "wave_ladder": []protocol.WaveStep{{Pct: 100}}})
+	serverAddress := strings.TrimPrefix(f.Server.URL, "https://")
 	var nodes []*testbed.Machine
 	for i := range 3 {
 		m := testbed.Debian(t)
@@ -118,8 +92,9 @@ func TestTheClusterExampleNeverHasTwoNodesDown(t *testing.T) {
 		installAgentUnit(t, m)
 		token, err := f.EnrollmentToken(t.Context(), protocol.EnrollmentRequest{EnvironmentSlug: "prod", RingSlug: "cluster"})
 		f.Check(err)
-		m.Run(`kedge enroll --server "$1" --token "$2" --hostname "$3" && systemctl start kedge-agent`,
-			forward(t, m, f.Server.URL), token, fmt.Sprint("node-", i))
+		go forward(m.ListenOn("8443"), func() (net.Conn, error) { return net.Dial("tcp", serverAddress) })
+		m.Run(`kedge enroll --server https://127.0.0.1:8443 --token "$1" --hostname "$2" && systemctl start kedge-agent`,
+			token, fmt.Sprint("node-", i))
 		nodes = append(nodes, m)
 	}
 	example := "../../examples/cluster-upgrade"

@@ -15,7 +15,13 @@ import (
 // Listen opens a port on the machine's loopback, for a server that runs in the test.
 func (m *Machine) Listen() net.Listener {
 	m.t.Helper()
-	listener, err := inNetwork(m.pid, func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:0") })
+	return m.ListenOn("0")
+}
+
+// ListenOn is Listen for a given port.
+func (m *Machine) ListenOn(port string) net.Listener {
+	m.t.Helper()
+	listener, err := inNetwork(m.pid, func() (net.Listener, error) { return net.Listen("tcp", "127.0.0.1:"+port) })
 	m.check(err)
 	m.t.Cleanup(func() { listener.Close() })
 	return listener
