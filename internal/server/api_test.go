@@ -90,7 +90,7 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		{"POST /api/config/releases/upload-intent/x", `{}`, 404, "no such path"},
 		{"POST /api/config/rollouts/", `{"config_release_uuid": "v0.1.0"}`, 404, "v0.1.0"},
 		{"GET /api/provisioning/machines/?limit=-1", ``, 422, "limit"},
-		{"GET /api/provisioning/machines/?enviroment_slug=prod", ``, 422, "enviroment_slug"},
+		{"GET /api/provisioning/machines/?env_slug=prod", ``, 422, "env_slug"},
 	} {
 		method, path, _ := strings.Cut(c.request, " ")
 		status, answer := send(f, f.Login.Token, method, path, c.body)

@@ -129,7 +129,7 @@ func (a *account) runBuild(ctx context.Context, claimed *build, from source) err
 			})
 			if err != nil {
 				stop()
-				<-outcome
+				_ = <-outcome // it was cancelled
 				return err
 			}
 		}

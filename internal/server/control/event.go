@@ -57,7 +57,7 @@ func difference(before, after any) (protocol.Values, error) {
 	for _, side := range sides {
 		for field := range side {
 			from, to := sides[0][field], sides[1][field]
-			if field != "uuid" && field != "created_at" && !reflect.DeepEqual(from, to) && !(blank(from) && blank(to)) {
+			if field != "uuid" && field != "created_at" && !reflect.DeepEqual(from, to) && (!blank(from) || !blank(to)) {
 				changes[field] = map[string]any{"from": from, "to": to}
 			}
 		}
