@@ -51,21 +51,30 @@ func (a Agent) on(look func(*state, *machine) error) func(*state) error {
 }
 
 func (a Agent) read(ctx context.Context, look func(*state, *machine) error) error {
-	err := a.account.read(ctx, a.on(look))
-	if errors.Is(err, store.ErrNotFound) {
-		return errLockedOut
-	}
-	return err
+	return orLockedOut(a.account.read(ctx, a.on(look)))
 }
 
 func (a Agent) write(ctx context.Context, apply func(*change, *machine) error) error {
-	return a.account.write(ctx, systemActor, func(c *change) error {
+	return a.writeAfter(ctx, nil, apply)
+}
+
+// writeAfter is write for an operation with a lookUp.
+func (a Agent) writeAfter(ctx context.Context, lookUp func(*store.Tx) error, apply func(*change, *machine) error) error {
+	return orLockedOut(a.account.submit(&operation{ctx: ctx, actor: systemActor, lookUp: lookUp, apply: func(c *change) error {
 		m, err := a.machine(c.state)
 		if err != nil {
 			return err
 		}
 		return apply(c, m)
-	})
+	}}))
+}
+
+// orLockedOut is for a machine whose whole account is gone, as after a restore.
+func orLockedOut(err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return errLockedOut
+	}
+	return err
 }
 
 // Renew certifies a new key. The one in use stays good, in case the answer is lost.
@@ -165,7 +174,7 @@ func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignme
 	for {
 		var assignment *protocol.Assignment
 		var unrecorded bool
-		err := a.account.readAt(ctx, 0, a.on(func(s *state, m *machine) (err error) {
+		err := a.account.readCached(a.on(func(s *state, m *machine) (err error) {
 			decision := s.rules.Assign(m.UUID, s.plane.now())
 			if unrecorded = decision.NeedsOffer || m.Disconnected; !unrecorded {
 				assignment, err = s.assignment(m, decision, known)

@@ -25,9 +25,8 @@ type jobs struct {
 	running sync.Map
 	// published holds the UUIDs of the releases that the outside registry is known to have.
 	published sync.Map
-	// Only the job "look" uses these: when the account was last tidied, and its revision then.
-	tidiedAt       time.Time
-	tidiedRevision int64
+	// tidiedAt is when the account was last tidied. Only the job "look" uses it.
+	tidiedAt time.Time
 }
 
 // Run does all that happens by itself, until ctx ends; then long polls return too. Every replica runs it.
@@ -80,8 +79,11 @@ func (r *runner) round(afterOutage bool) error {
 		if afterOutage {
 			a.forget()
 		}
-		r.start(a, "look", func(ctx context.Context) error {
-			return a.readAt(ctx, row.Revision, func(s *state) error {
+		r.start(a, "look", func(context.Context) error {
+			if err := a.reach(row.Version); err != nil {
+				return err
+			}
+			return a.readCached(func(s *state) error {
 				r.startDue(a, s)
 				return nil
 			})
@@ -137,10 +139,8 @@ func (r *runner) startDue(a *account, s *state) {
 	}
 	if now.Sub(a.jobs.tidiedAt) > repositoryIdle {
 		s.values.dropIdleRepositories()
-		// A replica that has been away since before the last tidying loads the account afresh.
-		before := a.jobs.tidiedRevision
-		a.jobs.tidiedAt, a.jobs.tidiedRevision = now, s.revision
-		r.start(a, "tidy", writing(func(c *change) error { return c.tidy(before) }))
+		a.jobs.tidiedAt = now
+		r.start(a, "tidy", writing((*change).tidy))
 	}
 }
 
@@ -169,7 +169,7 @@ func (c *change) markDisconnected(machines []string) {
 }
 
 // tidy keeps the database from growing with what has come and gone.
-func (c *change) tidy(deletedBefore int64) error {
+func (c *change) tidy() error {
 	for _, e := range c.enrollments.rows {
 		if c.now.Sub(e.ExpiresAt) > keptFor {
 			c.enrollments.remove(c, e)
@@ -182,5 +182,5 @@ func (c *change) tidy(deletedBefore int64) error {
 			}
 		}
 	}
-	return c.tx.ForgetDeletions(deletedBefore)
+	return c.tx.ForgetDeletions()
 }

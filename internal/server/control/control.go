@@ -81,7 +81,7 @@ func (p *Plane) Load(ctx context.Context) error {
 		return fmt.Errorf("cannot list the accounts: %w", err)
 	}
 	for _, row := range rows {
-		if err := p.account(row.UUID).reach(ctx, row.Revision); err != nil {
+		if err := p.account(row.UUID).reach(row.Version); err != nil {
 			return fmt.Errorf("cannot load account %s: %w", row.Name, err)
 		}
 	}
@@ -99,7 +99,7 @@ func (p *Plane) account(uuid string) *account {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.accounts[uuid] == nil {
-		p.accounts[uuid] = &account{plane: p, uuid: uuid}
+		p.accounts[uuid] = newAccount(p, uuid)
 	}
 	return p.accounts[uuid]
 }

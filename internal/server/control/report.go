@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 
 	"kedge/internal/protocol"
@@ -40,7 +41,7 @@ func (a Agent) Report(ctx context.Context, report protocol.Report) error {
 	}
 	var redactor *values.Redactor
 	var applied protocol.WorkID
-	err := a.account.readAt(ctx, 0, func(s *state) error {
+	err := a.account.readCached(func(s *state) error {
 		if m := s.machines.rows[a.uuid]; m != nil {
 			applied = m.Applied
 		}
@@ -48,7 +49,7 @@ func (a Agent) Report(ctx context.Context, report protocol.Report) error {
 		return nil
 	})
 	if err != nil {
-		return err
+		return orLockedOut(err)
 	}
 
 	packed := make([]store.PackedResult, len(report.Results))
@@ -64,14 +65,23 @@ func (a Agent) Report(ctx context.Context, report protocol.Report) error {
 	for i := range report.Drift {
 		redactDrift(&report.Drift[i], redactor)
 	}
-	return a.write(ctx, func(c *change, m *machine) error {
+	var held store.Held
+	lookUp := func(tx *store.Tx) (err error) {
+		held, err = tx.LookUp(a.uuid, report)
+		return err
+	}
+	return a.writeAfter(ctx, lookUp, func(c *change, m *machine) error {
 		for i, result := range report.Results {
+			// Results come oldest first, so those before a stored one were stored too, and perhaps pruned.
+			if slices.Contains(held.Results[i:], true) {
+				continue
+			}
 			if err := c.addResult(m, result, packed[i]); err != nil {
 				return err
 			}
 		}
-		for _, record := range report.Drift {
-			if err := c.addDrift(m, record); err != nil {
+		for i, record := range report.Drift {
+			if err := c.addDrift(m, record, held.Drift[i]); err != nil {
 				return err
 			}
 		}
@@ -122,12 +132,25 @@ func truncate(text string, most int) string {
 	return strings.ToValidUTF8(text[:most], "") + "…"
 }
 
+// recordKey names a result or a drift record.
+type recordKey struct {
+	machine       *machine
+	result, drift string
+}
+
+// first reports whether this transaction meets a record for the first time.
+func (c *change) first(key recordKey) bool {
+	met := c.stored[key]
+	c.stored[key] = true
+	return !met
+}
+
 func (c *change) addResult(m *machine, result protocol.Result, packed store.PackedResult) error {
 	// Results are listed by release, so one that names another account's must not be stored.
-	if c.releases.rows[result.ReleaseUUID] == nil {
+	if c.releases.rows[result.ReleaseUUID] == nil || !c.first(recordKey{machine: m, result: result.ID}) {
 		return nil
 	}
-	if added, err := c.tx.AddResult(m.UUID, m.Results+1, packed, c.now); err != nil || !added {
+	if err := c.tx.AddResult(m.UUID, m.Results+1, packed, c.now); err != nil {
 		return err
 	}
 	m.Results++
@@ -150,12 +173,12 @@ func failuresOf(pass protocol.Pass) (failures []failure) {
 	return failures
 }
 
-func (c *change) addDrift(m *machine, record protocol.DriftRecord) error {
+func (c *change) addDrift(m *machine, record protocol.DriftRecord, held bool) error {
 	// The machine's clock may be wrong.
 	if record.FoundAt.After(c.now) || record.FoundAt.Before(m.CreatedAt) {
 		record.FoundAt = c.now
 	}
-	if added, err := c.tx.AddDrift(m.UUID, m.DriftRecords+1, record); err != nil || !added {
+	if err := c.tx.AddDrift(m.UUID, m.DriftRecords+1, record); err != nil || held || !c.first(recordKey{machine: m, drift: record.ID}) {
 		return err
 	}
 	m.DriftRecords++

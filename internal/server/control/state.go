@@ -18,11 +18,11 @@ const (
 	kindEnrollmentToken = "enrollment_token"
 )
 
-// state is one account at one revision. The JSON of every row is a storage format.
+// state is one account at one version. The JSON of every row is a storage format.
 type state struct {
-	plane    *Plane
-	uuid     string
-	revision int64
+	plane     *Plane
+	uuid      string
+	committed store.Version
 	// spoiled means that a read of the database failed where no error could be returned, so what is
 	// derived may be wrong. The state is then loaded afresh.
 	spoiled atomic.Bool

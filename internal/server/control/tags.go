@@ -57,6 +57,9 @@ func (a *account) pollTags(ctx context.Context) error {
 		if !current.TrackConfigTags || current.RepoURL != account.RepoURL || current.TagPattern != account.TagPattern {
 			return nil
 		}
+		if !maps.Equal(before.Seen, seen) {
+			return nil // a later turn has overtaken this one
+		}
 		switch {
 		case failure != nil && failure.Error() != before.Error:
 			c.tags.put(c, &trackedTags{Seen: before.Seen, Error: failure.Error()})

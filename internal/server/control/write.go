@@ -5,9 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"runtime/debug"
-	"sync"
 	"time"
 
 	"kedge/internal/server/rollout"
@@ -31,6 +28,8 @@ type change struct {
 	actor string
 	// unsaved holds the rows to store, and nil for those to delete.
 	unsaved map[objectKey]any
+	// stored holds the results and drift records that this transaction has added.
+	stored map[recordKey]bool
 	// woken gathers the machines to wake after the commit.
 	woken rollout.Changes
 	// background means that there is new work for Run.
@@ -42,93 +41,73 @@ type objectKey struct{ kind, id string }
 type operation struct {
 	ctx   context.Context
 	actor string
-	apply func(*change) error
-	err   error
-	done  chan struct{}
-}
-
-// writeQueue gathers the operations that arrive during one commit, so that they share the next.
-type writeQueue struct {
-	mu      sync.Mutex
-	waiting []*operation
-	// committing means that a goroutine is emptying the queue.
-	committing bool
+	// lookUp, if set, asks the database what apply will need to know.
+	lookUp func(*store.Tx) error
+	apply  func(*change) error
+	err    error
 }
 
 // write runs apply with the account locked and up to date, lets the rollout rules draw their consequences,
 // and returns once all of it is durable. An apply that refuses must not have changed anything.
 func (a *account) write(ctx context.Context, actor string, apply func(*change) error) error {
-	op := &operation{ctx: ctx, actor: actor, apply: apply, done: make(chan struct{})}
-	a.queue.mu.Lock()
-	a.queue.waiting = append(a.queue.waiting, op)
-	if !a.queue.committing {
-		a.queue.committing = true
-		go a.commitQueue()
+	return a.submit(&operation{ctx: ctx, actor: actor, apply: apply})
+}
+
+func (a *account) submit(op *operation) error {
+	if err := a.writes.join(op); err != nil {
+		return err
 	}
-	a.queue.mu.Unlock()
-	<-op.done
 	return op.err
 }
 
-func (a *account) commitQueue() {
-	for batch := a.queue.take(); len(batch) > 0; batch = a.queue.take() {
-		began := time.Now()
-		err := a.commit(batch)
-		a.meters.committed(len(batch), time.Since(began), err)
-		for _, op := range batch {
-			if err != nil {
-				op.err = err
-			}
-			close(op.done)
-		}
-	}
-}
-
-func (q *writeQueue) take() []*operation {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	n := min(len(q.waiting), maxBatch)
-	batch := q.waiting[:n:n]
-	q.waiting, q.committing = q.waiting[n:], n > 0
-	if len(q.waiting) == 0 {
-		q.waiting = nil
-	}
-	return batch
-}
-
-func (a *account) commit(batch []*operation) (err error) {
+func (a *account) commit(batch []*operation) error {
 	ctx, cancel := context.WithTimeout(context.Background(), databaseTimeout)
 	defer cancel()
 	var c *change
+	began, committed := time.Now(), false
 	defer func() {
-		// net/http confines a panic to its request, but this goroutine serves many.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
 		if c != nil {
-			a.finish(c, err)
+			a.finish(c, committed)
 		}
 	}()
-	return a.plane.config.Store.Write(ctx, a.uuid, func(tx *store.Tx) error {
-		a.mu.Lock()
-		c = &change{tx: tx, now: a.plane.now(), unsaved: map[objectKey]any{}}
-		if err := a.catchUp(ctx, tx.Revision); err != nil {
+	err := a.plane.config.Store.Write(ctx, a.uuid, func(tx *store.Tx) error {
+		if err := lookUp(tx, batch); err != nil {
 			return err
+		}
+		a.mu.Lock()
+		c = &change{tx: tx, now: a.plane.now(), unsaved: map[objectKey]any{}, stored: map[recordKey]bool{}}
+		if !a.loaded() || a.state.committed != tx.Version {
+			if err := a.catchUp(tx); err != nil {
+				return err
+			}
 		}
 		c.state = a.state
 		return c.run(batch)
 	})
+	committed = err == nil
+	a.meters.committed(len(batch), time.Since(began), err)
+	return err
+}
+
+func lookUp(tx *store.Tx, batch []*operation) error {
+	for _, op := range batch {
+		if op.lookUp != nil {
+			if err := op.lookUp(tx); err != nil {
+				return err
+			}
+		}
+	}
+	return tx.Settle()
 }
 
 // finish releases mu. After a failure the state holds changes that the database may not, so it goes.
-func (a *account) finish(c *change, err error) {
+func (a *account) finish(c *change, committed bool) {
 	defer a.mu.Unlock()
-	if err != nil {
+	if !committed {
 		a.state = nil
 		return
 	}
-	c.revision = c.tx.Revision
-	a.wake(c.woken)
+	a.publish(c.tx.Version, c.woken)
 	if c.background {
 		select {
 		case a.plane.nudge <- struct{}{}:

@@ -25,7 +25,7 @@ func (t *Tx) AddDelivery(webhook string, event int64, body []byte) error {
 func (s *Store) DueDeliveries(ctx context.Context, now time.Time) ([]Delivery, error) {
 	var due []Delivery
 	var d Delivery
-	err := each(ctx, s, `SELECT account, webhook, event, attempts, body FROM deliveries
+	err := each(ctx, s.readers, `SELECT account, webhook, event, attempts, body FROM deliveries
 		WHERE due_at <= $1 AND (webhook, event) IN (SELECT webhook, MIN(event) FROM deliveries GROUP BY webhook)`,
 		[]any{now.UnixMicro()}, []any{&d.Account, &d.Webhook, &d.Event, &d.Attempts, &d.Body}, func() error {
 			due = append(due, d)

@@ -8,22 +8,18 @@ import (
 	"kedge/internal/protocol"
 )
 
-// AddDrift stores a machine's serial'th drift record. One that it has already is not added, but may end.
-func (t *Tx) AddDrift(machine string, serial int64, record protocol.DriftRecord) (added bool, err error) {
+// AddDrift stores a machine's serial'th drift record. One that it has already keeps its serial, but may end.
+func (t *Tx) AddDrift(machine string, serial int64, record protocol.DriftRecord) error {
 	body, err := json.Marshal(record)
 	if err != nil {
-		return false, err
+		return err
 	}
-	added, err = t.exec(`INSERT INTO drift (machine, id, serial, account, ref, found_at, lasted_ms, repaired, fight, restarts, body)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING`,
+	return t.run(`INSERT INTO drift (machine, id, serial, account, ref, found_at, lasted_ms, repaired, fight, restarts, body)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
+		ON CONFLICT (machine, id) DO UPDATE SET lasted_ms = excluded.lasted_ms, repaired = excluded.repaired,
+			fight = excluded.fight, restarts = excluded.restarts, body = excluded.body WHERE drift.repaired = 0`,
 		machine, record.ID, serial, t.account, storable(record.Ref), record.FoundAt.UnixMicro(), record.LastedMS,
 		bit(record.Repaired), bit(record.Fight), len(record.Restarted), string(body))
-	if added || err != nil {
-		return added, err
-	}
-	return false, t.run(`UPDATE drift SET lasted_ms = $1, repaired = $2, fight = $3, restarts = $4, body = $5
-		WHERE machine = $6 AND id = $7 AND repaired = 0`,
-		record.LastedMS, bit(record.Repaired), bit(record.Fight), len(record.Restarted), string(body), machine, record.ID)
 }
 
 // PruneDrift drops a machine's drift records up to a serial.
@@ -60,7 +56,7 @@ func (s *Store) Drift(ctx context.Context, selected DriftFilter, page Page) ([]p
 	records := []protocol.Drift{}
 	var machine string
 	var body []byte
-	err := each(ctx, s, query, args, []any{&machine, &body}, func() error {
+	err := each(ctx, s.history, query, args, []any{&machine, &body}, func() error {
 		records = append(records, protocol.Drift{MachineUUID: machine})
 		return json.Unmarshal(body, &records[len(records)-1].DriftRecord)
 	})
@@ -77,7 +73,7 @@ const (
 func (s *Store) SummariseDrift(ctx context.Context, selected DriftFilter, now time.Time) (protocol.DriftSummary, error) {
 	f := selected.filter()
 	summary := protocol.DriftSummary{Since: selected.Since, Resources: []protocol.ResourceDrift{}}
-	err := one(ctx, s, `SELECT COUNT(*), COUNT(DISTINCT machine), COALESCE(SUM(repaired), 0),
+	err := one(ctx, s.history, `SELECT COUNT(*), COUNT(DISTINCT machine), COALESCE(SUM(repaired), 0),
 		COALESCE(AVG(lasted_ms), 0), COALESCE(MAX(lasted_ms), 0) FROM drift`+f.where(), f.args,
 		&summary.Records, &summary.Machines, &summary.Repaired, &summary.MeanLastedMS, &summary.WorstLastedMS)
 	if err != nil {
@@ -87,7 +83,7 @@ func (s *Store) SummariseDrift(ctx context.Context, selected DriftFilter, now ti
 	query := `SELECT ref, COUNT(*), COUNT(DISTINCT machine), SUM(fight), SUM(restarts) FROM drift` + f.where() +
 		` GROUP BY ref ORDER BY 2 DESC, 1 LIMIT ` + f.param(driftResources)
 	var r protocol.ResourceDrift
-	err = each(ctx, s, query, f.args,
+	err = each(ctx, s.history, query, f.args,
 		[]any{&r.Ref, &r.Records, &r.Machines, &r.Fights, &r.Restarts}, func() error {
 			summary.Resources = append(summary.Resources, r)
 			return nil
@@ -109,7 +105,7 @@ func (s *Store) driftTimeline(ctx context.Context, selected DriftFilter, now tim
 	query := `SELECT (found_at - ` + f.param(selected.Since.UnixMicro()) + `) / ` + f.param(span.Microseconds()) +
 		`, COUNT(*) FROM drift` + f.where() + ` GROUP BY 1`
 	var index, records int
-	err := each(ctx, s, query, f.args, []any{&index, &records}, func() error {
+	err := each(ctx, s.history, query, f.args, []any{&index, &records}, func() error {
 		timeline[min(index, driftSpans-1)].Records += records
 		return nil
 	})

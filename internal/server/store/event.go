@@ -55,7 +55,7 @@ func (s *Store) Events(ctx context.Context, selected EventFilter) ([]protocol.Ev
 	query, args := f.paged(`SELECT body FROM events`, "id DESC", selected.Page)
 	events := []protocol.Event{}
 	var body []byte
-	err := each(ctx, s, query, args, []any{&body}, func() error {
+	err := each(ctx, s.history, query, args, []any{&body}, func() error {
 		events = append(events, protocol.Event{})
 		return json.Unmarshal(body, &events[len(events)-1])
 	})

@@ -3,10 +3,15 @@ package store
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 )
 
-// ErrForgotten means that deletions since a revision can no longer be listed: start again from 0.
-var ErrForgotten = errors.New("the changes since that revision are no longer known")
+// keptCommits is how far behind a cache can be and still catch up.
+const keptCommits = 1 << 14
+
+// ErrUnknownVersion means that a version is too old, or is no ancestor of the current one. Start again from
+// the zero Version.
+var ErrUnknownVersion = errors.New("the changes since that version are not known")
 
 // Object is one piece of an account's current state. Kind and ID are unique across accounts.
 type Object struct {
@@ -16,42 +21,49 @@ type Object struct {
 	Body []byte
 }
 
-// Changes visits, from one snapshot, the objects that changed after a revision, and returns the revision
+// Changes visits, from one snapshot, the objects that changed after a version, and returns the version
 // that they add up to.
-func (s *Store) Changes(ctx context.Context, account string, after int64, visit func(Object) error) (int64, error) {
+func (s *Store) Changes(ctx context.Context, account string, after Version, visit func(Object) error) (reached Version, err error) {
+	err = snapshot(ctx, s.readers, func(db querier) error {
+		reached, err = changes(ctx, db, account, after, visit)
+		return err
+	})
+	return reached, err
+}
+
+// Changes is Store.Changes under the account's lock.
+func (t *Tx) Changes(ctx context.Context, account string, after Version, visit func(Object) error) (Version, error) {
+	return changes(ctx, t, account, after, visit)
+}
+
+func changes(ctx context.Context, db querier, account string, after Version, visit func(Object) error) (current Version, err error) {
+	var known bool
+	err = one(ctx, db, `SELECT revision, nonce, EXISTS (SELECT 1 FROM commits WHERE account = $1 AND slot = $2 AND nonce = $3)
+		FROM accounts WHERE uuid = $1`, []any{account, after.Revision % keptCommits, after.Nonce}, &current.Revision, &current.Nonce, &known)
+	if err != nil || current == after {
+		return current, err
+	}
+	if !known && after != (Version{}) {
+		return current, ErrUnknownVersion
+	}
 	var object Object
-	var revision, forgotten int64
-	reached := after
-	err := each(ctx, s, `SELECT kind, id, revision, body FROM objects WHERE account = $1 AND revision > $2`,
-		[]any{account, after}, []any{&object.Kind, &object.ID, &revision, &object.Body}, func() error {
-			reached = max(reached, revision)
-			return visit(object)
-		})
-	if err != nil {
-		return 0, err
-	}
-	if err := one(ctx, s, `SELECT forgotten FROM accounts WHERE uuid = $1`, []any{account}, &forgotten); err != nil {
-		return 0, err
-	}
-	if after > 0 && after < forgotten {
-		return 0, ErrForgotten
-	}
-	return reached, nil
+	return current, each(ctx, db, `SELECT kind, id, body FROM objects WHERE account = $1 AND revision > $2`,
+		[]any{account, after.Revision}, []any{&object.Kind, &object.ID, &object.Body}, func() error { return visit(object) })
 }
 
 // Owner returns the account that holds an object.
 func (s *Store) Owner(ctx context.Context, kind, id string) (account string, err error) {
-	err = one(ctx, s, `SELECT account FROM objects WHERE kind = $1 AND id = $2 AND body IS NOT NULL`,
+	err = one(ctx, s.readers, `SELECT account FROM objects WHERE kind = $1 AND id = $2 AND body IS NOT NULL`,
 		[]any{kind, storable(id)}, &account)
 	return account, err
 }
 
-// Save stores objects under the account's next revision.
+// Save stores objects under the account's next version.
 func (t *Tx) Save(objects []Object) error {
 	if len(objects) == 0 {
 		return nil
 	}
-	t.Revision++
+	t.Version = Version{Revision: t.Version.Revision + 1, Nonce: rand.Int64()}
 	for _, object := range objects {
 		var body any
 		if object.Body != nil {
@@ -59,22 +71,21 @@ func (t *Tx) Save(objects []Object) error {
 		}
 		err := t.run(`INSERT INTO objects (kind, id, account, revision, body) VALUES ($1, $2, $3, $4, $5)
 			ON CONFLICT (kind, id) DO UPDATE SET revision = excluded.revision, body = excluded.body`,
-			object.Kind, object.ID, t.account, t.Revision, body)
+			object.Kind, object.ID, t.account, t.Version.Revision, body)
 		if err != nil {
 			return err
 		}
 	}
-	return t.run(`UPDATE accounts SET revision = $1 WHERE uuid = $2`, t.Revision, t.account)
+	return errors.Join(
+		t.run(`UPDATE accounts SET revision = $1, nonce = $2 WHERE uuid = $3`, t.Version.Revision, t.Version.Nonce, t.account),
+		t.run(`INSERT INTO commits (account, slot, nonce) VALUES ($1, $2, $3) ON CONFLICT (account, slot) DO UPDATE SET nonce = excluded.nonce`,
+			t.account, t.Version.Revision%keptCommits, t.Version.Nonce),
+	)
 }
 
-// ForgetDeletions drops the traces of objects deleted before a revision. Those of that revision stay,
-// since the newest row is what tells a reader how far it has got.
-func (t *Tx) ForgetDeletions(before int64) error {
-	dropped, err := t.exec(`DELETE FROM objects WHERE account = $1 AND revision < $2 AND body IS NULL`, t.account, before)
-	if err != nil || !dropped {
-		return err
-	}
-	return t.run(`UPDATE accounts SET forgotten = $1 WHERE uuid = $2 AND forgotten < $1`, before, t.account)
+// ForgetDeletions drops the traces of deletions that no cache can still catch up with.
+func (t *Tx) ForgetDeletions() error {
+	return t.run(`DELETE FROM objects WHERE account = $1 AND revision < $2 AND body IS NULL`, t.account, t.Version.Revision-keptCommits)
 }
 
 // AddTarball keeps a release's bytes.
@@ -85,6 +96,6 @@ func (t *Tx) AddTarball(sha256 string, bytes []byte) error {
 
 // Tarball returns a release's bytes.
 func (s *Store) Tarball(ctx context.Context, account, sha256 string) (bytes []byte, err error) {
-	err = one(ctx, s, `SELECT bytes FROM tarballs WHERE account = $1 AND sha256 = $2`, []any{account, sha256}, &bytes)
+	err = one(ctx, s.readers, `SELECT bytes FROM tarballs WHERE account = $1 AND sha256 = $2`, []any{account, sha256}, &bytes)
 	return bytes, err
 }

@@ -33,7 +33,7 @@ func (s *Store) PreviewAnswers(ctx context.Context, preview string) ([]*SharedAn
 	byBody := map[string]*SharedAnswer{}
 	var machine string
 	var body []byte
-	err := each(ctx, s, `SELECT machine, body FROM preview_answers WHERE preview = $1`, []any{preview},
+	err := each(ctx, s.history, `SELECT machine, body FROM preview_answers WHERE preview = $1`, []any{preview},
 		[]any{&machine, &body}, func() error {
 			if answer, seen := byBody[string(body)]; seen {
 				answer.Machines = append(answer.Machines, machine)

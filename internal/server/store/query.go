@@ -14,32 +14,14 @@ type Page struct {
 	Offset int
 }
 
-// preparer is a Store, for reads, or a Tx.
-type preparer interface {
-	prepare(ctx context.Context, query string) (*sql.Stmt, error)
-}
-
-func (s *Store) prepare(ctx context.Context, query string) (*sql.Stmt, error) {
-	if statement, ok := s.statements.Load(query); ok {
-		return statement.(*sql.Stmt), nil
-	}
-	statement, err := s.readers.PrepareContext(ctx, query)
-	if err != nil {
-		return nil, err
-	}
-	if first, raced := s.statements.LoadOrStore(query, statement); raced {
-		return first.(*sql.Stmt), statement.Close()
-	}
-	return statement, nil
+// querier is a pool or a transaction.
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
 }
 
 // each scans every row of a query into columns, and then calls visit.
-func each(ctx context.Context, db preparer, query string, args, columns []any, visit func() error) error {
-	statement, err := db.prepare(ctx, query)
-	if err != nil {
-		return err
-	}
-	rows, err := statement.QueryContext(ctx, args...)
+func each(ctx context.Context, db querier, query string, args, columns []any, visit func() error) error {
+	rows, err := db.QueryContext(ctx, query, args...)
 	if err != nil {
 		return err
 	}
@@ -56,7 +38,7 @@ func each(ctx context.Context, db preparer, query string, args, columns []any, v
 }
 
 // one scans the only row of a query into columns.
-func one(ctx context.Context, db preparer, query string, args []any, columns ...any) error {
+func one(ctx context.Context, db querier, query string, args []any, columns ...any) error {
 	missing := ErrNotFound
 	err := each(ctx, db, query, args, columns, func() error {
 		missing = nil

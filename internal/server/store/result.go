@@ -26,9 +26,9 @@ func PackResult(result protocol.Result) (PackedResult, error) {
 	return PackedResult{id: result.ID, release: result.ReleaseUUID, body: body}, err
 }
 
-// AddResult stores a machine's serial'th result, unless it has that result already.
-func (t *Tx) AddResult(machine string, serial int64, result PackedResult, now time.Time) (added bool, err error) {
-	return t.exec(`INSERT INTO results (machine, id, serial, release, created_at, body) VALUES ($1, $2, $3, $4, $5, $6)
+// AddResult stores a machine's serial'th result.
+func (t *Tx) AddResult(machine string, serial int64, result PackedResult, now time.Time) error {
+	return t.run(`INSERT INTO results (machine, id, serial, release, created_at, body) VALUES ($1, $2, $3, $4, $5, $6)
 		ON CONFLICT DO NOTHING`, machine, result.id, serial, result.release, now.UnixMicro(), result.body)
 }
 
@@ -72,7 +72,7 @@ func (s *Store) Results(ctx context.Context, selected ResultFilter) ([]Result, e
 	var machine string
 	var createdAt int64
 	var body []byte
-	err := each(ctx, s, query, args, []any{&machine, &createdAt, &body}, func() error {
+	err := each(ctx, s.history, query, args, []any{&machine, &createdAt, &body}, func() error {
 		results = append(results, Result{Machine: machine, CreatedAt: time.UnixMicro(createdAt).UTC()})
 		return unpack(body, &results[len(results)-1].Result)
 	})

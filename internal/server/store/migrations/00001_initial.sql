@@ -2,11 +2,18 @@
 
 -- A write locks its account's row, and stamps the objects that it changes with the next revision.
 CREATE TABLE accounts (
-    uuid      TEXT PRIMARY KEY,
-    name      TEXT NOT NULL UNIQUE,
-    revision  BIGINT NOT NULL,
-    -- Deletions up to this revision have left no trace.
-    forgotten BIGINT NOT NULL
+    uuid     TEXT PRIMARY KEY,
+    name     TEXT NOT NULL UNIQUE,
+    revision BIGINT NOT NULL,
+    nonce    BIGINT NOT NULL
+);
+
+-- The nonces of the latest revisions, in a ring. A cache whose own is not here cannot be caught up.
+CREATE TABLE commits (
+    account TEXT NOT NULL,
+    slot    INTEGER NOT NULL,
+    nonce   BIGINT NOT NULL,
+    PRIMARY KEY (account, slot)
 );
 
 -- The current state, as JSON. A null body records a deletion, for other replicas to see.
