@@ -12,6 +12,7 @@ debian-archive-keyring
 git
 jq
 openssh-client
+postgresql
 python3-configobj
 python3-jinja2
 python3-jsonpatch

@@ -25,7 +25,9 @@ type Sandbox struct {
 	Login client.Login
 	API   *client.API
 
-	config   server.Config
+	// Config is what the next StartServer uses.
+	Config server.Config
+
 	serving  *process
 	machines []*Machine
 }
@@ -39,7 +41,7 @@ func Start(ctx context.Context, dir string, config server.Config) (*Sandbox, err
 	}
 	config.DataDir, config.Repo = filepath.Join(dir, "server"), repo.Dir
 	config.Listen, config.HTTP = "127.0.0.1:0", "127.0.0.1:0"
-	s := &Sandbox{Dir: dir, Repo: repo, config: config}
+	s := &Sandbox{Dir: dir, Repo: repo, Config: config}
 	if err := s.StartServer(ctx); err != nil {
 		return nil, err
 	}
@@ -52,18 +54,18 @@ func Start(ctx context.Context, dir string, config server.Config) (*Sandbox, err
 }
 
 // DataDir is the server's.
-func (s *Sandbox) DataDir() string { return s.config.DataDir }
+func (s *Sandbox) DataDir() string { return s.Config.DataDir }
 
 // CAFile is the path of the server's authority.
-func (s *Sandbox) CAFile() string { return filepath.Join(s.config.DataDir, pki.CAFile) }
+func (s *Sandbox) CAFile() string { return filepath.Join(s.Config.DataDir, pki.CAFile) }
 
 // StartServer starts the server after StopServer.
 func (s *Sandbox) StartServer(ctx context.Context) error {
-	started, err := server.Listen(ctx, s.config)
+	started, err := server.Listen(ctx, s.Config)
 	if err != nil {
 		return err
 	}
-	s.config.Listen, s.config.HTTP = strings.TrimPrefix(started.URL, "https://"), strings.TrimPrefix(started.HTTPURL, "http://")
+	s.Config.Listen, s.Config.HTTP = strings.TrimPrefix(started.URL, "https://"), strings.TrimPrefix(started.HTTPURL, "http://")
 	s.Server, s.serving = started, spawn(started.Serve)
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"net/http"
 	"os"
@@ -14,18 +13,13 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"kedge/internal/protocol"
 	"kedge/internal/server/control"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/registry"
 	"kedge/internal/server/store"
-)
-
-// What the data directory holds, beside the files of package pki.
-const (
-	DatabaseFile   = "kedge.db"
-	AdminTokenFile = "admin.token"
-	mirrorDir      = "mirrors"
 )
 
 // DefaultAccount is the account that the first start makes.
@@ -51,6 +45,8 @@ type Config struct {
 	URL                  string
 	TLSCert, TLSKey      string
 	AllowPrivateWebhooks bool
+	// MaxConnections is, by default, nearly as many as the process may open files.
+	MaxConnections int
 
 	// Now is the clock; nil means the real one.
 	Now func() time.Time
@@ -62,67 +58,91 @@ type Installation struct {
 	Plane *control.Plane
 	Store *store.Store
 	Keys  *pki.Keys
+
+	config Config
+	// lock is nil on PostgreSQL.
+	lock *os.File
 }
 
 // Open opens an installation that a server has made, whether or not one is running.
 func Open(ctx context.Context, config Config) (*Installation, error) {
-	if _, err := os.Stat(filepath.Join(config.DataDir, pki.KeysFile)); errors.Is(err, fs.ErrNotExist) {
+	if config.lacks(pki.KeysFile) {
 		return nil, fmt.Errorf("%s is not a server's data directory: it has no %s; `kedge-server serve --data DIR` makes one", config.DataDir, pki.KeysFile)
-	}
-	if _, err := os.Stat(filepath.Join(config.DataDir, DatabaseFile)); config.Database == "" && errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no %s: if the server uses PostgreSQL, pass its --database", config.DataDir, DatabaseFile)
 	}
 	return create(ctx, config)
 }
 
 // create is Open for a first start too.
-func create(ctx context.Context, config Config) (*Installation, error) {
+func create(ctx context.Context, config Config) (_ *Installation, err error) {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
-	dir, err := filepath.Abs(config.DataDir)
-	if err != nil {
+	if config.DataDir, err = filepath.Abs(config.DataDir); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot make the data directory: %w", err)
+	// A first start may be in a directory that another user has lent, as a container's volume is.
+	if !config.lacks(pki.KeysFile) {
+		if err := config.checkOwner(); err != nil {
+			return nil, err
+		}
 	}
-	db, err := openStore(ctx, config.Database, dir)
-	if err != nil {
-		return nil, err
-	}
-	in := &Installation{Store: db}
-	if err := in.open(ctx, config, dir); err != nil {
+	in := &Installation{config: config}
+	if err := in.open(ctx); err != nil {
 		return nil, errors.Join(err, in.Close())
 	}
 	return in, nil
 }
 
-func openStore(ctx context.Context, database, dir string) (*store.Store, error) {
+func (c Config) openStore(ctx context.Context) (*store.Store, error) {
 	switch {
-	case database == "":
-		return store.OpenSQLite(ctx, filepath.Join(dir, DatabaseFile))
-	case strings.HasPrefix(database, "postgres://") || strings.HasPrefix(database, "postgresql://"):
-		return store.OpenPostgres(ctx, database)
+	case c.Database == "":
+		path, err := filepath.Abs(c.path(DatabaseFile))
+		if err != nil {
+			return nil, err
+		}
+		return store.OpenSQLite(ctx, path)
+	case strings.HasPrefix(c.Database, "postgres://") || strings.HasPrefix(c.Database, "postgresql://"):
+		return store.OpenPostgres(ctx, c.Database)
 	default:
 		return nil, errors.New("--database must be a postgres:// URL; leave it out to use SQLite")
 	}
 }
 
-func (in *Installation) open(ctx context.Context, config Config, dir string) error {
+// openDatabase refuses to start an empty database beside the real one, which would lock every machine out.
+func (in *Installation) openDatabase(ctx context.Context) (err error) {
+	config := in.config
+	if config.Database == "" {
+		if in.lock, err = config.lock(unix.LOCK_SH); err != nil {
+			return err
+		}
+		if !config.lacks(pki.KeysFile) && config.lacks(DatabaseFile) {
+			return fmt.Errorf("%s has keys but no %s: if the server uses PostgreSQL, pass its --database", config.DataDir, DatabaseFile)
+		}
+	} else if !config.lacks(DatabaseFile) {
+		return fmt.Errorf("%s keeps its data in %s: leave --database out, or run `kedge-server move` first", config.DataDir, DatabaseFile)
+	}
+	in.Store, err = config.openStore(ctx)
+	return err
+}
+
+func (in *Installation) open(ctx context.Context) error {
+	config, dir := in.config, in.config.DataDir
+	if err := in.openDatabase(ctx); err != nil {
+		return err
+	}
 	accounts, err := in.Store.Accounts(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot read the database: %w", err)
 	}
 	// New keys would open none of the secrets, and would hide that the old ones are missing.
-	if _, err := os.Stat(filepath.Join(dir, pki.KeysFile)); len(accounts) > 0 && errors.Is(err, fs.ErrNotExist) {
+	if len(accounts) > 0 && config.lacks(pki.KeysFile) {
 		return fmt.Errorf("the database is in use but %s has no %s: copy it from another replica or a backup", dir, pki.KeysFile)
 	}
 	if in.Keys, err = pki.Open(dir, config.Now); err != nil {
 		return err
 	}
 	plane := control.Config{
-		Store: in.Store, Keys: in.Keys, MirrorDir: filepath.Join(dir, mirrorDir), URL: config.URL,
+		Store: in.Store, Keys: in.Keys, MirrorDir: config.path(mirrorDir), URL: config.URL,
 		TagPoll: cmp.Or(config.TagPoll, DefaultTagPoll), AllowPrivateWebhooks: config.AllowPrivateWebhooks,
 		Now: config.Now, Log: config.Log,
 	}
@@ -136,7 +156,15 @@ func (in *Installation) open(ctx context.Context, config Config, dir string) err
 }
 
 // Close closes the database.
-func (in *Installation) Close() error { return in.Store.Close() }
+func (in *Installation) Close() (err error) {
+	if in.Store != nil {
+		err = in.Store.Close()
+	}
+	if in.lock != nil {
+		err = errors.Join(err, in.lock.Close())
+	}
+	return err
+}
 
 // provide makes sure of the default account, of a way into it, and of its repository.
 func (in *Installation) provide(ctx context.Context, config Config) error {
@@ -148,7 +176,7 @@ func (in *Installation) provide(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
-	if err := provideToken(ctx, operator, filepath.Join(config.DataDir, AdminTokenFile)); err != nil {
+	if err := provideToken(ctx, operator, config.path(AdminTokenFile)); err != nil {
 		return err
 	}
 	if config.Repo != "" {

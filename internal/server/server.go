@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/http"
 	"net/netip"
 	"net/url"
 	"os"
 	"strconv"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"kedge/internal/server/api"
+	"kedge/internal/server/limit"
 	"kedge/internal/server/metrics"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/web"
@@ -36,6 +39,9 @@ const (
 	maxHeaderBytes  = 32 << 10
 )
 
+// reservedFiles are kept from connections, for the database, git and webhooks.
+const reservedFiles = 256
+
 // Server is an installation with its ports open.
 type Server struct {
 	*Installation
@@ -45,6 +51,7 @@ type Server struct {
 
 	config        Config
 	secure, plain net.Listener
+	connections   *limit.Connections
 	secureServer  *http.Server
 	exporter      *metrics.Exporter
 }
@@ -78,7 +85,10 @@ func (s *Server) listen(ctx context.Context) (err error) {
 	}
 	s.Dashboard = web.New(web.Config{Plane: s.Plane, Keys: s.Keys, Log: s.config.Log})
 	s.exporter = metrics.New(s.Plane, s.config.Log)
-	s.secureServer = s.httpServer(s.secureRoutes())
+	if s.connections, err = s.config.connections(); err != nil {
+		return err
+	}
+	s.secureServer = s.httpServer(api.PaceMachines(s.Plane, s.config.Log, s.secureRoutes()))
 	s.secureServer.TLSConfig, err = s.Keys.ServerTLS(pki.TLSOptions{
 		Names: names, CertFile: s.config.TLSCert, KeyFile: s.config.TLSKey, Log: s.config.Log,
 	})
@@ -138,13 +148,28 @@ func (s *Server) secureRoutes() http.Handler {
 }
 
 func (s *Server) httpServer(handler http.Handler) *http.Server {
-	return &http.Server{
+	server := &http.Server{
 		Handler:           handler,
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: readTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 		MaxHeaderBytes: maxHeaderBytes,
 		// Nearly all of it is failed handshakes, which any port scanner causes.
 		ErrorLog: slog.NewLogLogger(s.config.Log.Handler(), slog.LevelDebug),
 	}
+	s.connections.Bound(server)
+	return server
+}
+
+func (c Config) connections() (*limit.Connections, error) {
+	var files syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
+		return nil, err
+	}
+	most := int(min(files.Cur, math.MaxInt32))
+	most -= min(reservedFiles, most/2)
+	if c.MaxConnections < 0 || c.MaxConnections > most {
+		return nil, fmt.Errorf("--max-connections must be from 1 to %d, since this process may open %d files", most, files.Cur)
+	}
+	return limit.NewConnections(cmp.Or(c.MaxConnections, most), c.Log), nil
 }
 
 // Serve answers requests and does the background work until ctx ends, and then closes everything.

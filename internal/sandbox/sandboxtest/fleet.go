@@ -13,6 +13,7 @@ import (
 
 	"kedge/internal/client"
 	"kedge/internal/node/agent"
+	"kedge/internal/postgrestest"
 	"kedge/internal/protocol"
 	"kedge/internal/sandbox"
 	"kedge/internal/server"
@@ -33,7 +34,7 @@ type Fleet struct {
 func Start(t testing.TB, options ...func(*server.Config)) *Fleet {
 	t.Helper()
 	f := &Fleet{T: t, skipped: new(atomic.Int64)}
-	config := server.Config{Now: f.Now, Log: Logger(t), TagPoll: 100 * time.Millisecond}
+	config := server.Config{Database: postgrestest.Chosen(t), Now: f.Now, Log: Logger(t), TagPoll: 100 * time.Millisecond}
 	for _, option := range options {
 		option(&config)
 	}

@@ -2,26 +2,31 @@ package api
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"log/slog"
 	"net/http"
 	"time"
 
 	"kedge/internal/protocol"
 	"kedge/internal/server/control"
+	"kedge/internal/server/limit"
 	"kedge/internal/server/pki"
 )
 
-// maxAgentBodyBytes bounds every request of an agent other than a report or a plan.
-const maxAgentBodyBytes = 64 << 10
+const (
+	// maxAgentBodyBytes bounds every request of an agent other than a report or a plan.
+	maxAgentBodyBytes = 64 << 10
+	// Reports and plans over smallReportBytes take turns, so that together they stay within largeReportsBytes.
+	smallReportBytes  = 16 << 10
+	largeReportsBytes = 8 * protocol.MaxReportBytes
+)
+
+// agentHandler returns the body of an answer, or nil for none.
+type agentHandler func(http.ResponseWriter, *http.Request) (any, error)
 
 // Agents returns the handler for /agent/.
 func Agents(plane *control.Plane, log *slog.Logger) http.Handler {
-	mux := http.NewServeMux()
-	handle := func(path string, serve func(http.ResponseWriter, *http.Request) (any, error)) {
+	mux, room := http.NewServeMux(), limit.NewMemory(largeReportsBytes)
+	handle := func(path string, serve agentHandler) {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, request *http.Request) {
 			switch body, err := serve(w, request); {
 			case err != nil:
@@ -43,12 +48,12 @@ func Agents(plane *control.Plane, log *slog.Logger) http.Handler {
 	handle(protocol.PathRenew, asMachine(plane, maxAgentBodyBytes, func(ctx context.Context, a control.Agent, body protocol.RenewRequest) (any, error) {
 		return a.Renew(ctx, body)
 	}))
-	handle(protocol.PathReport, asMachine(plane, protocol.MaxReportBytes, func(ctx context.Context, a control.Agent, body protocol.Report) (any, error) {
+	handle(protocol.PathReport, inTurn(room, asMachine(plane, protocol.MaxReportBytes, func(ctx context.Context, a control.Agent, body protocol.Report) (any, error) {
 		return nil, a.Report(ctx, body)
-	}))
-	handle(protocol.PathPreview, asMachine(plane, protocol.MaxReportBytes, func(ctx context.Context, a control.Agent, body protocol.PreviewAnswer) (any, error) {
+	})))
+	handle(protocol.PathPreview, inTurn(room, asMachine(plane, protocol.MaxReportBytes, func(ctx context.Context, a control.Agent, body protocol.PreviewAnswer) (any, error) {
 		return nil, a.AnswerPreview(ctx, body)
-	}))
+	})))
 	poll := asMachine(plane, maxAgentBodyBytes, func(ctx context.Context, a control.Agent, body protocol.Poll) (any, error) {
 		assignment, err := a.Poll(ctx, body)
 		if assignment == nil {
@@ -65,8 +70,26 @@ func Agents(plane *control.Plane, log *slog.Logger) http.Handler {
 	return mux
 }
 
+// inTurn has a large body wait, unread, until there is room for it.
+func inTurn(room *limit.Memory, serve agentHandler) agentHandler {
+	return func(w http.ResponseWriter, request *http.Request) (any, error) {
+		size := request.ContentLength
+		if size < 0 {
+			size = protocol.MaxReportBytes
+		}
+		if identity, ok := pki.MachineOf(request.TLS); ok && size > smallReportBytes && size <= protocol.MaxReportBytes {
+			release, err := room.Reserve(request.Context(), identity.UUID, size)
+			if err != nil {
+				return nil, err
+			}
+			defer release()
+		}
+		return serve(w, request)
+	}
+}
+
 // asMachine serves a request on behalf of the machine whose certificate the connection has proved.
-func asMachine[B any](plane *control.Plane, most int64, serve func(context.Context, control.Agent, B) (any, error)) func(http.ResponseWriter, *http.Request) (any, error) {
+func asMachine[B any](plane *control.Plane, most int64, serve func(context.Context, control.Agent, B) (any, error)) agentHandler {
 	return func(w http.ResponseWriter, request *http.Request) (any, error) {
 		identity, ok := pki.MachineOf(request.TLS)
 		if !ok {
@@ -78,26 +101,4 @@ func asMachine[B any](plane *control.Plane, most int64, serve func(context.Conte
 		}
 		return serve(request.Context(), plane.Agent(identity, pki.KeyOf(request.TLS)), body)
 	}
-}
-
-// decode ignores unknown fields, so that a newer agent can talk to this server.
-func decode[B any](w http.ResponseWriter, request *http.Request, most int64) (body B, err error) {
-	tooLarge := func() error {
-		return &protocol.Problem{Status: http.StatusRequestEntityTooLarge, Detail: fmt.Sprintf("the body is over the limit of %d bytes", most)}
-	}
-	if request.ContentLength > most {
-		return body, tooLarge()
-	}
-	data, err := io.ReadAll(http.MaxBytesReader(w, request.Body, most))
-	if _, over := errors.AsType[*http.MaxBytesError](err); over {
-		return body, tooLarge()
-	}
-	if err != nil {
-		// Not 422, which would make the agent drop its report.
-		return body, &protocol.Problem{Status: http.StatusRequestTimeout, Detail: "the body did not arrive in time"}
-	}
-	if err := json.Unmarshal(data, &body); err != nil {
-		return body, &protocol.Problem{Status: http.StatusUnprocessableEntity, Detail: "cannot read the body: " + err.Error()}
-	}
-	return body, nil
 }

@@ -33,6 +33,9 @@ func Root() *cobra.Command {
 		accountCommand(),
 		tokenCommand(),
 		releaseCommand(),
+		backupCommand(),
+		restoreCommand(),
+		moveCommand(),
 	)
 	return root
 }

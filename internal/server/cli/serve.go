@@ -51,6 +51,7 @@ into the data directory.`,
 	flags.StringVar(&f.config.Registry, "registry", "", "an outside OCI registry, as `HOST/PREFIX`")
 	flags.DurationVar(&f.config.TagPoll, "tag-poll", server.DefaultTagPoll, "how often to ask a tracked repository for new tags")
 	flags.BoolVar(&f.config.AllowPrivateWebhooks, "allow-private-webhooks", false, "let webhooks reach loopback and private addresses")
+	flags.IntVar(&f.config.MaxConnections, "max-connections", 0, "the most open connections; by default, nearly the limit on open files")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 	return cmd
 }

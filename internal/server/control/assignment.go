@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/limit"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/rollout"
 	"kedge/internal/server/store"
@@ -101,6 +102,7 @@ func (a Agent) Poll(ctx context.Context, poll protocol.Poll) (*protocol.Assignme
 	if err := a.hear(ctx, poll.Status); err != nil {
 		return nil, err
 	}
+	limit.Vouch(ctx)
 	timeout := time.NewTimer(time.Duration(min(poll.WaitSeconds, int(protocol.MaxPollWait.Seconds()))) * time.Second)
 	defer timeout.Stop()
 	a.account.meters.openPolls.Add(1)

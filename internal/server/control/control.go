@@ -13,10 +13,17 @@ import (
 	"sync"
 	"time"
 
+	"kedge/internal/server/limit"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/registry"
 	"kedge/internal/server/store"
 	"kedge/internal/server/webhook"
+)
+
+// Requests a second. A command that follows a rollout makes 10.
+const (
+	tokenRate    = 200
+	strangerRate = 50
 )
 
 // Config is what a Plane stands on.
@@ -46,6 +53,9 @@ type Plane struct {
 	stopping chan struct{}
 	// nudge asks for a round of background work before the next tick.
 	nudge chan struct{}
+	// holders maps the objectKey of each token in a cached state to its account's UUID.
+	holders            sync.Map
+	callers, strangers *limit.Rate
 
 	mu       sync.Mutex
 	accounts map[string]*account
@@ -56,13 +66,15 @@ type Plane struct {
 // New returns a Plane. Its use cases work at once; what happens by itself needs Run.
 func New(config Config) *Plane {
 	p := &Plane{
-		config:   config,
-		registry: config.Registry,
-		webhooks: webhook.NewSender(config.AllowPrivateWebhooks),
-		stopping: make(chan struct{}),
-		nudge:    make(chan struct{}, 1),
-		accounts: map[string]*account{},
-		upSince:  config.Now(),
+		config:    config,
+		registry:  config.Registry,
+		webhooks:  webhook.NewSender(config.AllowPrivateWebhooks),
+		stopping:  make(chan struct{}),
+		nudge:     make(chan struct{}, 1),
+		accounts:  map[string]*account{},
+		upSince:   config.Now(),
+		callers:   limit.NewRate(tokenRate, "for one token"),
+		strangers: limit.NewRate(strangerRate, "for an address that shows no valid token"),
 	}
 	if p.registry == nil {
 		p.embedded = registry.NewEmbedded(tarballs{p}, config.Keys, config.Now, config.Log)
@@ -104,8 +116,17 @@ func (p *Plane) account(uuid string) *account {
 	return p.accounts[uuid]
 }
 
-// accountHolding finds the account of a token, by its hash.
+// accountHolding finds the account of a token, by its hash. The caller must still look for it in the state.
+// Only tokens that this replica has not seen count against their address, so one caller's mistakes never
+// shut out its neighbours behind a NAT.
 func (p *Plane) accountHolding(ctx context.Context, kind, hash string, refusal error) (*account, error) {
+	if uuid, seen := p.holders.Load(objectKey{kind, hash}); seen {
+		limit.Vouch(ctx)
+		return p.account(uuid.(string)), nil
+	}
+	if err := p.strangers.Take(limit.Origin(ctx), p.now()); err != nil {
+		return nil, err
+	}
 	uuid, err := p.config.Store.Owner(ctx, kind, hash)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, refusal

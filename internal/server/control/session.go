@@ -1,12 +1,14 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
 	"strings"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/limit"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/store"
 )
@@ -24,12 +26,16 @@ type Session struct {
 // Authenticate opens a session for an API token. Do it for every request, so that revoking takes effect.
 func (p *Plane) Authenticate(ctx context.Context, bearer string) (*Session, error) {
 	if bearer == "" {
-		return nil, refuse(http.StatusUnauthorized, "this needs an API token, sent as Authorization: Bearer TOKEN")
+		return nil, cmp.Or(p.strangers.Take(limit.Origin(ctx), p.now()),
+			refuse(http.StatusUnauthorized, "this needs an API token, sent as Authorization: Bearer TOKEN"))
 	}
 	unknown := refuse(http.StatusUnauthorized, "the API token is unknown or has been revoked")
 	hash := pki.HashToken(bearer)
 	a, err := p.accountHolding(ctx, kindToken, hash, unknown)
 	if err != nil {
+		return nil, err
+	}
+	if err := p.callers.Take(hash, p.now()); err != nil {
 		return nil, err
 	}
 	return reading(ctx, &Session{account: a}, func(s *state) (*Session, error) {

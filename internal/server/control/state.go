@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"sync/atomic"
@@ -63,8 +64,9 @@ func newState(p *Plane, account string) *state {
 	s.tags = newSingle[trackedTags](s, "tags", nil)
 	s.tagPoll = newSingle[lease](s, "tag_poll", nil)
 	s.reapplies = newSingle(s, "reapplies", func(_, row *rollout.Reapplies) { s.rules.PutReapplies(*row) })
-	s.tokens = newTable(s, kindToken, func(t *token) (string, string) { return t.Hash, t.Name }, nil)
-	s.enrollments = newTable(s, kindEnrollmentToken, func(e *enrollment) (string, string) { return e.Hash, e.UUID }, nil)
+	s.tokens = newTable(s, kindToken, func(t *token) (string, string) { return t.Hash, t.Name }, noteHolder[token](s, kindToken))
+	s.enrollments = newTable(s, kindEnrollmentToken, func(e *enrollment) (string, string) { return e.Hash, e.UUID },
+		noteHolder[enrollment](s, kindEnrollmentToken))
 	s.environments = newTable(s, "environment",
 		func(e *protocol.Environment) (string, string) { return e.UUID, e.Slug }, s.environmentReplaced)
 	s.rings = newTable(s, "ring", func(r *protocol.Ring) (string, string) { return r.UUID, r.Slug }, s.ringReplaced)
@@ -83,6 +85,18 @@ func newState(p *Plane, account string) *state {
 	s.previews = newTable(s, "preview", func(p *preview) (string, string) { return p.UUID, "" }, s.previewReplaced)
 	s.webhooks = newTable(s, "webhook", func(w *storedWebhook) (string, string) { return w.UUID, "" }, nil)
 	return s
+}
+
+// noteHolder keeps Plane.holders up to date.
+func noteHolder[T any](s *state, kind string) func(old, row *T) {
+	return func(old, row *T) {
+		hash, _ := s.tables[kind].(*table[T]).identify(cmp.Or(row, old))
+		if row == nil {
+			s.plane.holders.Delete(objectKey{kind, hash})
+		} else {
+			s.plane.holders.Store(objectKey{kind, hash}, s.uuid)
+		}
+	}
 }
 
 func (s *state) load(object store.Object) error {

@@ -59,6 +59,14 @@ func Open(dir string, now func() time.Time) (*Keys, error) {
 	return keys, nil
 }
 
+// Install is Open, with the content of another directory's KeysFile for a dir that has none.
+func Install(dir string, data []byte, now func() time.Time) (*Keys, error) {
+	if err := place(filepath.Join(dir, KeysFile), data, 0o600, os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, fmt.Errorf("cannot write the keys: %w", err)
+	}
+	return Open(dir, now)
+}
+
 func open(dir string, now func() time.Time) (*Keys, error) {
 	path := filepath.Join(dir, KeysFile)
 	_, noCA := os.Stat(filepath.Join(dir, CAFile)) // first, as it is written last
