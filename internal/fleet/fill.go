@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -38,6 +39,7 @@ func (r renderer) set(s *setting) {
 // read fills in a setting's placeholders and checks the result. It returns nil after a problem.
 func (r renderer) read(s *setting) any {
 	unknown, secrets := len(r.scope.Unknown), len(r.secrets)
+	r.scope.Blank = 0
 	written, ok := r.fill(s)
 	if !ok {
 		return nil
@@ -46,11 +48,19 @@ func (r renderer) read(s *setting) any {
 		return schema.Pending(fmt.Sprint(written))
 	}
 	value, err := s.field.Kind.Read(written)
+	if text, is := written.(string); is && err == nil && s.field.Kind.IsPath && endsAt(text, r.scope.Blank) {
+		err = errors.New("ends in a placeholder that is empty, so it would name the directory above")
+	}
 	if err != nil {
 		r.problems.add(s.at, "%s %v", s.field.Name, err)
 		return nil
 	}
 	return value
+}
+
+// endsAt reports whether the last element of a path would have started at an offset.
+func endsAt(name string, offset int) bool {
+	return strings.HasSuffix(name[:offset], "/") && strings.Trim(name[offset:], "/") == ""
 }
 
 // waits reports whether an unknown key or a stand-in for a secret was read since there were so many.

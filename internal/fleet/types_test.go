@@ -151,3 +151,21 @@ desired: {command: [run, "{{ values.arguments }}"], env: "{{ values.env }}", cre
 	same(t, find(t, m, "User[u]").Desired, &manifest.User{Name: "u", UID: new(1000000), Groups: []string{"a", "b"}, MemberOf: []string{"c", "a", "b"}, AuthorizedKeys: []string{}})
 	same(t, find(t, m, "Exec[e]").Desired, &manifest.Exec{Command: []string{"run", "x y", "z"}, Env: map[string]string{"A": "1.10"}, Creates: "/c"})
 }
+
+func TestEmptyPlaceholderDoesNotNameTheDirectoryAbove(t *testing.T) {
+	document := func(field string) *fleet.Repository { return load(t, tree("@"+field+"}")) }
+	target := fleet.Target{Host: "h", Values: map[string]any{"empty": "", "dir": "/srv/app/"}}
+	for _, field := range []string{
+		"Directory a\ndesired: {state: absent, path: '/srv/{{ values.empty }}'",
+		"Directory a\ndesired: {purge: true, path: '{{ values.dir }}{{ get values.missing }}/'",
+		"User a\ndesired: {home: '/home/{{ values.empty }}'",
+	} {
+		_, err := document(field).Resolve(target)
+		failsWith(t, err, "ends in a placeholder that is empty")
+	}
+	for _, path := range []string{"{{ values.dir }}", "{{ values.empty }}/srv/", "/srv/app{{ values.empty }}/", "/srv/{{ values.empty }}app"} {
+		if _, err := document("Directory a\ndesired: {path: '" + path + "'").Resolve(target); err != nil {
+			t.Error(err)
+		}
+	}
+}

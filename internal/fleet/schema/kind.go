@@ -20,6 +20,8 @@ type Kind struct {
 	// Scalar and Choices describe the single value to editors. Scalar is a JSON type, or "" for text.
 	Scalar  string
 	Choices []string
+	// IsPath marks a path on the machine.
+	IsPath bool
 }
 
 // TakesList reports whether the field may be a list.
@@ -76,6 +78,12 @@ func matching(what string, holds func(string) bool) rule {
 
 func textOf(check rule) *Kind {
 	return &Kind{one: func(text string) (any, error) { return check(text) }}
+}
+
+func pathOf(check rule) *Kind {
+	kind := textOf(check)
+	kind.IsPath = true
+	return kind
 }
 
 // listOf also takes one string, which it splits at the separators.

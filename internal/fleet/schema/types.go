@@ -41,8 +41,8 @@ var types = sync.OnceValue(func() map[manifest.Type]*Type {
 
 		state      = &Field{"state", choice("present", "absent"), "absent removes it, whatever other fields say.", Literal, Identity}
 		dropState  = &Field{"state", state.Kind, "absent takes it out of the manifest.", Literal, Identity}
-		file       = &Field{"path", textOf(filePath), "An absolute path.", Literal, Required | Identity}
-		directory  = &Field{"path", textOf(managedPath), "An absolute path.", Literal, Required | Identity}
+		file       = &Field{"path", pathOf(filePath), "An absolute path.", Literal, Required | Identity}
+		directory  = &Field{"path", pathOf(managedPath), "An absolute path.", Literal, Required | Identity}
 		owner      = &Field{"owner", account, "A user's name or number.", Literal, 0}
 		group      = &Field{"group", account, "A group's name or number.", Literal, 0}
 		mode       = &Field{"mode", &Kind{one: readMode}, "Octal permissions, such as 0644.", Literal, 0}
@@ -116,8 +116,8 @@ var types = sync.OnceValue(func() map[manifest.Type]*Type {
 			{"primaryGroup", account, "A group's name or number.", Literal, 0},
 			{"groups", groups, "All of its supplementary groups.", Literal, 0},
 			{"memberOf", groups, "Groups that it is in, besides any others.", Literal, 0},
-			{"home", textOf(accountPath), "Created, and never moved or deleted.", Literal, 0},
-			{"shell", textOf(accountPath), "The login shell.", Literal, 0},
+			{"home", pathOf(accountPath), "Created, and never moved or deleted.", Literal, 0},
+			{"shell", pathOf(accountPath), "The login shell.", Literal, 0},
 			{"comment", textOf(matching("one line without a colon", func(t string) bool { return isLine(t) && !strings.Contains(t, ":") })), "The full name.", Literal, 0},
 			system,
 			{"passwordRef", secret, "A secret that holds a password hash.", SecretName, 0},
@@ -138,10 +138,10 @@ var types = sync.OnceValue(func() map[manifest.Type]*Type {
 			dropState,
 			{"command", command, "An argument list, or a string for /bin/sh.", Literal, Required},
 			{"user", account, "Who runs it.", Literal, 0},
-			{"cwd", textOf(absolutePath), "Where it runs.", Literal, 0},
+			{"cwd", pathOf(absolutePath), "Where it runs.", Literal, 0},
 			{"env", &Kind{pairs: readEnvironment}, "Environment variables.", Literal, 0},
 			{"timeout", duration, "How long it may take, such as 5m.", Literal, 0},
-			{"creates", textOf(absolutePath), "Runs only while this path is missing.", Literal, 0},
+			{"creates", pathOf(absolutePath), "Runs only while this path is missing.", Literal, 0},
 			{"unless", command, "Runs only if this fails.", Literal, 0},
 			{"onlyIf", command, "Runs only if this succeeds.", Literal, 0},
 			{"runOn", references, "Runs only when one of these changes.", Literal, 0},

@@ -44,6 +44,8 @@ type Scope struct {
 	Item map[string]any
 	// Unknown gains a key each time that an unknown one is read.
 	Unknown []string
+	// Blank is where in its template's output the last placeholder stood that wrote nothing.
+	Blank int
 
 	output, steps int
 }

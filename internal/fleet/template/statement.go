@@ -113,6 +113,9 @@ func (c *compiler) action(pipe *parse.PipeNode) statement {
 		if err != nil {
 			return err
 		}
+		if text == "" {
+			s.Blank = s.out.Len()
+		}
 		return s.write(text)
 	}
 }
