@@ -129,6 +129,10 @@ func (r renderer) evaluate(t text) (any, error) {
 	}
 	unknown := len(r.scope.Unknown)
 	value, err := t.template.Value(r.scope)
+	// A machine that has no address yet is no fault of the repository, and must not stop all else.
+	if ref := template.Missing(err); ref.Root == template.Facts && len(ref.Keys) == 1 && slices.Contains(machineFacts, ref.Keys[0]) {
+		value, err, r.scope.Unknown = "", nil, append(r.scope.Unknown, ref.String())
+	}
 	if len(r.scope.Unknown) > unknown {
 		r.undecided = append(r.undecided, t.template)
 	}

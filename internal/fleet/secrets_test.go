@@ -155,3 +155,15 @@ listen {{ facts.ipv4 }}{{ range values.more }}x{{ end }}
 	same(t, inspection.Position(f.Ref, "content").String(), "datum.yaml:20:3")
 	same(t, inspection.Position(f.Ref, "").String(), "datum.yaml:17:7")
 }
+
+func TestFactThatTheMachineLacksFailsOnlyItsResource(t *testing.T) {
+	resolved := resolve(t, tree(`
+@File listen
+desired: {path: /listen, content: "listen {{ facts.ipv4 }}:80"}
+@File fallback
+desired: {path: /fallback, content: '{{ get facts.ipv4 | default "::" }}'}`), fleet.Target{Facts: map[string]any{"os_id": "alpine"}})
+	failsWith(t, find(t, resolved, "File[listen]").Err, "it depends on facts.ipv4")
+	if err := find(t, resolved, "File[fallback]").Err; err != nil {
+		t.Error(err)
+	}
+}

@@ -86,7 +86,16 @@ type missingKeyError struct {
 
 func (e missingKeyError) Error() string {
 	object, _ := e.parent.(map[string]any)
+	if _, null := object[e.key]; null {
+		return e.ref.String() + " is not set: it is null"
+	}
 	return e.ref.String() + " is not set" + suggest.Hint(e.key, maps.Keys(object))
+}
+
+// Missing returns the reference that an error found no value for, if that is its cause.
+func Missing(err error) Ref {
+	missing, _ := errors.AsType[missingKeyError](err)
+	return missing.ref
 }
 
 func (s *Scope) follow(value any, ref Ref) (any, error) {

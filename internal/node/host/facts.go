@@ -1,6 +1,7 @@
 package host
 
 import (
+	"maps"
 	"net"
 	"os"
 	"runtime"
@@ -36,12 +37,12 @@ func (h *Host) OSRelease() OSRelease {
 }
 
 // Facts are the machine's own facts, for templates. The distribution is the root's; the rest is
-// the running machine's.
+// the running machine's. One that the machine lacks, as it may an address, is left out.
 func (h *Host) Facts() map[string]any {
 	release := h.OSRelease()
 	var system unix.Sysinfo_t
 	_ = unix.Sysinfo(&system) // it fails only for a bad pointer
-	return map[string]any{
+	facts := map[string]any{
 		"os_id":       release.ID,
 		"os_version":  release.Version,
 		"os_codename": release.Codename,
@@ -50,6 +51,8 @@ func (h *Host) Facts() map[string]any {
 		"memory_mb":   int(system.Totalram * uint64(system.Unit) >> 20),
 		"ipv4":        primaryAddress(),
 	}
+	maps.DeleteFunc(facts, func(_ string, value any) bool { return value == "" })
+	return facts
 }
 
 // primaryAddress is the first IPv4 address of the interface with the default route, or else of any.

@@ -109,7 +109,7 @@ func TestFactsComeFromTheRoot(t *testing.T) {
 	h := open(t, t.TempDir())
 	must(t, h.WriteFile("/usr/lib/os-release", []byte("#ID=no\r\nID='rocky'\r\nID_LIKE=\"rhel fedora\"\r\nVERSION_ID=9.4"), host.Attrs{}))
 	must(t, h.Symlink("/etc/os-release", "../usr/lib/os-release", host.Attrs{}))
-	if facts := h.Facts(); facts["os_id"] != "rocky" || facts["os_version"] != "9.4" || len(h.OSRelease().Like) != 2 {
+	if facts := h.Facts(); facts["os_id"] != "rocky" || facts["os_version"] != "9.4" || facts["os_codename"] != nil || len(h.OSRelease().Like) != 2 {
 		t.Errorf("%v, %+v", facts, h.OSRelease())
 	}
 }
