@@ -55,9 +55,9 @@ func (e *evaluation) parts(ref manifest.Ref, sensitive bool) map[string]string {
 			}
 		case schema.Pending:
 			if field.Is(schema.Content) {
-				parts[name+"/content"] = string(value)
+				parts[name+"/content"] = fmt.Sprint(value.Written)
 			} else {
-				lines = append(lines, fmt.Sprintf("%s: %s", field.Name, value))
+				lines = append(lines, fmt.Sprintf("%s: %v", field.Name, value.Written))
 			}
 		default:
 			lines = append(lines, fmt.Sprintf("%s: %v", field.Name, value))

@@ -35,7 +35,7 @@ func appendValue(out []byte, value any) []byte {
 	case string:
 		return appendText(append(out, 's'), value)
 	case schema.Pending:
-		return appendText(append(out, 'p'), string(value))
+		return appendValue(append(out, 'p'), value.Written)
 	case manifest.Mode:
 		return binary.AppendUvarint(append(out, 'm'), uint64(value))
 	case *manifest.Content:

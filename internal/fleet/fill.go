@@ -45,7 +45,7 @@ func (r renderer) read(s *setting) any {
 		return nil
 	}
 	if r.waits(unknown, secrets) {
-		return schema.Pending(fmt.Sprint(written))
+		return schema.Pending{Written: written}
 	}
 	value, err := s.field.Kind.Read(written)
 	if text, is := written.(string); is && err == nil && s.field.Kind.IsPath && endsAt(text, r.scope.Blank) {
@@ -180,7 +180,7 @@ func (r renderer) secret(s *setting, name string) (any, error) {
 	secret, err := r.scope.Data.Secret(name)
 	switch {
 	case err != nil || !r.revealed:
-		return schema.Pending(secret), err
+		return schema.Pending{Written: secret}, err
 	case isContent:
 		return secret, nil
 	}
@@ -217,7 +217,7 @@ func (r renderer) renderFile(s *setting, name string) any {
 		r.problems.addError(at, cause)
 		return nil
 	case r.waits(unknown, secrets):
-		return schema.Pending(content)
+		return schema.Pending{Written: content}
 	}
 	return content
 }

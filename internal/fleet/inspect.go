@@ -111,9 +111,12 @@ func (i *Inspection) Text(ref manifest.Ref) (string, bool) {
 	if in == nil || in.isSensitive() {
 		return "", false
 	}
-	text, known := in.values["content"].(string)
-	pending, isPending := in.values["content"].(schema.Pending)
-	return text + string(pending), known || isPending
+	content := in.values["content"]
+	if pending, is := content.(schema.Pending); is {
+		content = pending.Written
+	}
+	text, known := content.(string)
+	return text, known
 }
 
 // Explain gives each field of a resource in the order of its type.
@@ -156,7 +159,9 @@ func (in *instance) origin(s *setting, won bool) Origin {
 	switch typed := value.(type) {
 	case nil:
 		value = s.written()
-	case manifest.Mode, time.Duration, schema.Pending:
+	case schema.Pending:
+		value = typed.Written
+	case manifest.Mode, time.Duration:
 		value = fmt.Sprint(typed)
 	}
 	if s.isPath() {

@@ -121,26 +121,32 @@ func (b *builder) redact(v schema.Values) (schema.Values, bool) {
 		return hidden
 	}
 	for slot, value := range v {
-		switch value := value.(type) {
-		case string:
-			public[slot] = hide(value)
-		case schema.Pending:
-			public[slot] = schema.Pending(hide(string(value)))
-		case []string:
-			list := slices.Clone(value)
-			for i := range list {
-				list[i] = hide(list[i])
-			}
-			public[slot] = list
-		case map[string]string:
-			pairs := maps.Clone(value)
-			for key := range pairs {
-				pairs[key] = hide(pairs[key])
-			}
-			public[slot] = pairs
-		}
+		public[slot] = mapTexts(value, hide)
 	}
 	return public, redacted
+}
+
+// mapTexts copies the value of a field, with each text in it changed.
+func mapTexts(value any, change func(string) string) any {
+	switch value := value.(type) {
+	case string:
+		return change(value)
+	case schema.Pending:
+		return schema.Pending{Written: mapTexts(value.Written, change)}
+	case []string:
+		list := slices.Clone(value)
+		for i := range list {
+			list[i] = change(list[i])
+		}
+		return list
+	case map[string]string:
+		pairs := maps.Clone(value)
+		for key := range pairs {
+			pairs[key] = change(pairs[key])
+		}
+		return pairs
+	}
+	return value
 }
 
 // revealing is a host's data with its real secrets, for one resource.

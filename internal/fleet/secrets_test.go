@@ -1,10 +1,12 @@
 package fleet_test
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"kedge/internal/fleet"
 	"kedge/internal/manifest"
@@ -165,5 +167,26 @@ desired: {path: /fallback, content: '{{ get facts.ipv4 | default "::" }}'}`), fl
 	failsWith(t, find(t, resolved, "File[listen]").Err, "it depends on facts.ipv4")
 	if err := find(t, resolved, "File[fallback]").Err; err != nil {
 		t.Error(err)
+	}
+}
+
+func TestFieldThatWaitsForASecretKeepsItsShape(t *testing.T) {
+	exec := func(arguments string) fstest.MapFS {
+		return tree("@Exec e\ndesired: {creates: /done, env: {A: '{{ secrets.a }}'}, command: ['{{ secrets.a }}', " + arguments + "]}")
+	}
+	if resolve(t, exec("'a b', c"), fleet.Target{}).Digest == resolve(t, exec("a, 'b c'"), fleet.Target{}).Digest {
+		t.Error("other arguments gave the same digest")
+	}
+	inspection, err := load(t, exec("a")).Inspect(fleet.Target{Host: "h"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	explanation, err := inspection.Explain(manifest.Ref{Type: manifest.TypeExec, Name: "e"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, _ := json.Marshal([]any{explanation.Fields[0].Value, explanation.Fields[1].Value})
+	if want := `[["\u003csecret a\u003e","a"],{"A":"\u003csecret a\u003e"}]`; string(got) != want {
+		t.Errorf("got %s", got)
 	}
 }

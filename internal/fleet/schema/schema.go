@@ -87,8 +87,11 @@ func (t *Type) Field(name string) *Field {
 // Values holds one resource's fields by slot, each as its Kind returned it, or Pending.
 type Values map[string]any
 
-// Pending is the text of a field that waits for a secret or for data that is not known here.
-type Pending string
+// Pending is a field that waits for a secret or for data that is not known here.
+type Pending struct {
+	// Written is a string, a []string or a map[string]string, with stand-ins for what is missing.
+	Written any
+}
 
 // Get returns a field, or the zero value if it is unset or pending.
 func Get[T any](v Values, slot string) T {
