@@ -94,7 +94,7 @@ desired: {http: "http://localhost/", status: 204, contains: ok, timeout: 1m}
 func TestUnsafeValuesAreRefused(t *testing.T) {
 	for field, bad := range map[string][]string{
 		"File path":           {"etc/f", "/a/../b", "/a/..", "/", "/a/", "/a\nb", "/a\x00", ""},
-		"File owner":          {"-root", "a:b", "a b", "", "4294967295"},
+		"File owner":          {"-root", "a:b", " a", "a\nb", "", "4294967295"},
 		"File mode":           {"888", "u+x", "17777", "64", "-644"},
 		"File validate":       {"nginx -t", "ngnix"},
 		"File secretRef":      {"../shadow", "/etc/shadow", "a/../../b", ""},
@@ -167,5 +167,13 @@ func TestEmptyPlaceholderDoesNotNameTheDirectoryAbove(t *testing.T) {
 		if _, err := document("Directory a\ndesired: {path: '" + path + "'").Resolve(target); err != nil {
 			t.Error(err)
 		}
+	}
+}
+
+func TestOwnerMayComeFromADirectoryService(t *testing.T) {
+	file := find(t, resolve(t, tree(`@File f
+desired: {path: /f, owner: CORP\józef, group: domain users}`), fleet.Target{}), "File[f]").Desired.(*manifest.File)
+	if want := (manifest.Ownership{Owner: `CORP\józef`, Group: "domain users"}); file.Ownership != want {
+		t.Errorf("got %+v", file.Ownership)
 	}
 }

@@ -168,11 +168,17 @@ func accountName(text string) (string, error) {
 	return text, nil
 }
 
+// accountNameOrID is for an account that is only looked up. A directory service may call one
+// "domain users", CORP\ann or józef.
 func accountNameOrID(text string) (string, error) {
 	if id, err := strconv.ParseUint(text, 10, 32); err == nil && id <= maxID {
 		return strconv.FormatUint(id, 10), nil
 	}
-	return accountName(text)
+	if text == "" || len(text) > maxName || !isLine(text) || isNumber(text) || text[0] == '-' ||
+		strings.TrimSpace(text) != text || strings.ContainsAny(text, ":,/\t") {
+		return "", mustBe("the name of a user or group", text)
+	}
+	return text, nil
 }
 
 // packageName refuses a final - because apt reads it as an order to remove.

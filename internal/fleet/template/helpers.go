@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"html"
 	"maps"
 	"math"
 	"net/url"
@@ -39,6 +40,9 @@ var helpers = sync.OnceValue(func() map[string]helper {
 		"get":        {"get MAP KEY...", 1, many, get},
 		"default":    {"default FALLBACK VALUE", 2, 2, fallback},
 		"print":      {"print A...", 1, many, func(s *Scope, args []any) (any, error) { return join(s, []any{"", args}) }},
+		"println":    {"println A...", 0, many, printLine},
+		"slice":      {"slice LIST FROM TO", 2, 3, slice},
+		"html":       {"html TEXT", 1, 1, onText(func(t []string) any { return html.EscapeString(t[0]) })},
 		"printf":     {"printf FORMAT A...", 1, many, printf},
 		"join":       {"join SEPARATOR LIST", 2, 2, join},
 		"indent":     {"indent WIDTH TEXT", 2, 2, indent},
@@ -77,6 +81,37 @@ func index(s *Scope, args []any) (any, error) {
 		return nil, err
 	}
 	return s.follow(args[0], Ref{Keys: keys})
+}
+
+// slice cuts a list, or the bytes of a text.
+func slice(s *Scope, args []any) (any, error) {
+	size, err := length(s, args)
+	if err != nil {
+		return nil, err
+	}
+	bounds := []int{0, size.(int)}
+	for i, arg := range args[1:] {
+		text, _ := Text(arg)
+		if bounds[i], err = strconv.Atoi(text); err != nil {
+			return nil, errors.New("the bounds must be whole numbers")
+		}
+	}
+	if !slices.IsSorted([]int{0, bounds[0], bounds[1], size.(int)}) {
+		return nil, fmt.Errorf("%d to %d is outside its length of %d", bounds[0], bounds[1], size)
+	}
+	if list, is := args[0].([]any); is {
+		return list[bounds[0]:bounds[1]], nil
+	}
+	text, err := Text(args[0])
+	if err != nil {
+		return nil, err
+	}
+	return text[bounds[0]:bounds[1]], nil
+}
+
+func printLine(s *Scope, args []any) (any, error) {
+	line, err := join(s, []any{" ", args})
+	return fmt.Sprint(line, "\n"), err
 }
 
 func get(s *Scope, args []any) (any, error) {

@@ -57,12 +57,13 @@ func render(d data, source string) (string, *template.Scope, error) {
 func TestRender(t *testing.T) {
 	for source, want := range map[string]string{
 		``: "",
-		`{{ values.my-app.2nd/port }} {{values.list.1}}`:                              "8080 b",
-		`[{{ labels.kedge/role.web }}] {{ secrets.db.pass-word }}`:                    "[] secret:db.pass-word",
-		`{{ range $s := values.sites }}{{ .server-name }}{{ $s.server-name }}{{end}}`: "xx",
-		`{{ (index values.sites 0).server-name }}`:                                    "x",
-		`a.b-c {{ "a.b-c }}" }} {{/* it's a.b */}} {{ 1.5 }} {{ -1.5 }}`:              "a.b-c a.b-c }}  1.5 -1.5",
-		`{{ values.version }} {{ values.big }} {{ toJson values.version }}`:           "1.10 12345678901234567891 1.10",
+		`{{ slice values.list 1 | join "," }} {{ slice host 0 3 }} {{ println 1 host }}{{ html "<&>" }}`: "b,c web 1 web-1\n&lt;&amp;&gt;",
+		`{{ values.my-app.2nd/port }} {{values.list.1}}`:                                                 "8080 b",
+		`[{{ labels.kedge/role.web }}] {{ secrets.db.pass-word }}`:                                       "[] secret:db.pass-word",
+		`{{ range $s := values.sites }}{{ .server-name }}{{ $s.server-name }}{{end}}`:                    "xx",
+		`{{ (index values.sites 0).server-name }}`:                                                       "x",
+		`a.b-c {{ "a.b-c }}" }} {{/* it's a.b */}} {{ 1.5 }} {{ -1.5 }}`:                                 "a.b-c a.b-c }}  1.5 -1.5",
+		`{{ values.version }} {{ values.big }} {{ toJson values.version }}`:                              "1.10 12345678901234567891 1.10",
 		`{{ values.tricky }}`:            `it's "<b>" {{ host }}`,
 		`{{ quote values.tricky }}`:      `"it's \"<b>\" {{ host }}"`,
 		`{{ shellQuote values.tricky }}`: `'it'\''s "<b>" {{ host }}'`,
@@ -113,7 +114,9 @@ func TestAgreesWithTextTemplate(t *testing.T) {
 func TestErrors(t *testing.T) {
 	for source, want := range map[string]string{
 		"a\n  {{ values.map.b }}":           `2:6: values.map.b is not set; did you mean "a"?`,
-		"{{ values.nothing }}":              "values.nothing is not set",
+		"{{ values.nothing }}":              "values.nothing is not set: it is null",
+		"{{ slice values.list 2 4 }}":       "2 to 4 is outside its length of 3",
+		"{{ slice values.map 1 }}":          "cannot write a map",
 		"{{ values.list.3 }}":               "values.list.3 is not set",
 		`{{ index values.map "missing" }}`:  "missing is not set",
 		"{{ values.missing | default 1 }}":  "values.missing is not set",
