@@ -1,8 +1,10 @@
 package converge
 
 import (
+	"bytes"
 	"path"
 	"slices"
+	"strings"
 
 	"kedge/internal/manifest"
 )
@@ -49,6 +51,29 @@ func (p *Program) linkInferred() {
 				target = path.Join(path.Dir(link.Path), target)
 			}
 			in.afterContainer(i, place{path: target})
+		}
+	}
+	in.orderUnits()
+}
+
+// orderUnits puts a unit that is to be validated after the links that it names, and a drop-in after
+// its unit, since systemd rejects either while the program is missing.
+func (in *inference) orderUnits() {
+	for i, n := range in.nodes {
+		file, is := n.Desired.(*manifest.File)
+		if !is || file.Validator != "systemd-unit" || file.Content == nil || file.Content.Size > manifest.MaxShown {
+			continue
+		}
+		if unit, dropIn := strings.CutSuffix(path.Dir(file.Path), ".d"); dropIn {
+			for _, j := range in.atPath[unit] {
+				in.link(j, i)
+			}
+		}
+		text, _ := file.Content.Bytes() // writing it will fail for the same reason
+		for j, other := range in.nodes {
+			if link, is := other.Desired.(*manifest.Symlink); is && !link.Absent && bytes.Contains(text, []byte(link.Path)) {
+				in.link(j, i)
+			}
 		}
 	}
 }

@@ -178,6 +178,17 @@ func TestValidatorsUseTheRealPrograms(t *testing.T) {
 	m.Run("rm /etc/ssh/ssh_host_*; " + apply)
 }
 
+func TestUnitsThatNeedEachOtherAreValidInOnePass(t *testing.T) {
+	t.Parallel()
+	m := testbed.Debian(t)
+	declare(m, `
+		File[socket] {path: /etc/systemd/system/a.socket, content: "[Socket]\nListenStream=/run/a\n", validate: systemd-unit}
+		File[service] {path: /etc/systemd/system/a.service, content: "[Unit]\nRequires=a.socket\n[Service]\nExecStart=/usr/local/bin/a\n", validate: systemd-unit}
+		File[drop-in] {path: /etc/systemd/system/a.service.d/a.conf, content: "[Service]\nNice=1\n", validate: systemd-unit}
+		Symlink[program] {path: /usr/local/bin/a, target: /bin/true}`)
+	m.Run(apply)
+}
+
 // TestNewPathsAreRelabelled has a stand-in for restorecon, since a container cannot load a policy.
 func TestNewPathsAreRelabelled(t *testing.T) {
 	t.Parallel()

@@ -95,7 +95,7 @@ func (p provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 		}
 	}
 	p.writeAll(ctx, plain, func(*resource.Change, *host.Staged) error { return nil })
-	p.writeAll(ctx, validated, p.validator(ctx))
+	p.writeAll(ctx, validated, p.validator(ctx, validated))
 }
 
 func (p provider) writeAll(ctx context.Context, changes []*resource.Change, validate func(*resource.Change, *host.Staged) error) {

@@ -1,10 +1,10 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -21,8 +21,9 @@ const validatorTimeout = time.Minute
 var errCannotValidate = errors.New("its validator cannot run in this root")
 
 // validator returns the check of staged files for one batch.
-func (p provider) validator(ctx context.Context) func(*resource.Change, *host.Staged) error {
+func (p provider) validator(ctx context.Context, batch []*resource.Change) func(*resource.Change, *host.Staged) error {
 	nginxTree := sync.OnceValue(func() error { return p.validateNginxTree(ctx) })
+	units := sync.OnceValues(func() (map[*resource.Change]error, error) { return p.validateUnits(ctx, batch) })
 	return func(change *resource.Change, staged *host.Staged) (err error) {
 		file := change.Desired.(*manifest.File)
 		switch {
@@ -33,7 +34,8 @@ func (p provider) validator(ctx context.Context) func(*resource.Change, *host.St
 		case file.Validator == "sshd":
 			err = p.validateSSHD(ctx, staged)
 		case file.Validator == "systemd-unit":
-			err = p.validateUnit(ctx, file.Path, change.Detail.(write).content)
+			verdicts, failure := units()
+			err = cmp.Or(failure, verdicts[change])
 		case host.Within(file.Path, nginxDir):
 			err = nginxTree()
 		default:
@@ -104,27 +106,6 @@ func (p provider) validateSSHD(ctx context.Context, staged *host.Staged) error {
 		}
 	}
 	return err
-}
-
-// validateUnit shows systemd a unit or a drop-in under its real name, ahead of the installed ones.
-func (p provider) validateUnit(ctx context.Context, target string, content *manifest.Content) error {
-	if err := p.available("systemd-analyze"); err != nil {
-		return err
-	}
-	unit, name := path.Base(target), path.Base(target)
-	if owner, dropIn := strings.CutSuffix(path.Base(path.Dir(target)), ".d"); dropIn {
-		unit, name = owner, path.Join(owner+".d", name)
-	}
-	return p.inScratch("/etc/systemd", func(scratch string) error {
-		data, err := content.Bytes()
-		if err == nil {
-			err = p.Host.WriteFile(path.Join(scratch, name), data, host.Attrs{})
-		}
-		if err != nil {
-			return err
-		}
-		return p.run(ctx, []string{"SYSTEMD_UNIT_PATH=" + scratch + ":"}, "systemd-analyze", "verify", "--man=no", "--", unit)
-	})
 }
 
 // inScratch lends use a private directory beside another.
