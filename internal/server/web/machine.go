@@ -106,8 +106,8 @@ func machineResults(r *request, m protocol.Machine) (any, error) {
 		views[i].Open = len(views[i].Units) > 0 && (i == 0 || l.Search != "")
 	}
 	// A failed release is followed by the pass that reverts it, and the failure is what the visitor came for.
-	if i := slices.IndexFunc(views, func(v resultView) bool { return v.Failed > 0 }); i == 1 {
-		views[0].Open, views[1].Open = l.Search != "", true
+	if i := slices.IndexFunc(views, func(v resultView) bool { return v.Failed > 0 }); i == 1 || i > 1 && m.HostState == protocol.HostFailed {
+		views[0].Open, views[i].Open = l.Search != "", true
 	}
 	return paged(l, views, uncounted), errors.Join(rolloutsErr, err)
 }

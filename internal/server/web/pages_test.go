@@ -44,9 +44,9 @@ func TestPages(t *testing.T) {
 		{"/rollouts/latest", []string{
 			">In prod, prod-web-00001 is failing.</h1>", "1 machine failed", "there is no user shopp", `title="prod-web-00001: failed"`,
 			"Approved", "Soaks for 30m", "Tolerates 5% silent", `class="next">100% <time`, "2 of 2 slots held", "number 1 in line",
-		}, nil},
+		}, []string{"came later"}},
 		{"/rollouts/v1.1.1?state=failed", []string{`id="m-prod-web-00001"`, "1–1 of 1"}, []string{`id="m-prod-web-00002"`}},
-		{"/rollouts/v1.1.0", []string{"The rollout is halted"}, []string{"/yank", "/roll-out"}},
+		{"/rollouts/v1.1.0", []string{"The rollout is halted", "The rollout of v1.1.1</a> came later"}, []string{"/yank", "/roll-out"}},
 		{"/releases", []string{"v1.2.0", "More connections", "yanked: a misspelt owner"}, nil},
 		{"/releases?status=yanked", []string{"v1.1.0"}, []string{"v1.2.0"}},
 		{"/builds?status=failed", []string{"Flie"}, []string{"v1.2.0"}},

@@ -136,6 +136,7 @@ func rolloutPage(r *request) (response, error) {
 	}
 	all, placesErr := r.places()
 	release, releaseErr := r.session.Release(r.ctx, status.Rollout.ReleaseUUID)
+	latest, latestErr := r.session.Rollout(r.ctx, protocol.LatestRollout)
 	failures, failuresErr := r.session.RolloutFailures(r.ctx, status.Rollout.UUID)
 
 	l := r.listing("Search hostnames")
@@ -148,10 +149,11 @@ func rolloutPage(r *request) (response, error) {
 	view := struct {
 		*rolloutView
 		Release     protocol.Release
+		Latest      protocol.Rollout
 		Failures    []protocol.FailureGroup
 		OtherCauses int
 		Machines    table[protocol.RolloutMachine]
-	}{newRolloutView(status, all), release, failures[:shown], len(failures) - shown, paged(l, listed.Machines, listed.Matched)}
+	}{newRolloutView(status, all), release, latest, failures[:shown], len(failures) - shown, paged(l, listed.Machines, listed.Matched)}
 	return page{Title: "Rollout of " + release.Version, Section: "/rollouts", Refresh: view.refresh(), template: "rollout", view: view},
-		errors.Join(placesErr, releaseErr, failuresErr, listErr)
+		errors.Join(placesErr, releaseErr, latestErr, failuresErr, listErr)
 }
