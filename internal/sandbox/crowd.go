@@ -7,6 +7,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -94,7 +95,16 @@ func (c Crowd) Apply(ctx context.Context, units ...protocol.Unit) error {
 		now := time.Now()
 		return m.Report(ctx, protocol.Report{Results: []protocol.Result{{
 			ID: rand.Text(), WorkID: assignment.Work.WorkID, StartedAt: now, FinishedAt: now,
-			Pass: protocol.NewPass(m.Hostname, "", units, false),
+			Pass: protocol.NewPass(m.Hostname, "", Copies(units...), false),
 		}}})
 	})
+}
+
+// Copies returns units that one machine may report, since the control plane redacts what it is given in place.
+func Copies(units ...protocol.Unit) []protocol.Unit {
+	copies := slices.Clone(units)
+	for i := range copies {
+		copies[i].Triggers = slices.Clone(copies[i].Triggers)
+	}
+	return copies
 }

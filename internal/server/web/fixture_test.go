@@ -100,7 +100,7 @@ func startBusyFleet(tb testing.TB, size int, extra string) busyFleet {
 	planned.State = protocol.UnitDrifted
 	f.Check(everyone[1:].Each(func(i int, m sandbox.Member) error {
 		units := [][]protocol.Unit{{planned, failed}, {planned}, {planned}, {}}[i%4]
-		return m.AnswerPreview(ctx, protocol.PreviewAnswer{UUID: f.preview, Units: units})
+		return m.AnswerPreview(ctx, protocol.PreviewAnswer{UUID: f.preview, Units: sandbox.Copies(units...)})
 	}))
 	_, err := prod[1].Poll(ctx, protocol.Poll{Status: protocol.AgentStatus{
 		PauseConfirmed: true, LocalPause: true, LocalPauseReason: "debugging" + extra, PausedResources: []string{changed.Ref}, Version: "1.0" + extra,
