@@ -68,7 +68,9 @@ func (e endpoint) call(ctx context.Context, method, path string, body, result an
 	}
 	defer response.Body.Close()
 	answer, err := io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
-	if err == nil && result != nil && response.StatusCode != http.StatusNoContent {
+	if raw, wanted := result.(*json.RawMessage); wanted {
+		*raw = answer // decoding would scan it twice, only to copy it
+	} else if err == nil && result != nil && response.StatusCode != http.StatusNoContent {
 		err = json.Unmarshal(answer, result)
 	}
 	if err != nil {

@@ -77,7 +77,7 @@ func StatusPath(rollout string) string {
 // The rings that have no remark go first, and the last line always stays.
 func fit(lines []string, w io.Writer) []string {
 	room := terminal.Height(w) - 2
-	if room < 2 || len(lines) <= room {
+	if room < 2 || len(lines) <= room+1 {
 		return lines
 	}
 	kept := slices.Clone(lines)

@@ -32,6 +32,37 @@ type Machine struct {
 	CreatedAt    time.Time `json:"created_at"`
 }
 
+// MachineRow is the part of a Machine that a table of thousands needs, in a quarter of the bytes. It decodes
+// as a Machine too.
+type MachineRow struct {
+	Hostname        string    `json:"hostname"`
+	EnvironmentSlug string    `json:"environment_slug,omitempty"`
+	RingSlug        string    `json:"ring_slug,omitempty"`
+	AppliedVersion  string    `json:"applied_version,omitempty"`
+	HostState       HostState `json:"host_state"`
+	IsOnline        bool      `json:"is_online,omitempty"`
+	LastSeenAt      time.Time `json:"last_seen_at,omitzero" doc:"Only for a machine that is offline"`
+	Paused          bool      `json:"paused,omitempty"`
+	PauseConfirmed  bool      `json:"pause_confirmed,omitempty"`
+	LocalPause      bool      `json:"local_pause,omitempty"`
+	Observing       bool      `json:"observing,omitempty"`
+	Cloned          bool      `json:"cloned,omitempty"`
+	Retired         bool      `json:"retired,omitempty"`
+}
+
+// Row abridges the machine.
+func (m *Machine) Row() MachineRow {
+	row := MachineRow{
+		Hostname: m.Hostname, EnvironmentSlug: m.EnvironmentSlug, RingSlug: m.RingSlug, AppliedVersion: m.AppliedVersion,
+		HostState: m.HostState, IsOnline: m.IsOnline, Paused: m.Paused, PauseConfirmed: m.PauseConfirmed,
+		LocalPause: m.LocalPause, Observing: m.Observing, Cloned: m.Cloned, Retired: m.Retired,
+	}
+	if !m.IsOnline {
+		row.LastSeenAt = m.LastSeenAt
+	}
+	return row
+}
+
 // MachineProfile is what operators say about a machine, beyond where it sits.
 type MachineProfile struct {
 	RoleNames    []string          `json:"role_names"`

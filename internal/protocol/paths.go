@@ -18,6 +18,7 @@ const (
 	PathDrift            = "/api/config/drift"
 	PathEvents           = "/api/config/events"
 	PathMachines         = "/api/provisioning/machines"
+	PathMachineRows      = "/api/provisioning/machine-rows"
 	PathEnrollmentTokens = "/api/provisioning/enrollment-tokens"
 )
 

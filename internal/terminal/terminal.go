@@ -90,7 +90,13 @@ func JSON(w io.Writer, result any) error {
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(result); err != nil {
+	var err error
+	if raw, is := result.(json.RawMessage); is {
+		err = json.Indent(&encoded, append(bytes.TrimSpace(raw), '\n'), "", "  ") // the encoder would compact it first
+	} else {
+		err = encoder.Encode(result)
+	}
+	if err != nil {
 		return err
 	}
 	out, text := bufio.NewWriter(w), encoded.Bytes()

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -103,6 +104,7 @@ func TestEveryOperationHasACommandThatPrintsJSON(t *testing.T) {
 		}
 		run(noun.word + " delete " + noun.key + " --yes")
 	}
+	f.Check(os.WriteFile("datum.yaml", []byte(sandboxtest.Native()["datum.yaml"]), 0o644))
 	run("account show", "account set --list-merge concat", "env set prod --requires-approval", "machine set web-1 --region eu",
 		"release build v1.0.0 --canary", "release list", "release mark v1.0.0 --notes first", "release builds", "release builds v1.0.0",
 		"release preview v1.0.0", "release previews", "release previews v1.0.0", "deploy v1.0.0 --no-wait")
@@ -110,7 +112,7 @@ func TestEveryOperationHasACommandThatPrintsJSON(t *testing.T) {
 	run("rollout approve v1.0.0", "rollout list", "rollout status", "rollout machines", "rollout failures", "rollout results",
 		"rollout halt", "rollout start v1.0.0 --no-wait", "rollout cancel --yes", "release yank v1.0.0 --yes",
 		"fleet", "fleet drift --since 1h", "fleet drift list --machine web-1", "event list",
-		"machine list", "machine why web-1", "machine values web-1", "machine results web-1")
+		"machine list", "machine sync --dry-run", "machine why web-1", "machine values web-1", "machine results web-1")
 	for word, key := range map[string]string{"env": "staging", "ring": "web", "machine": "web-1"} {
 		run(word+" pause "+key+" --wait 0s", word+" unpause "+key, word+" reapply "+key)
 	}
@@ -177,7 +179,8 @@ func TestAReviewFoldsTheVariantsOfAChange(t *testing.T) {
 	for i, m := range machines[:8] {
 		units := []protocol.Unit{
 			{Ref: "File[nginx-config]", Action: protocol.ActionUpdate, Reason: "content differs", Diff: "-a\n+b\n", Triggers: []string{"Service[nginx]"}},
-			{Ref: "File[motd]", Action: protocol.ActionCreate, Diff: "+" + m.Hostname + "\n"},
+			{Ref: "File[motd]", Action: protocol.ActionCreate, Diff: fmt.Sprintf("+id %d\n", i)},
+			{Ref: "File[site]", Action: protocol.ActionUpdate, Diff: fmt.Sprintf("--- a\n id %d\n+name %s\n", i, m.Hostname)},
 		}
 		switch i {
 		case 6:
@@ -196,17 +199,24 @@ func TestAReviewFoldsTheVariantsOfAChange(t *testing.T) {
 
 1 machine: File[motd] would be created
     on web-0
-    +web-0
+    +id 0
 
 1 machine: File[motd] would be created
     on web-1
-    +web-1
+    +id 1
 
 1 machine: File[motd] would be created
     on web-2
-    +web-2
+    +id 2
 
 3 machines: File[motd] would be created in 3 other ways, which --all shows
+
+6 machines: File[site] would change
+    on web-0, web-1, web-2, web-3 and 2 more
+    shown for web-0; the others differ only in their hostname or in unchanged lines
+    --- a
+     id 0
+    +name web-0
 
 1 machine: Package[nginx] would fail
     on web-6
@@ -219,7 +229,7 @@ func TestAReviewFoldsTheVariantsOfAChange(t *testing.T) {
 	if got := must(t, "release previews v1.30.0"); !strings.Contains(got, want) {
 		t.Errorf("the review is:\n%s", got)
 	}
-	if got := must(t, "release previews v1.30.0 --all"); !strings.Contains(got, "+web-5") {
+	if got := must(t, "release previews v1.30.0 --all"); !strings.Contains(got, "+id 5") || !strings.Contains(got, "+name web-5") {
 		t.Errorf("the whole review is:\n%s", got)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"kedge/internal/cli"
 	"kedge/internal/protocol"
+	"kedge/internal/sandbox"
 	"kedge/internal/sandbox/sandboxtest"
 )
 
@@ -35,6 +36,12 @@ func BenchmarkTenThousand(b *testing.B) {
 	f.Check(crowd[:100].Apply(b.Context(), protocol.Unit{Ref: "File[motd]", State: protocol.UnitFailed, Reason: "no space left"}))
 	f.Check(crowd.Apply(b.Context(), protocol.Unit{Ref: "File[motd]", Action: protocol.ActionCreate, State: protocol.UnitConverged}))
 
+	preview := sandboxtest.Post[protocol.Preview](f, protocol.PathReleases+"/v1.0.0/preview", nil)
+	f.Check(crowd.Each(func(_ int, m sandbox.Member) error {
+		own := protocol.Unit{Ref: "File[motd]", Action: protocol.ActionUpdate, Diff: "--- a\n+++ b\n@@ -0,0 +1 @@\n+" + m.Hostname + "\n"}
+		return m.AnswerPreview(b.Context(), protocol.PreviewAnswer{UUID: preview.UUID, Units: []protocol.Unit{own}})
+	}))
+
 	repository := sandboxtest.Native()["datum.yaml"]
 	var hosts strings.Builder
 	for _, m := range crowd {
@@ -47,7 +54,7 @@ func BenchmarkTenThousand(b *testing.B) {
 		"fleet", "fleet drift", "event list", "machine list", "machine list --json", "machine list --state failed",
 		"machine show " + host, "machine why " + host, "machine values " + host, "machine results " + host,
 		"machine set " + host + " --label a=b", "machine sync --dry-run", "__complete machine why staging-web-001",
-		"rollout status", "rollout machines", "rollout failures", "rollout results", "release list", "env list",
+		"rollout status", "rollout machines", "rollout failures", "rollout results", "release list", "release previews v1.0.0", "env list",
 		"env set staging --set workers=4", "ring pause web --wait 0s", "ring unpause web", "ring reapply web",
 	} {
 		b.Run(line, func(b *testing.B) {

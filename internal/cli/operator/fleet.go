@@ -42,7 +42,7 @@ func printFleet(c *call, fleet protocol.FleetSummary) {
 		}
 		var names string
 		if hostState != protocol.HostConverged {
-			names, _, _ = someMachines(c, protocol.PathMachines+"?host_state="+string(hostState)) // the count stands without them
+			names, _, _ = someMachines(c, "host_state="+string(hostState)) // the count stands without them
 		}
 		rows = append(rows, []terminal.Cell{count(n), state(hostState), {Text: names, Style: terminal.Dim}})
 	}

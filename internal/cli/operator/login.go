@@ -50,10 +50,9 @@ func login(c *call) error {
 	if err != nil {
 		return err
 	}
-	if login.Token, err = c.readText("API token", c.text("token-file")); err != nil {
+	if login.Token, err = c.readWord("API token", c.text("token-file")); err != nil {
 		return err
 	}
-	login.Token = strings.TrimSpace(login.Token)
 	if err := c.connect(login); err != nil {
 		return err
 	}

@@ -10,14 +10,8 @@ import (
 
 func hostname(m protocol.Machine) string { return m.Hostname }
 
-// hostnames decodes only what it needs of what may be thousands of machines.
-func hostnames() completer {
-	type named struct{ Hostname string }
-	return namesAt(protocol.PathMachines, func(m named) string { return m.Hostname })
-}
-
 func machineOption() option {
-	return option{flag: "machine", field: "machine_uuid", help: "only those of this `HOST`", names: hostnames()}
+	return option{flag: "machine", field: "machine_uuid", help: "only those of this `HOST`", names: namesAt(protocol.PathMachineRows, hostname)}
 }
 
 func rolesOption() option {
@@ -31,7 +25,8 @@ func labelOption() option {
 func machineVerb() verb {
 	type machine = protocol.Machine
 	n := noun[machine]{
-		word: "machine", kind: "machine", path: protocol.PathMachines, key: "HOST", sample: "web-1", name: hostname,
+		word: "machine", kind: "machine", path: protocol.PathMachines, rows: protocol.PathMachineRows,
+		key: "HOST", sample: "web-1", name: hostname,
 		columns: []column[machine]{
 			col("Hostname", hostname),
 			col("Env", func(m machine) string { return m.EnvironmentSlug }),
@@ -84,11 +79,6 @@ func machineVerb() verb {
 		}, resultOptions()...).or("history"),
 		n.remove("Its history goes too, and it must enrol again to come back."),
 	}, breakerVerbs(n, "config-", "hostname")...)
-	for i, v := range verbs {
-		if v.names != nil {
-			verbs[i].names = hostnames()
-		}
-	}
 	return n.group("Place, inspect and pause enrolled machines", []string{"machines", "host", "hosts"}, verbs...)
 }
 

@@ -2,6 +2,7 @@ package operator
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -21,6 +22,8 @@ type noun[T any] struct {
 	// word is its command, and kind what a sentence calls it.
 	word, kind string
 	path       string
+	// rows is the path of an abridged list that is enough for the table, if there is one.
+	rows string
 	// key is the argument that names one, and sample such a name for the examples.
 	key, sample string
 	name        func(T) string
@@ -56,7 +59,7 @@ func detail[T any](title string, text func(T) string) column[T] {
 	return c
 }
 
-func (n noun[T]) names() completer { return namesAt(n.path, n.name) }
+func (n noun[T]) names() completer { return namesAt(cmp.Or(n.rows, n.path), n.name) }
 
 // item is the path of the object that the first argument names.
 func (n noun[T]) item(c *call) (string, error) {
@@ -111,11 +114,15 @@ func (n noun[T]) list(flags string, filters ...option) verb {
 }
 
 func (n noun[T]) printList(c *call) error {
-	path, err := c.filtered(n.path, n.limit)
+	query, err := c.filtered("", n.limit)
 	if err != nil {
 		return err
 	}
-	objects, total, err := client.Page[[]T](c.ctx, c.api, path)
+	if c.json && n.limit == 0 {
+		// It is whole, so there is nothing to count, and it may be large.
+		return ask(c, http.MethodGet, n.path+query, nil, func(json.RawMessage) {})
+	}
+	objects, total, err := client.Page[[]T](c.ctx, c.api, cmp.Or(n.rows, n.path)+query)
 	if err != nil {
 		return err
 	}

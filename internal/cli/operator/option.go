@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 )
 
 // option is one flag. Most stand for a field of a request's body or for a filter.
@@ -29,12 +28,25 @@ type option struct {
 // reader is given what the field holds so far, and may change that.
 type reader func(c *call, before any, text string) (any, error)
 
+// texts are the uses of a flag. Each of pflag's own lists allocates 4 KiB to print its default.
+type texts []string
+
+func (t *texts) Set(text string) error {
+	*t = append(*t, text)
+	return nil
+}
+
+func (t *texts) String() string { return strings.Join(*t, " ") }
+
+// Type tells cobra that the flag may be repeated.
+func (*texts) Type() string { return "stringArray" }
+
 func (o option) register(cmd *cobra.Command) {
 	if o.toggle {
 		cmd.Flags().Bool(o.flag, false, o.help)
 		return
 	}
-	cmd.Flags().StringArray(o.flag, nil, o.help)
+	cmd.Flags().Var(new(texts), o.flag, o.help)
 	if o.names != nil {
 		_ = cmd.RegisterFlagCompletionFunc(o.flag, o.names.complete) // the flag exists, and is new
 	}
@@ -52,7 +64,7 @@ func (c *call) uses(flag string) []string {
 	if !c.has(flag) {
 		return nil
 	}
-	return c.cmd.Flags().Lookup(flag).Value.(pflag.SliceValue).GetSlice()
+	return *c.cmd.Flags().Lookup(flag).Value.(*texts)
 }
 
 // text is the last use of a flag, or empty.

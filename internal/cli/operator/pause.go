@@ -39,7 +39,7 @@ func breakerVerbs[T any](n noun[T], prefix, filter string) []verb {
 	unpause := func(c *call) error {
 		return ask(c, http.MethodPost, path(c, "unpause"), nil, func(object T) {
 			c.tell("Unpaused the %s %s.", n.kind, n.name(object))
-			still := protocol.PathMachines + "?paused=true&" + filter + "=" + url.QueryEscape(n.name(object))
+			still := "paused=true&" + filter + "=" + url.QueryEscape(n.name(object))
 			if names, count, _ := someMachines(c, still); count > 0 { // only a hint, after the work is done
 				c.say(terminal.Yellow, "Another pause still holds %s.", names)
 			}
@@ -62,13 +62,13 @@ func breakerVerbs[T any](n noun[T], prefix, filter string) []verb {
 
 // awaitPause returns how many of the machines that filter selects have not confirmed their pause.
 func awaitPause(c *call, filter string, wait time.Duration) (int, error) {
-	path := protocol.PathMachines + "?pause_confirmed=false&" + filter
+	filter += "&pause_confirmed=false"
 	for deadline := time.Now().Add(wait); time.Now().Before(deadline); time.Sleep(pausePoll) {
-		if _, online, err := someMachines(c, path+"&is_online=true"); err != nil || online == 0 {
+		if _, online, err := someMachines(c, filter+"&is_online=true"); err != nil || online == 0 {
 			break
 		}
 	}
-	names, count, err := someMachines(c, path)
+	names, count, err := someMachines(c, filter)
 	switch {
 	case err != nil:
 	case count == 0:
@@ -80,9 +80,9 @@ func awaitPause(c *call, filter string, wait time.Duration) (int, error) {
 	return count, err
 }
 
-// someMachines names the first few machines of a filtered list, and counts them all.
-func someMachines(c *call, path string) (names string, count int, err error) {
-	first, count, err := client.Page[[]protocol.Machine](c.ctx, c.api, path+"&limit=5")
+// someMachines names the first few machines that a filter selects, and counts them all.
+func someMachines(c *call, filter string) (names string, count int, err error) {
+	first, count, err := client.Page[[]protocol.MachineRow](c.ctx, c.api, protocol.PathMachineRows+"?limit=5&"+filter)
 	hostnames := make([]string, len(first))
 	for i, m := range first {
 		hostnames[i] = m.Hostname

@@ -47,7 +47,7 @@ func (c *call) confirm(format string, args ...any) error {
 		fmt.Fprintln(c.cmd.ErrOrStderr())
 	}
 	if word := strings.ToLower(strings.TrimSpace(string(answer))); word != "y" && word != "yes" {
-		return errors.New("stopped, as you asked")
+		return errors.New("not confirmed, so it was not done")
 	}
 	return nil
 }
@@ -69,21 +69,39 @@ func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, er
 	}
 }
 
-// readText reads a file or, for no name or "-", standard input, where a terminal does not echo it. A single
-// line loses its line ending. Several lines stay as they are, since a key in PEM needs its last.
+// readWord is readText for what can hold no spaces, such as a token.
+func (c *call) readWord(what, file string) (string, error) {
+	text, err := c.readText(what, file)
+	return strings.TrimSpace(text), err
+}
+
+// readValue is readText for a secret or a variable. A single line loses its ending and the blank lines after
+// it. Several lines stay as they are, since a key in PEM needs its last ending.
+func (c *call) readValue(what, file string) (string, error) {
+	text, err := c.readText(what, file)
+	if end := strings.IndexAny(text, "\r\n"); end >= 0 {
+		if strings.TrimSpace(text[end:]) != "" {
+			return text, nil
+		}
+		text = text[:end]
+	}
+	if text != strings.TrimSpace(text) {
+		c.warn("the %s begins or ends with a space, which is kept", what)
+	}
+	return text, err
+}
+
+// readText reads a file or, for no name or "-", standard input, where a terminal does not echo it.
 func (c *call) readText(what, file string) (string, error) {
 	data, err := c.readBytes(what, file)
 	text := strings.TrimPrefix(string(data), "\ufeff")
-	if line := strings.TrimRight(text, "\r\n"); !strings.ContainsAny(line, "\r\n") {
-		text = line
-	}
 	switch {
 	case err != nil:
 	case len(data) > maxTextBytes:
 		err = fmt.Errorf("it is larger than %d MiB", maxTextBytes>>20)
 	case !utf8.ValidString(text) || strings.ContainsRune(text, 0):
 		err = errors.New("it is not text in UTF-8: save it as that, or encode it with base64")
-	case text == "":
+	case strings.TrimSpace(text) == "":
 		err = errors.New("it is empty")
 	}
 	if err != nil {
@@ -113,8 +131,8 @@ func (c *call) readHidden(what string, fd int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = term.Restore(fd, before) }() // after Ctrl-C, the read that would do it never ends
 	defer fmt.Fprintln(c.cmd.ErrOrStderr())
+	defer func() { _ = term.Restore(fd, before) }() // after Ctrl-C, the read that would do it never ends
 	fmt.Fprintf(c.cmd.ErrOrStderr(), "Enter the %s (it is not shown): ", what)
 	line, err := interruptible(c.ctx, func() ([]byte, error) { return term.ReadPassword(fd) })
 	if err == nil && (discardTyped(fd) || len(line) >= maxTypedBytes) {

@@ -76,7 +76,7 @@ func rolloutNotes(r protocol.Rollout) string {
 func printStatus(c *call, r protocol.Rollout) error {
 	return ask(c, http.MethodGet, progress.StatusPath(r.UUID), nil, func(status protocol.RolloutStatus) {
 		r, word := status.Rollout, state(status.Rollout.Status)
-		fmt.Fprintf(c.out, "%s is %s %s\n", c.paint(terminal.Bold, "%s", r.ReleaseVersion), c.paint(word.Style, "%s", word.Text),
+		fmt.Fprintf(c.out, "%s: %s %s\n", c.paint(terminal.Bold, "%s", r.ReleaseVersion), c.paint(word.Style, "%s", word.Text),
 			c.paint(terminal.Dim, "(%s)", commas(rolloutNotes(r), "started "+relative(r.StartedAt))))
 		for _, line := range progress.Lines(status, c.painter, terminal.Is(c.out)) {
 			fmt.Fprintln(c.out, line)

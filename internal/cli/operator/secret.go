@@ -22,7 +22,7 @@ func secretVerb() verb {
 	const long = ` The value comes from a prompt, standard input or --file, and never from an argument,
 which other users and the shell's history would see. A single line loses its line ending.`
 	read := func(c *call) (string, error) {
-		value, err := c.readText("secret", c.text("file"))
+		value, err := c.readValue("secret", c.text("file"))
 		if err == nil && len(value) < values.MinSecretLength {
 			c.warn("a secret of under %d bytes is too short to be masked in diffs and logs", values.MinSecretLength)
 		}
@@ -48,7 +48,7 @@ func variableVerb() verb {
 		case given:
 			return c.args[1], nil
 		}
-		return c.readText("value", c.text("file"))
+		return c.readValue("value", c.text("file"))
 	}
 	set := n.on("set", "Create a variable, or replace its value", "example.com", storing(n, true, read), fileOption()).or("update")
 	create := n.on("create", "Create a variable, unless it exists", "example.com", storing(n, false, read), fileOption()).or("add", "new")

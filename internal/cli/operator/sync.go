@@ -37,13 +37,7 @@ type place struct {
 	Ring        string `json:"ring_slug"`
 }
 
-type placedMachine struct {
-	UUID, Hostname string
-	place
-}
-
 type move struct {
-	uuid     string
 	Hostname string `json:"hostname"`
 	From     place  `json:"from"`
 	To       place  `json:"to"`
@@ -57,12 +51,14 @@ type syncPlan struct {
 }
 
 func syncMachines(c *call) error {
-	repository, err := input.Repo(cmp.Or(c.text("repo"), ".")).Load()
-	if err != nil {
+	var enrolled []protocol.MachineRow
+	var listing errgroup.Group
+	listing.Go(func() (err error) {
+		enrolled, err = client.Get[[]protocol.MachineRow](c.ctx, c.api, protocol.PathMachineRows)
 		return err
-	}
-	enrolled, err := client.Get[[]placedMachine](c.ctx, c.api, protocol.PathMachines)
-	if err != nil {
+	})
+	repository, err := input.Repo(cmp.Or(c.text("repo"), ".")).Load()
+	if err := cmp.Or(err, listing.Wait()); err != nil {
 		return err
 	}
 	plan := planSync(repository, enrolled)
@@ -86,7 +82,7 @@ func syncMachines(c *call) error {
 	return c.result(plan, func() { c.tell("Moved %s.", machines(len(plan.Moves))) })
 }
 
-func planSync(repository *fleet.Repository, enrolled []placedMachine) syncPlan {
+func planSync(repository *fleet.Repository, enrolled []protocol.MachineRow) syncPlan {
 	plan := syncPlan{Moves: []move{}, Undocumented: []string{}}
 	known := make(map[string]bool, len(enrolled))
 	for _, m := range enrolled {
@@ -95,8 +91,9 @@ func planSync(repository *fleet.Repository, enrolled []placedMachine) syncPlan {
 		if !documented {
 			plan.Undocumented = append(plan.Undocumented, m.Hostname)
 		}
-		if to := (place{cmp.Or(labels["environment"], m.Environment), cmp.Or(labels["ring"], m.Ring)}); to != m.place {
-			plan.Moves = append(plan.Moves, move{m.UUID, m.Hostname, m.place, to})
+		from := place{m.EnvironmentSlug, m.RingSlug}
+		if to := (place{cmp.Or(labels["environment"], from.Environment), cmp.Or(labels["ring"], from.Ring)}); to != from {
+			plan.Moves = append(plan.Moves, move{m.Hostname, from, to})
 		}
 	}
 	plan.Unenrolled = slices.DeleteFunc(repository.Hosts(), func(host string) bool { return known[strings.ToLower(host)] })
@@ -147,7 +144,7 @@ func (p syncPlan) apply(c *call) error {
 	var moved atomic.Int64
 	for _, m := range p.Moves {
 		group.Go(func() error {
-			_, err := client.Call[struct{}](ctx, c.api, http.MethodPatch, client.Item(protocol.PathMachines, m.uuid), m.To)
+			_, err := client.Call[struct{}](ctx, c.api, http.MethodPatch, client.Item(protocol.PathMachines, m.Hostname), m.To)
 			if err != nil {
 				return fmt.Errorf("cannot place %s: %w", m.Hostname, err)
 			}

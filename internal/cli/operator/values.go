@@ -2,7 +2,6 @@ package operator
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -27,10 +26,12 @@ func withValues(options ...option) []option {
 }
 
 func readValues(_ *call, _ any, file string) (any, error) {
-	if file == "" {
-		return nil, errors.New("the file's name is empty")
+	layer, err := input.Mapping(file)
+	if err == nil && len(layer) == 0 {
+		// A generator that failed leaves such a file, and it would wipe the layer.
+		err = fmt.Errorf("%q holds no values; to remove some, use --unset", file)
 	}
-	return input.Mapping(file)
+	return layer, err
 }
 
 // fieldsOf is the map that a field holds, or a new one.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -96,6 +97,8 @@ func (v *verb) checkArgs(cmd *cobra.Command, args []string) error {
 }
 
 func (v *verb) execute(cmd *cobra.Command, args []string) error {
+	// Most commands are over before collecting garbage could pay.
+	debug.SetGCPercent(400)
 	c := newCall(cmd, args, v.options)
 	if !v.offline {
 		login, err := currentLogin()

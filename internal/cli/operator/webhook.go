@@ -29,12 +29,11 @@ func webhookVerb() verb {
 			styled("Last error", func(w webhook) terminal.Cell { return terminal.Cell{Text: w.LastError, Style: terminal.Red} }),
 		},
 	}
-	from := func(what string) reader {
-		return func(c *call, _ any, file string) (any, error) { return c.readText(what, file) }
-	}
+	readURL := func(c *call, _ any, file string) (any, error) { return c.readWord("URL", file) }
+	readSecret := func(c *call, _ any, file string) (any, error) { return c.readValue("signing secret", file) }
 	settings := []option{
-		{flag: "url-file", field: "url", help: "read its URL from this `FILE`; - is standard input or a prompt", read: from("URL")},
-		{flag: "secret-file", field: "secret", help: "sign each notice with the secret in this `FILE`; - likewise", read: from("signing secret")},
+		{flag: "url-file", field: "url", help: "read its URL from this `FILE`; - is standard input or a prompt", read: readURL},
+		{flag: "secret-file", field: "secret", help: "sign each notice with the secret in this `FILE`; - likewise", read: readSecret},
 		{flag: "events", field: "events", help: "the event `TYPES`, as a,b; '' for builds, promotions, halts, approvals due and completions", read: readWords},
 	}
 	create := verb{
@@ -44,7 +43,7 @@ func webhookVerb() verb {
 		run: func(c *call) error {
 			body, err := c.body(nil)
 			if err == nil && body["url"] == nil {
-				body["url"], err = c.readText("URL", "")
+				body["url"], err = readURL(c, nil, "")
 			}
 			if err != nil {
 				return err

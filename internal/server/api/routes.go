@@ -49,12 +49,21 @@ func (r routes) machines() {
 		Paused      flag               `query:"paused" enum:"true,false"`
 		Confirmed   flag               `query:"pause_confirmed" enum:"true,false"`
 	}
-	list(r, protocol.PathMachines, "List machines", func(ctx context.Context, s *session, in *filters) (control.List[protocol.Machine], error) {
+	find := func(ctx context.Context, s *session, in *filters) (control.List[protocol.Machine], error) {
 		return s.Machines(ctx, control.MachineQuery{
 			Query: in.query(), Hostname: in.Hostname, Environment: in.Environment, Ring: in.Ring, Role: in.Role,
 			HostState: in.HostState, Release: in.Release, Online: in.Online.value(), Paused: in.Paused.value(),
 			PauseConfirmed: in.Confirmed.value(),
 		})
+	}
+	list(r, protocol.PathMachines, "List machines", find)
+	list(r, protocol.PathMachineRows, "List machines, abridged", func(ctx context.Context, s *session, in *filters) (control.List[protocol.MachineRow], error) {
+		found, err := find(ctx, s, in)
+		rows := make([]protocol.MachineRow, len(found.Items))
+		for i := range rows {
+			rows[i] = found.Items[i].Row()
+		}
+		return control.List[protocol.MachineRow]{Items: rows, Total: found.Total}, err
 	})
 	byKey(r, "GET "+machine, "Get one machine", (*session).Machine)
 	patch(r, machine, "Place a machine, or change its roles, labels, values or facts", (*session).UpdateMachine)
