@@ -65,6 +65,10 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 	if err == nil && needsWork(difference) {
 		err = p.machine.guard(r, p.machine.throughLinks)
 	}
+	// A repair is spared this, so that its cost does not depend on the other resources.
+	if err == nil && needsWork(difference) && difference.Action != protocol.ActionCreate && p.wanted == nil {
+		err = p.files.contested(r)
+	}
 	switch {
 	case err != nil:
 		it.fail(err)

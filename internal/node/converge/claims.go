@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"fmt"
 	"path"
 	"slices"
 
@@ -130,4 +131,20 @@ func (f *files) Occupant(name string) (first *manifest.Resource) {
 		}
 	}
 	return first
+}
+
+// contested refuses to replace a file that another resource would put back. The repository cannot see
+// that two paths are one through a link, nor which files a User or a Repository has on this machine.
+func (f *files) contested(r *manifest.Resource) error {
+	file, isFile := r.Desired.(*manifest.File)
+	if r.Ref.Type != manifest.TypeSymlink && (!isFile || file.Content == nil && !file.Absent) {
+		return nil
+	}
+	at := placeOf(r)
+	for _, made := range f.claims().made[f.program.machine.throughLinks(at.path)] {
+		if made.by != r && made.level == resource.Managed && (!at.absent || !placeOf(made.by).absent) {
+			return fmt.Errorf("cannot manage %s: %s manages it too", at.path, made.by.Ref)
+		}
+	}
+	return nil
 }
