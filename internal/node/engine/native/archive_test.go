@@ -137,6 +137,16 @@ func TestArchiveIsRepairedUpgradedAndRemovedAmongOtherFiles(t *testing.T) {
 	expect(t, "what is left", list(t, m.root), "opt/ 0755\nopt/config 0644 \"ours\"\nopt/mine 0644 \"\"")
 }
 
+func TestUpgradeKeepsOnlyWhatCannotBeFetchedAgain(t *testing.T) {
+	m := newMachine(t)
+	first := tarball(t, tar.Header{Name: "dropped"}, tar.Header{Name: "edited"}, tar.Header{Name: "tool"})
+	m.apply(serve(t, "1.tar", first, ""))
+	m.put(`opt/edited 0644 "by hand"`)
+	m.apply(serve(t, "2.tar", tarball(t, tar.Header{Name: "new"}, tar.Header{Name: "tool", Typeflag: tar.TypeLink, Linkname: "new"}), ""))
+	expect(t, "the disk", list(t, m.root), "opt/ 0755\nopt/new 0644 \"new\"\nopt/tool 0644 \"new\"")
+	expect(t, "what is kept", m.kept(), `opt/edited "by hand"`)
+}
+
 func TestArchiveSharesItsDirectoryWithOtherResources(t *testing.T) {
 	m := newMachine(t)
 	m.put(`opt/app/conf/stranger 0644 ""`)

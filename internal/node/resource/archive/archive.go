@@ -102,15 +102,34 @@ func (p provider) nested(top string) map[string]bool {
 	return names
 }
 
+// pristine tells which files are still as an archive brought them. Those can be fetched again, and
+// keeping them would crowd out the copies that cannot.
+func (p provider) pristine(store store, installed *index) func(name string, found host.Info) bool {
+	brought := map[string]*manifest.Content{}
+	if installed != nil {
+		for _, entry := range installed.Entries {
+			brought[path.Join(installed.top(), entry.Path)] = store.treeEntry(installed, entry).Content
+		}
+	}
+	return func(name string, found host.Info) bool {
+		if brought[name] == nil {
+			return false
+		}
+		same, _ := p.Host.Holds(name, found, brought[name])
+		return same
+	}
+}
+
 // install touches the machine only once the whole download has been checked and read.
 func (p provider) install(ctx context.Context, r *manifest.Resource, store store, contents *index, owners host.Attrs) error {
 	archive := r.Desired.(*manifest.Archive)
+	pristine := p.pristine(store, contents)
 	if !contents.is(archive) || !store.holds(contents) {
 		next, err := p.fetch(ctx, archive, store)
 		if err != nil {
 			return resource.Untouched{Err: err}
 		}
-		if err := p.uninstall(r, contents, next); err != nil {
+		if err := p.uninstall(r, contents, next, pristine); err != nil {
 			return err
 		}
 		if err := store.write(next); err != nil {
@@ -123,7 +142,9 @@ func (p provider) install(ctx context.Context, r *manifest.Resource, store store
 			return err
 		}
 	}
-	work, err := p.tree(r, store, contents, owners).Compare()
+	wanted := p.tree(r, store, contents, owners)
+	wanted.Disposable = pristine
+	work, err := wanted.Compare()
 	if err != nil {
 		return err
 	}
@@ -142,7 +163,7 @@ func (p provider) removal(r *manifest.Resource, store store, installed *index, i
 		return resource.Difference{Reason: "what is at the path did not come from an archive, and stays"}
 	}
 	return resource.Difference{Action: protocol.ActionRemove, Reason: installed.Path + " should be absent", Apply: func(context.Context) error {
-		if err := p.uninstall(r, installed, &index{}); err != nil {
+		if err := p.uninstall(r, installed, &index{}, p.pristine(store, installed)); err != nil {
 			return err
 		}
 		return store.remove()
@@ -151,7 +172,7 @@ func (p provider) removal(r *manifest.Resource, store store, installed *index, i
 
 // uninstall removes what old put there and next has no use for. The directory may be shared, as
 // /usr/local/bin is, so all else stays.
-func (p provider) uninstall(r *manifest.Resource, old, next *index) error {
+func (p provider) uninstall(r *manifest.Resource, old, next *index, pristine func(string, host.Info) bool) error {
 	if old == nil {
 		return nil
 	}
@@ -177,6 +198,8 @@ func (p provider) uninstall(r *manifest.Resource, old, next *index) error {
 			if err = p.Host.Remove(name); errors.Is(err, syscall.ENOTEMPTY) || errors.Is(err, syscall.EBUSY) {
 				err = nil
 			}
+		case pristine(name, info):
+			err = p.Host.Remove(name)
 		default:
 			err = p.Displace(r, name)
 		}

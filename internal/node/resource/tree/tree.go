@@ -25,6 +25,8 @@ type Tree struct {
 	Private map[string]bool
 	// Replace lets an entry displace a directory, and a directory displace a link.
 	Replace bool
+	// Disposable reports whether what is at a path needs no kept copy. It may be nil.
+	Disposable func(name string, found host.Info) bool
 }
 
 // Work is the entries of a tree that are not as they should be.
@@ -196,7 +198,7 @@ func (t Tree) prepare(entry stale, files []*host.Staged) ([]*host.Staged, error)
 	case !entry.found.Exists():
 	case entry.found.IsDir() || entry.IsDir():
 		err = t.Displace(t.Resource, name)
-	default:
+	case t.Disposable == nil || !t.Disposable(name, entry.found):
 		err = t.Keep(t.Resource, name)
 	}
 	switch {
