@@ -190,6 +190,14 @@ func TestCancellingKillsTheWholeGroupUnlessItMustFinish(t *testing.T) {
 	}
 }
 
+func TestStateOfARootDoesNotFollowALinkOutOfIt(t *testing.T) {
+	h := open(t, t.TempDir())
+	must(t, h.Symlink(host.SystemStateDir+"/kept", t.TempDir(), host.Attrs{}))
+	if dir, err := h.DefaultStateDir(); err == nil {
+		t.Errorf("the state is in %s", dir)
+	}
+}
+
 func TestStateIsLockedVersionedAndMadeOnlyByAWrite(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "state")
 	state, err := host.OpenState(dir)

@@ -32,6 +32,15 @@ var ErrLocked = errors.New("another pass holds the lock")
 // DefaultStateDir is the state directory for this host. That of a root which is not live lies
 // inside it: nothing outside may change, and what one tree is owed is not owed to another.
 func (h *Host) DefaultStateDir() (string, error) {
+	if !h.Live() {
+		// The state is reached by real paths, on which an absolute link would lead out of the root.
+		names, _ := h.List(SystemStateDir)
+		for _, name := range names {
+			if info, _ := h.Lstat(SystemStateDir + "/" + name); info.IsLink() {
+				return "", fmt.Errorf("cannot keep the state in the root: %s/%s is a link; name another place with --state", SystemStateDir, name)
+			}
+		}
+	}
 	if !h.Live() || h.Privileged() {
 		return h.RealPath(SystemStateDir)
 	}
