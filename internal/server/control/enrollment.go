@@ -163,7 +163,11 @@ func (c *change) enroll(e *enrollment, hostname, key string) (id string, err err
 		m.Labels = e.Labels
 	}
 	c.machines.put(c, m)
-	c.rules.Join(&m.Machine, c.now)
+	if existing != nil && existing.UUID == m.UUID {
+		c.rules.Replace(&existing.Machine, &m.Machine, c.now)
+	} else {
+		c.rules.Join(&m.Machine, c.now)
+	}
 	c.enrollments.edit(c, e, func(e *enrollment) { e.Uses++ })
 	return m.UUID, c.log("machine.enrolled", m.UUID, text, hostname)
 }

@@ -17,6 +17,17 @@ func (f *Fleet) Join(m *Machine, now time.Time) {
 	f.saveMachine(f.machines[m.UUID])
 }
 
+// Replace is Join for a machine that takes over the UUID of old, which it may or may not have rebuilt.
+func (f *Fleet) Replace(old, m *Machine, now time.Time) {
+	f.Join(m, now)
+	// An agent that has kept its disk would not run, and so not report, work that it has already done.
+	m.GenerationOffset += f.sharedGeneration(placementOf(old)) + old.GenerationOffset + 1
+	// Rebuilding a holder does not bring it back up, so the line goes on waiting for it.
+	if slot := old.Slot; slot != nil && slot.Started && placementOf(old) == placementOf(m) {
+		m.Slot = &Slot{Started: true, Since: now, Failed: slot.Failed, Stalled: slot.Stalled}
+	}
+}
+
 // Place moves a machine; an empty slug unassigns it. A move frees its slot and keeps its generation.
 func (f *Fleet) Place(machineUUID, environment, ring string) {
 	n, to := f.machines[machineUUID], placement{environment, ring}
