@@ -83,6 +83,7 @@ type Webhook struct {
 	Signed    bool      `json:"signed"`
 	LastError string    `json:"last_error" doc:"Why the latest delivery failed, if it did"`
 	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at" doc:"When its address or secret was last set"`
 }
 
 // WebhookChange creates or edits a webhook.

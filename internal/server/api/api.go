@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
@@ -18,12 +19,13 @@ const (
 	openAPIPath = "/api/openapi"
 	// maxBodyBytes leaves room for the largest layer of values, however it is indented and escaped.
 	maxBodyBytes = 4 << 20
+	bodyTimeout  = 30 * time.Second
 )
 
 // Operators returns the handler for /api/.
 func Operators(plane *control.Plane, log *slog.Logger) http.Handler {
 	mux := http.NewServeMux()
-	r := routes{api: humago.New(mux, config()), log: log}
+	r := routes{api: humago.New(mux, config()), log: log, getters: map[string]getter{}}
 	r.account()
 	r.placement()
 	r.values()

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
-	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -22,6 +21,8 @@ type (
 type routes struct {
 	api huma.API
 	log *slog.Logger
+	// getters is by path.
+	getters map[string]getter
 }
 
 // The inputs that many routes share.
@@ -82,7 +83,10 @@ func register[I, O any](r routes, pattern, summary string, status int, handle fu
 	operation := huma.Operation{
 		OperationID: huma.GenerateOperationID(method, path, new(O)), Method: method, Path: path, Summary: summary,
 		Tags: []string{strings.Split(path, "/")[3]}, DefaultStatus: status, MaxBodyBytes: maxBodyBytes,
-		BodyReadTimeout: 30 * time.Second,
+		BodyReadTimeout: bodyTimeout,
+	}
+	if method == http.MethodPatch {
+		operation.Middlewares = huma.Middlewares{r.acceptResent}
 	}
 	huma.Register(r.api, operation, func(ctx context.Context, input *I) (*O, error) {
 		output, err := handle(ctx, ctx.Value(sessionKey{}).(*session), input)
@@ -120,10 +124,12 @@ func plainList[T any](r routes, path, summary string, use func(*session, context
 }
 
 func whole[T any](r routes, pattern, summary string, use func(*session, context.Context) (T, error)) {
+	r.noteGetter(pattern, func(ctx context.Context, s *session, _ string) (any, error) { return use(s, ctx) })
 	route(r, pattern, summary, func(ctx context.Context, s *session, _ *struct{}) (T, error) { return use(s, ctx) })
 }
 
 func byKey[T any](r routes, pattern, summary string, use func(*session, context.Context, string) (T, error)) {
+	r.noteGetter(pattern, func(ctx context.Context, s *session, key string) (any, error) { return use(s, ctx, key) })
 	route(r, pattern, summary, func(ctx context.Context, s *session, in *Keyed) (T, error) { return use(s, ctx, in.UUID) })
 }
 

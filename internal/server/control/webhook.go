@@ -67,18 +67,21 @@ func applyWebhook(c *change, w *storedWebhook, edit protocol.WebhookChange) erro
 	if w.SealedURL == nil && len(c.webhooks.rows) >= maxWebhooks {
 		return invalid("an account can have at most %d webhooks", maxWebhooks)
 	}
-	if edit.URL != nil {
+	// The address comes back without its path, and sending that back must not cut it short.
+	if edit.URL != nil && (w.SealedURL == nil || *edit.URL != w.URL) {
 		origin, err := webhook.Origin(*edit.URL)
 		if err = cmp.Or(inField("url", err), checkLength("url", *edit.URL, maxNoteBytes)); err != nil {
 			return err
 		}
 		w.URL, w.SealedURL, w.LastError = origin, c.seal(w.purpose(), *edit.URL), ""
+		w.UpdatedAt = c.now
 	}
 	if w.SealedURL == nil {
 		return invalid("url is required")
 	}
 	if edit.Secret != nil {
 		w.Signed, w.SealedSecret = *edit.Secret != "", c.seal(w.purpose(), *edit.Secret)
+		w.UpdatedAt = c.now
 	}
 	assign(&w.Events, edit.Events)
 	w.Events = sortedSet(w.Events)
