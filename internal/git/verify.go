@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 )
 
@@ -64,11 +65,32 @@ func (r *Repo) distrust(ctx context.Context, kind, id, tag, signersFile string) 
 	return "", err
 }
 
+// CheckSigners refuses text that is not a list of public keys, such as a private key given by mistake.
+func CheckSigners(allowedSigners string) error {
+	keys := 0
+	for i, line := range strings.Split(plainText(allowedSigners), "\n") {
+		switch fields := strings.Fields(line); {
+		case len(fields) == 0 || fields[0][0] == '#':
+		case slices.ContainsFunc(fields[1:], isKey):
+			keys++
+		default:
+			return fmt.Errorf("line %d of the allowed signers has no SSH public key", i+1)
+		}
+	}
+	if keys == 0 {
+		return errors.New("the allowed signers have no SSH public key")
+	}
+	return nil
+}
+
+// isKey goes by the length prefix with which every SSH public key begins, in base64.
+func isKey(field string) bool { return strings.HasPrefix(field, "AAAA") }
+
 // withPrincipals names the signer of each line that is only a public key, which ssh-keygen would pass over.
 func withPrincipals(allowedSigners string) string {
 	lines := strings.Split(plainText(allowedSigners), "\n")
 	for i, line := range lines {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[0][0] != '#' && strings.HasPrefix(fields[1], "AAAA") {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[0][0] != '#' && isKey(fields[1]) {
 			lines[i] = "signer " + line
 		}
 	}

@@ -25,6 +25,7 @@ type Secret struct {
 	Name      string    `json:"name"`
 	CreatedAt time.Time `json:"created_at"`
 	UpdatedAt time.Time `json:"updated_at"`
+	Warning   string    `json:"warning,omitempty" doc:"Set when the value is too short to be redacted well"`
 }
 
 // Variable is a named text that values can refer to.

@@ -20,7 +20,9 @@ func releaseCommand() *cobra.Command {
 		Example: "  kedge-server release build v1.29.1 --data /var/lib/kedge-server --fixes v1.29.0 --mark-latest",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 {
+			if len(args) > 0 && request.GitRef != "" {
+				return errors.New("name the ref once: as REF or with --git-ref")
+			} else if len(args) > 0 {
 				request.GitRef = args[0]
 			}
 			return f.asOperator(cmd, func(operator *control.Session) error { return buildRelease(cmd, operator, request, f.json) })

@@ -98,6 +98,11 @@ func (s *Session) Wire(ctx context.Context, wiring Wiring) (protocol.Account, er
 }
 
 func (c *change) wire(row *settings, wiring Wiring) error {
+	if wiring.AllowedSigners != nil && *wiring.AllowedSigners != "" {
+		if err := git.CheckSigners(*wiring.AllowedSigners); err != nil {
+			return invalid("%v", err)
+		}
+	}
 	assign(&row.AllowedSigners, wiring.AllowedSigners)
 	assign(&row.TagPattern, wiring.TagPattern)
 	assign((*string)(&row.TagOrder), wiring.TagOrder)
@@ -178,6 +183,9 @@ func (s *Session) editAccount(ctx context.Context, edit func(*change, *settings)
 		if row.TrackConfigTags && !before.TrackConfigTags && row.RepoURL == "" {
 			return before, invalid("track_config_tags: %s", noRepository)
 		}
+		if err := c.logUnseen(c.settings.get(), &row); err != nil {
+			return before, err
+		}
 		c.settings.put(c, &row)
 		if row.TrackConfigTags != before.TrackConfigTags || row.RepoURL != before.RepoURL ||
 			row.TagPattern != before.TagPattern || row.TagOrder != before.TagOrder {
@@ -185,6 +193,19 @@ func (s *Session) editAccount(ctx context.Context, edit func(*change, *settings)
 		}
 		return c.accountView(), c.logEdit(c.settings.kind, "changed", row.UUID, row.Name, before, c.accountView())
 	})
+}
+
+// logUnseen records the changes that the account's view does not show.
+func (c *change) logUnseen(old, row *settings) error {
+	was, oldErr := c.unseal("remote", old.SealedRemote)
+	now, err := c.unseal("remote", row.SealedRemote)
+	if err = cmp.Or(oldErr, err); err == nil && was != now && old.RepoURL == row.RepoURL {
+		err = c.log("account.changed", row.UUID, "The account %s was changed: its repository's credentials.", row.Name)
+	}
+	if err == nil && old.AllowedSigners != row.AllowedSigners && old.AllowedSigners != "" && row.AllowedSigners != "" {
+		err = c.log("account.changed", row.UUID, "The account %s was changed: its allowed signers.", row.Name)
+	}
+	return err
 }
 
 const noRepository = "the account has no repository; whoever runs the server sets one with `kedge-server account set --repo`"

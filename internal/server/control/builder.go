@@ -121,6 +121,11 @@ func (a *account) runBuild(ctx context.Context, claimed *build, from source) err
 	for {
 		select {
 		case failure := <-outcome:
+			if _, passing := errors.AsType[unreachable](failure); passing && claimed.Tracked && claimed.Attempts < maxBuildAttempts {
+				// Nobody would ask for it again, and later tags would overtake it. It is retried when its lease ends.
+				a.plane.config.Log.Warn("cannot build a tracked tag yet", "tag", claimed.GitRef, "error", failure)
+				return nil
+			}
 			return holding(func(c *change, b *build) error { return c.finishBuild(b, built, failure) })
 		case <-time.After(buildRenewal):
 			err := holding(func(c *change, b *build) error {
@@ -136,12 +141,15 @@ func (a *account) runBuild(ctx context.Context, claimed *build, from source) err
 	}
 }
 
+// unreachable is a failure of the repository or the registry, and not of what is being built.
+type unreachable struct{ error }
+
 func (a *account) build(ctx context.Context, b *build, from source) (*release.Built, error) {
 	if b.Attempts > maxBuildAttempts {
 		return nil, fmt.Errorf("the server stopped during each of %d attempts", maxBuildAttempts)
 	}
 	if err := from.mirror.Fetch(ctx); err != nil {
-		return nil, err
+		return nil, unreachable{err}
 	}
 	ref := b.GitRef
 	if b.Tracked {
@@ -151,7 +159,10 @@ func (a *account) build(ctx context.Context, b *build, from source) (*release.Bu
 	if err != nil {
 		return nil, err
 	}
-	return built, a.plane.registry.Publish(ctx, a.uuid, built.Tarball)
+	if err := a.plane.registry.Publish(ctx, a.uuid, built.Tarball); err != nil {
+		return nil, unreachable{err}
+	}
+	return built, nil
 }
 
 func (c *change) finishBuild(b *build, built *release.Built, failure error) error {

@@ -100,12 +100,17 @@ func changedTags(ctx context.Context, mirror *git.Mirror, account protocol.Accou
 
 func (c *change) queueTags(tags []git.Tag, seen map[string]string) error {
 	now := &trackedTags{Seen: map[string]string{}}
+	room := maxQueuedBuilds/2 - len(c.unfinishedBuilds()) // the other half is left for people
 	for i, tag := range tags {
-		now.Seen[tag.Name] = tag.Commit
 		// Tracking starts at the newest tag, and not with a replay of the repository's history.
 		if seen == nil && i < len(tags)-1 || seen[tag.Name] == tag.Commit {
+			now.Seen[tag.Name] = tag.Commit
 			continue
 		}
+		if room--; room < 0 {
+			continue // a later poll finds it new
+		}
+		now.Seen[tag.Name] = tag.Commit
 		if _, err := c.queueBuild(protocol.BuildRequest{GitRef: tag.Name}, true); err != nil {
 			return err
 		}

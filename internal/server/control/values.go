@@ -118,6 +118,9 @@ func applySecret(c *change, row *secret, edit protocol.ValueChange) error {
 	}
 	earlier := row.Sealed[:min(len(row.Sealed), keptRotations)]
 	row.Sealed = append([][]byte{c.seal(row.purpose(), *edit.Value)}, earlier...)
-	row.UpdatedAt = c.now
+	row.UpdatedAt, row.Warning = c.now, ""
+	if len(*edit.Value) < values.MinSecretLength {
+		row.Warning = "the value is so short that its redaction will hide innocent text too; if it is no secret, make it a variable"
+	}
 	return nil
 }
