@@ -4,6 +4,7 @@
 package host
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -36,6 +37,10 @@ type Host struct {
 
 // Open manages the directory root as if it were /.
 func Open(root string) (*Host, error) {
+	// An unset shell variable must not choose the working directory, which may well be /.
+	if root == "" {
+		return nil, errors.New("cannot open the root: its name is empty")
+	}
 	resolved, err := filepath.Abs(root)
 	if err == nil {
 		resolved, err = filepath.EvalSymlinks(resolved)

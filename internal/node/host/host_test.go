@@ -63,6 +63,12 @@ func TestDoubtfulPathsAreErrors(t *testing.T) {
 	}
 }
 
+func TestEmptyRootIsNotTheWorkingDirectory(t *testing.T) {
+	if h, err := host.Open(""); err == nil {
+		t.Errorf("it opened %s", h.Root())
+	}
+}
+
 func TestModesIgnoreTheUmask(t *testing.T) {
 	h := open(t, t.TempDir())
 	defer syscall.Umask(syscall.Umask(0o077))
