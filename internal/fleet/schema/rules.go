@@ -56,7 +56,7 @@ func ResourceName(t manifest.Type, name string) (string, error) {
 		return "", mustBe("one line without [ ] * or ?", name)
 	}
 	if t == manifest.TypeSysctl {
-		return dotted(name), nil
+		return manifest.SysctlName(name), nil
 	}
 	return name, nil
 }
@@ -71,21 +71,13 @@ func reference(text string) (manifest.Ref, error) {
 		return ref, mustBe("a reference such as Package[nginx]", text)
 	}
 	if ref.Type == manifest.TypeSysctl {
-		ref.Name = dotted(ref.Name)
+		ref.Name = manifest.SysctlName(ref.Name)
 	}
 	return ref, nil
 }
 
-// dotted follows sysctl.d: if the first separator is a slash, dots and slashes change places.
-func dotted(name string) string {
-	if first := strings.IndexAny(name, "./"); first < 0 || name[first] == '.' {
-		return name
-	}
-	return strings.NewReplacer(".", "/", "/", ".").Replace(name)
-}
-
 func sysctlName(text string) (string, error) {
-	name := dotted(text)
+	name := manifest.SysctlName(text)
 	parts := strings.Split(name, ".")
 	if !madeOf(name, "./-@:+") || len(parts) < 2 || slices.ContainsFunc(parts, func(part string) bool { return strings.Trim(part, "/") == "" }) {
 		return "", mustBe("a kernel parameter such as net.ipv4.ip_forward", text)

@@ -17,11 +17,6 @@ func (h *Host) Can(command Command) bool {
 // Has is Can for a program in the root.
 func (h *Host) Has(program string) bool { return h.Can(Command{Args: []string{program}}) }
 
-// HasOutside is Can for a program of the running machine.
-func (h *Host) HasOutside(program string) bool {
-	return h.Can(Command{Args: []string{program}, Outside: true})
-}
-
 func (h *Host) locate(command Command) (program string, found bool) {
 	search := searchPath
 	for _, setting := range command.Env {

@@ -162,8 +162,8 @@ func (h *Host) ReadFile(name string) ([]byte, error) {
 
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
-// Sum hashes the regular file at name in constant memory.
-func (h *Host) Sum(name string) (sum [sha256.Size]byte, err error) {
+// sum hashes the regular file at name in constant memory.
+func (h *Host) sum(name string) (sum [sha256.Size]byte, err error) {
 	fd, err := h.openRegular(name, unix.O_RDONLY|unix.O_NOFOLLOW)
 	if err != nil {
 		return sum, failure("read", name, err)
@@ -225,7 +225,7 @@ func (h *Host) Holds(name string, info Info, content *manifest.Content) (bool, e
 	if !info.IsFile() || info.Size != content.Size {
 		return false, nil
 	}
-	sum, err := h.Sum(name)
+	sum, err := h.sum(name)
 	return sum == content.Sum, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -86,12 +85,6 @@ func (h *Host) Resolve(name string) (string, error) {
 		return "", failure("resolve", name, err)
 	}
 	return w.path(), nil
-}
-
-// RealPath is Resolve as other programs see it: with the root in front.
-func (h *Host) RealPath(name string) (string, error) {
-	resolved, err := h.Resolve(name)
-	return filepath.Join(h.root, resolved), err
 }
 
 func split(name string) (parent, base string) {

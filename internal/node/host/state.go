@@ -42,7 +42,8 @@ func (h *Host) DefaultStateDir() (string, error) {
 		}
 	}
 	if !h.Live() || h.Privileged() {
-		return h.RealPath(SystemStateDir)
+		resolved, err := h.Resolve(SystemStateDir)
+		return filepath.Join(h.root, resolved), err
 	}
 	if dir := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(dir) {
 		return filepath.Join(dir, "kedge"), nil

@@ -90,7 +90,7 @@ func InTheWay(path string, info host.Info) error {
 // args is given what to put before a path of the root.
 func (e *Env) Probe(ctx context.Context, command host.Command, args func(root string) []string) (ran bool, err error) {
 	if command.Args = args(""); !e.Host.Live() && !e.Host.Has(command.Args[0]) {
-		if !host.CanRunReadOnly() || !e.Host.HasOutside(command.Args[0]) {
+		if !host.CanRunReadOnly() || !e.Host.Can(host.Command{Args: command.Args, Outside: true}) {
 			return false, nil
 		}
 		command.Args, command.Dir, command.Outside, command.ReadOnly = args(e.Host.Root()), e.Host.Root(), true, true

@@ -71,13 +71,9 @@ func (l *userLook) compareKeys(home string, owned func(manifest.Mode) host.Attrs
 		l.found.Then(func(context.Context) error { return h.Mkdir(dirPath, owned(0o700)) })
 	}
 
-	same := file.IsFile() && file.Size == content.Size
-	if same {
-		sum, err := h.Sum(filePath)
-		if err != nil {
-			return err
-		}
-		same = sum == content.Sum
+	same, err := h.Holds(filePath, file, content)
+	if err != nil {
+		return err
 	}
 	if same && len(owned(0o600).Differences(file)) == 0 {
 		return nil

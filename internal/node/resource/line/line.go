@@ -3,7 +3,6 @@ package line
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -95,9 +94,6 @@ func (p provider) read(path string) (text string, exists bool, err error) {
 // edit returns text with the line in place of the first match and no other match left, or with
 // the line at its end. Line endings and a byte order mark stay as they are.
 func edit(text string, line *manifest.Line) (string, error) {
-	if strings.ContainsAny(line.Line, "\r\n") {
-		return "", errors.New("cannot manage a line that has a line break in it")
-	}
 	matches := func(string) bool { return false }
 	if line.Match != "" {
 		pattern, err := regexp.Compile(line.Match)

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
@@ -19,44 +20,18 @@ const (
 	header    = "# Written by Kedge.\n"
 )
 
-// key is a parameter's path below /proc/sys.
-type key string
-
-// parseKey follows sysctl.d: when the first separator is a dot, dots and slashes change places.
-func parseKey(name string) key {
-	if i := strings.IndexAny(name, "./"); i >= 0 && name[i] == '.' {
-		return key(swapSeparators(name))
-	}
-	return key(name)
-}
-
-func swapSeparators(name string) string {
-	return strings.Map(func(r rune) rune {
-		switch r {
-		case '.':
-			return '/'
-		case '/':
-			return '.'
-		}
-		return r
-	}, name)
-}
-
-func (k key) String() string { return swapSeparators(string(k)) }
-func (k key) path() string   { return "/proc/sys/" + string(k) }
-
 // parseSetting reads a line of a sysctl.d file. A comment keeps its mark, and so matches no key.
-func parseSetting(line string) (name key, value string) {
+func parseSetting(line string) (name, value string) {
 	text, value, ok := strings.Cut(line, "=")
 	if !ok {
 		return "", ""
 	}
-	return parseKey(strings.TrimPrefix(strings.TrimSpace(text), "-")), strings.TrimSpace(value)
+	return manifest.SysctlName(strings.TrimPrefix(strings.TrimSpace(text), "-")), strings.TrimSpace(value)
 }
 
 // parseSettings gives each key of a file its last value.
-func parseSettings(text string) map[key]string {
-	settings := map[key]string{}
+func parseSettings(text string) map[string]string {
+	settings := map[string]string{}
 	for line := range strings.Lines(text) {
 		name, value := parseSetting(line)
 		settings[name] = value
@@ -68,9 +43,9 @@ func parseSettings(text string) map[key]string {
 type saved struct {
 	// text and own are Kedge's file.
 	text string
-	own  map[key]string
+	own  map[string]string
 	// later has the last word of the files that are applied after it.
-	later map[key]override
+	later map[string]override
 }
 
 type override struct{ file, value string }
@@ -80,7 +55,7 @@ func readSaved(h *host.Host) (*saved, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	files := &saved{text: string(text), own: parseSettings(string(text)), later: map[key]override{}}
+	files := &saved{text: string(text), own: parseSettings(string(text)), later: map[string]override{}}
 	// The rest is only for a warning, so what cannot be read is left out.
 	for _, file := range laterFiles(h) {
 		text, _ := h.ReadFile(file)
@@ -109,13 +84,13 @@ func laterFiles(h *host.Host) (files []string) {
 }
 
 // with keeps a key in its place, as some parameters reset others.
-func (s *saved) with(name key, value string) string {
-	return resource.ReplaceLines(cmp.Or(s.text, header), sets(name), name.String()+" = "+value)
+func (s *saved) with(name, value string) string {
+	return resource.ReplaceLines(cmp.Or(s.text, header), sets(name), name+" = "+value)
 }
 
-func (s *saved) without(name key) string { return resource.ReplaceLines(s.text, sets(name), "") }
+func (s *saved) without(name string) string { return resource.ReplaceLines(s.text, sets(name), "") }
 
-func sets(name key) func(line string) bool {
+func sets(name string) func(line string) bool {
 	return func(line string) bool {
 		k, _ := parseSetting(line)
 		return k == name

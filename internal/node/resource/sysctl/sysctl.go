@@ -37,7 +37,7 @@ func (*provider) Name() string { return "proc-sys" }
 
 func (p *provider) Look(_ context.Context, request resource.Request) (resource.Difference, error) {
 	want, h := request.Desired.(*manifest.Sysctl), p.env.Host
-	name, value := parseKey(want.Name), want.Value
+	name, value := want.Name, want.Value
 	if request.Sensitive {
 		return resource.Difference{}, fmt.Errorf("cannot set %s to a secret: every user can read %s", name, savedFile)
 	}
@@ -72,7 +72,7 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 }
 
 // lookAtKernel puts the live change first, so that a value which the kernel rejects is never saved.
-func (p *provider) lookAtKernel(name key, value string, found *resource.Difference) error {
+func (p *provider) lookAtKernel(name, value string, found *resource.Difference) error {
 	h := p.env.Host
 	now, err := readLive(h, name)
 	switch {
@@ -96,16 +96,16 @@ func (p *provider) lookAtKernel(name key, value string, found *resource.Differen
 
 var errNoParameter = errors.New("the kernel has no such parameter (is its module loaded? a dot in an interface's name is written as /)")
 
-func readLive(h *host.Host, name key) (string, error) {
-	data, err := h.ReadFile(name.path())
+func readLive(h *host.Host, name string) (string, error) {
+	data, err := h.ReadFile(manifest.SysctlPath(name))
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
 		return "", errNoParameter
 	}
 	return strings.Join(strings.Fields(string(data)), " "), err
 }
 
-func writeLive(h *host.Host, name key, old, value string) error {
-	err := h.WriteKernel(name.path(), []byte(value+"\n"))
+func writeLive(h *host.Host, name, old, value string) error {
+	err := h.WriteKernel(manifest.SysctlPath(name), []byte(value+"\n"))
 	switch {
 	case errors.Is(err, unix.EROFS):
 		return errors.New("/proc/sys is read-only here")
@@ -123,7 +123,7 @@ func writeLive(h *host.Host, name key, old, value string) error {
 	}
 	// The kernel takes a list up to the first bad field.
 	if !equal(now, old) {
-		err = errors.Join(err, h.WriteKernel(name.path(), []byte(old+"\n")))
+		err = errors.Join(err, h.WriteKernel(manifest.SysctlPath(name), []byte(old+"\n")))
 	}
 	return err
 }
