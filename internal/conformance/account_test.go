@@ -102,6 +102,9 @@ func TestShadowAccounts(t *testing.T) {
 			has("User[remote]", "none failed", "directory service").has("Group[remotes]", "none failed", "directory service")
 		n.apply(declare("User[local]", "primaryGroup: remotes")).succeeded()
 		n.sh(`same "$(id -g local)" 7001`)
+		n.Write("/etc/userdb/domain users.group", `{"groupName": "domain users", "gid": 7002}`)
+		n.apply(declare("File[theirs]", "path: /srv/theirs, owner: remote, group: domain users")).succeeded()
+		n.sh(`same "$(stat -c %u:%g /srv/theirs)" 7000:7002`)
 	}
 	scenarios(t, testbed.Debian, all)
 }

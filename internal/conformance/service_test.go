@@ -89,6 +89,8 @@ func TestSystemd(t *testing.T) {
 				printf '[Socket]\nListenStream=/run/lazy.sock\n' >/etc/systemd/system/lazy.socket; systemctl start hollow`)
 			n.apply(declare("Service[lazy.socket]", running)).succeeded()
 			n.sh(`systemctl is-active lazy.socket; systemctl start lazy`)
+			n.apply(declare("File[lazy]", "path: /etc/lazy, content: x"), declare("Service[lazy]", running, `restartOn: ["File[lazy]"]`)).
+				has("Service[lazy]", "update converged", "lazy.socket holds its addresses")
 			n.apply(declare("Service[lazy]", "state: stopped"), declare("Service[hollow]", running)).
 				has("Service[lazy]", "update converged", "lazy.socket can start it again").
 				has("Service[hollow]", "none converged", "no process")

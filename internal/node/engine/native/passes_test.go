@@ -215,3 +215,12 @@ func TestTokenOfARepositoryIsNotShownOnceItIsDropped(t *testing.T) {
 		}
 	}
 }
+
+func TestLineLeavesAVeryLongOneWhole(t *testing.T) {
+	m, long := newMachine(t), strings.Repeat("x", 1<<20)
+	m.put(`f 0644 "` + long + `"`)
+	m.apply(`Line[l] {path: /f, line: short}`)
+	if got := list(t, m.root); got != `f 0644 "`+long+`\nshort\n"`+"\n" {
+		t.Errorf("the listing has %d bytes", len(got))
+	}
+}
