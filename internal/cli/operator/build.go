@@ -17,6 +17,9 @@ const refHelp = `The server builds from its own repository, so REF must be pushe
 out here, under its version tag if it has one, and nothing may be uncommitted. If REF is one commit here and
 another on the server, this stops.`
 
+var errUncommitted = errors.New("this checkout has uncommitted changes, which a release would not have: " +
+	"commit and push them, or name HEAD to go on without them")
+
 func buildOptions(more ...option) []option {
 	return append([]option{
 		{flag: "fixes", field: "fixes_version", help: "make it a hotfix for this `VERSION`, whose machines get it first", names: versions()},
@@ -36,29 +39,35 @@ func buildVerb() verb {
 		options: buildOptions(
 			option{flag: "latest", help: "mark it latest, which starts a rollout if the account deploys automatically", toggle: true},
 			option{flag: "canary", help: "mark it canary, likewise, for the first environment only", toggle: true}),
-		run: func(c *call) error {
-			built, err := buildRelease(c)
-			// The marks can start a rollout, so they wait until the commit is known to be the right one.
-			if marks := (protocol.ReleaseChange{IsLatest: onlyTrue(c.is("latest")), IsCanary: onlyTrue(c.is("canary"))}); err == nil && marks != (protocol.ReleaseChange{}) {
-				built, err = client.Call[protocol.Release](c.ctx, c.api, http.MethodPatch, client.Item(protocol.PathReleases, built.UUID), marks)
-			}
-			if err != nil {
-				return err
-			}
-			return c.result(built, func() {})
-		},
+		run: buildAndMark,
 	}
 }
 
-func onlyTrue(on bool) *bool {
-	if !on {
-		return nil
+// buildAndMark leaves the marks, which can start a rollout, until the commit is known to be the right one.
+func buildAndMark(c *call) error {
+	built, err := buildRelease(c)
+	if err != nil {
+		return err
 	}
-	return &on
+	marks := fields{}
+	for _, mark := range []string{"latest", "canary"} {
+		if c.is(mark) {
+			marks["is_"+mark] = true
+		}
+	}
+	if len(marks) == 0 {
+		return c.result(built, func() {})
+	}
+	return ask(c, http.MethodPatch, client.Item(protocol.PathReleases, built.UUID), marks, func(r protocol.Release) {
+		c.tell("Its marks are now: %s.", releaseMarks(r).Text)
+	})
 }
 
 // buildRelease builds what the first argument means.
 func buildRelease(c *call) (built protocol.Release, err error) {
+	if c.has("fixes") && c.text("fixes") == "" {
+		return built, errors.New("--fixes: the version is empty")
+	}
 	ref, local, err := chooseRef(c)
 	if err != nil {
 		return built, err
@@ -99,7 +108,7 @@ func chooseRef(c *call) (ref, local string, err error) {
 		return ref, "", nil
 	case ref == "":
 		if dirty, err := git.Uncommitted(c.ctx, "."); err != nil || dirty {
-			return "", "", cmp.Or(err, errors.New("this checkout has uncommitted changes, which a release would not have: commit and push them, or name HEAD to go on without them"))
+			return "", "", cmp.Or(err, errUncommitted)
 		}
 	}
 	revision, err := checkout.Commit(c.ctx, cmp.Or(ref, git.Head))

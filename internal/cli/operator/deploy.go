@@ -29,7 +29,7 @@ type outcome struct {
 func (o *outcome) end(c *call, err error) error { return cmp.Or(c.result(o, func() {}), err) }
 
 func timeoutOption() option {
-	return option{flag: "timeout", help: "stop following after this `DURATION`, and exit with 1; the rollout goes on"}
+	return option{flag: "timeout", help: "stop following after this `DURATION`, and exit with 1; the rollout goes on", span: true}
 }
 
 func startOptions() []option {
@@ -60,9 +60,6 @@ The server does the work: Ctrl-C stops only the following, and a restart of the 
 }
 
 func deploy(c *call) error {
-	if _, err := c.duration("timeout", 0); err != nil {
-		return err
-	}
 	if c.is("allow-execution") && !c.is("preview") {
 		return errors.New("--allow-execution is for --preview, which is not given")
 	}
@@ -97,9 +94,6 @@ func review(c *call, o *outcome) error {
 }
 
 func startRollout(c *call, release string, o *outcome) error {
-	if _, err := c.duration("timeout", 0); err != nil {
-		return err
-	}
 	request := protocol.RolloutRequest{ReleaseUUID: release, Protected: c.is("protected"), Force: c.is("force")}
 	r, err := client.Post[protocol.Rollout](c.ctx, c.api, protocol.PathRollouts, request)
 	if err != nil {
@@ -115,11 +109,7 @@ func startRollout(c *call, release string, o *outcome) error {
 // follow shows a rollout until it ends. Its error is nil only if the rollout completed.
 func follow(c *call, r protocol.Rollout, o *outcome) error {
 	const forEver = 100 * 365 * day
-	timeout, err := c.duration("timeout", 0)
-	if err != nil {
-		return err
-	}
-	ctx, stop := context.WithTimeout(c.ctx, cmp.Or(timeout, forEver))
+	ctx, stop := context.WithTimeout(c.ctx, cmp.Or(c.duration("timeout", 0), forEver))
 	defer stop()
 	o.Rollout = &r
 	c.say(terminal.Bold, "Rolling out %s", r.ReleaseVersion)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,16 +15,16 @@ const day = 24 * time.Hour
 
 // units writes a duration's largest units, up to most of them, as parseSpan reads them.
 func units(d time.Duration, most int) string {
-	var text string
+	var text strings.Builder
 	for i, unit := range []time.Duration{day, time.Hour, time.Minute, time.Second} {
 		if n := d / unit; n > 0 && most > 0 {
-			text += strconv.Itoa(int(n)) + "dhms"[i:i+1]
+			fmt.Fprintf(&text, "%d%c", n, "dhms"[i])
 		}
-		if d %= unit; text != "" {
+		if d %= unit; text.Len() > 0 {
 			most--
 		}
 	}
-	return cmp.Or(text, "0s")
+	return cmp.Or(text.String(), "0s")
 }
 
 func span(seconds int) string { return units(time.Duration(seconds)*time.Second, 4) }

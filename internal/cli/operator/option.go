@@ -18,6 +18,8 @@ type option struct {
 	// help names the flag's value in backquotes, unless it is a toggle.
 	help   string
 	toggle bool
+	// span makes it a duration that the verb reads itself, and that is checked before anything is done.
+	span bool
 	// read turns one use of the flag into the field's value. Without it the value is the text.
 	read reader
 	// edits means that read starts from the field's present value, not from nothing.
@@ -41,12 +43,27 @@ func (t *texts) String() string { return strings.Join(*t, " ") }
 // Type tells cobra that the flag may be repeated.
 func (*texts) Type() string { return "stringArray" }
 
+type spanFlag time.Duration
+
+func (s *spanFlag) Set(text string) error {
+	d, err := parseSpan(text)
+	*s = spanFlag(d)
+	return err
+}
+
+func (*spanFlag) String() string { return "" }
+
+func (*spanFlag) Type() string { return "duration" }
+
 func (o option) register(cmd *cobra.Command) {
-	if o.toggle {
+	switch {
+	case o.toggle:
 		cmd.Flags().Bool(o.flag, false, o.help)
-		return
+	case o.span:
+		cmd.Flags().Var(new(spanFlag), o.flag, o.help)
+	default:
+		cmd.Flags().Var(new(texts), o.flag, o.help)
 	}
-	cmd.Flags().Var(new(texts), o.flag, o.help)
 	if o.names != nil {
 		_ = cmd.RegisterFlagCompletionFunc(o.flag, o.names.complete) // the flag exists, and is new
 	}
@@ -75,15 +92,11 @@ func (c *call) text(flag string) string {
 	return ""
 }
 
-func (c *call) duration(flag string, otherwise time.Duration) (time.Duration, error) {
+func (c *call) duration(flag string, otherwise time.Duration) time.Duration {
 	if !c.has(flag) {
-		return otherwise, nil
+		return otherwise
 	}
-	d, err := parseSpan(c.text(flag))
-	if err != nil {
-		return 0, fmt.Errorf("--%s: %w", flag, err)
-	}
-	return d, nil
+	return time.Duration(*c.cmd.Flags().Lookup(flag).Value.(*spanFlag))
 }
 
 // fields is a request's body, or an object as JSON has it.

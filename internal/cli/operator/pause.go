@@ -21,16 +21,12 @@ const (
 func breakerVerbs[T any](n noun[T], prefix, filter string) []verb {
 	path := func(c *call, action string) string { return client.Item(n.path, c.args[0]) + "/" + prefix + action }
 	pause := func(c *call) error {
-		wait, err := c.duration("wait", defaultPauseWait)
-		if err != nil {
-			return err
-		}
 		paused, err := client.Post[T](c.ctx, c.api, path(c, "pause"), protocol.Reason{Reason: c.text("reason")})
 		if err != nil {
 			return err
 		}
 		c.tell("Paused the %s %s.", n.kind, n.name(paused))
-		unconfirmed, err := awaitPause(c, filter+"="+url.QueryEscape(n.name(paused)), wait)
+		unconfirmed, err := awaitPause(c, filter+"="+url.QueryEscape(n.name(paused)), c.duration("wait", defaultPauseWait))
 		if err != nil {
 			return err
 		}
@@ -52,7 +48,7 @@ func breakerVerbs[T any](n noun[T], prefix, filter string) []verb {
 	}
 	return []verb{
 		n.on("pause", "Stop all changes to one "+n.kind+", drift repair included", "--reason 'replacing a disk'", pause, reasonOption(),
-			option{flag: "wait", help: "wait this `DURATION` for the agents to confirm (default 5s)"}).
+			option{flag: "wait", help: "wait this `DURATION` for the agents to confirm (default 5s)", span: true}).
 			explained("Stop all changes to one " + n.kind + ", drift repair included. Until an agent has confirmed the pause,\n" +
 				"it may still undo a hand edit, so this waits briefly and names those that have not."),
 		n.on("unpause", "Lift the pause of one "+n.kind, "", unpause).or("resume"),

@@ -24,7 +24,7 @@ which other users and the shell's history would see. A single line loses its lin
 	read := func(c *call) (string, error) {
 		value, err := c.readValue("secret", c.text("file"))
 		if err == nil && len(value) < values.MinSecretLength {
-			c.warn("a secret of under %d bytes is too short to be masked in diffs and logs", values.MinSecretLength)
+			c.warn("a secret of under %d bytes is masked wherever that text occurs in diffs and logs, by chance too", values.MinSecretLength)
 		}
 		return value, err
 	}
