@@ -16,8 +16,8 @@ func greeting(name string) sandboxtest.Files {
 	return files
 }
 
-// obstruct makes greeting(name) fail on a machine, until clear is called.
-func obstruct(f *fleet, m *sandbox.Machine, name string) (clear func()) {
+// obstruct makes greeting(name) fail on a machine, until unblock is called.
+func obstruct(f *fleet, m *sandbox.Machine, name string) (unblock func()) {
 	f.Check(os.MkdirAll(m.Path("/etc/"+name+"/in-the-way"), 0o755))
 	return func() { f.Check(os.RemoveAll(m.Path("/etc/" + name))) }
 }
@@ -35,7 +35,7 @@ func TestASecretRotatesOnTheEarlierReleaseAfterAHalt(t *testing.T) {
 	setWord(f, protocol.PathAccount, "{{ secrets.WORD }}")
 	f.Deploy("v1.0.0", greeting("one"))
 	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
-	clear := obstruct(f, staging, "two")
+	unblock := obstruct(f, staging, "two")
 	f.Deploy("v2.0.0", greeting("two"))
 	f.AwaitRollout("v2.0.0", protocol.RolloutHalted)
 
@@ -44,7 +44,7 @@ func TestASecretRotatesOnTheEarlierReleaseAfterAHalt(t *testing.T) {
 	awaitMotd(f, prod, "one second-sesame")
 	equal(t, "the machine that failed", states(f, "v2.0.0")["stg-1"], protocol.MachineFailed)
 
-	clear()
+	unblock()
 	post(f, protocol.PathRollouts, body{"config_release_uuid": "v2.0.0"})
 	f.AwaitRollout("v2.0.0", protocol.RolloutCompleted)
 	equal(t, "the motds", motd(staging)+", "+motd(prod), "two second-sesame, two second-sesame")

@@ -214,3 +214,13 @@ func TestADeletedMachineIsToldNothing(t *testing.T) {
 	equal(w, "gates", w.record("prod-web-1", result(work, protocol.UnitConverged)), false)
 	w.wantRollout("v1", "running prod")
 }
+
+func TestANewcomerWhoseFirstReleaseWasYankedIsNotSentBack(t *testing.T) {
+	w := fleetOf(t, "prod-web-1")
+	w.deploy("v1")
+	w.start("v2")
+	w.add("prod-web-2")
+	w.poll(w.agent("prod-web-2"))
+	w.yank("v2")
+	w.wantWhy("prod-web-2", "runs no release because it was offered v2, and is never sent back to v1; that changes with the next rollout.")
+}

@@ -89,6 +89,8 @@ func (t *terms) explainSteady(n *node, p *plan) string {
 		return ", which is being rolled out"
 	case p.action == Take:
 		return ", the last good release to clear " + t.env.Slug
+	case onDisk == "" && t.catchUp != (Given{}):
+		return fmt.Sprintf(" because it was offered %s, and is never sent back to %s", t.fleet.version(n.Given.ReleaseUUID), t.fleet.version(t.catchUp.ReleaseUUID))
 	case onDisk == "":
 		return " because no good release has cleared " + t.env.Slug
 	case !t.admitted(onDisk):
