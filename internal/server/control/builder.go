@@ -134,8 +134,7 @@ func (a *account) runBuild(ctx context.Context, claimed *build, from source) err
 			})
 			if err != nil {
 				stop()
-				_ = <-outcome // it was cancelled
-				return err
+				return errors.Join(err, <-outcome)
 			}
 		}
 	}
