@@ -87,7 +87,7 @@ func TestBadInputNamesItsCauseAndChangesNothing(t *testing.T) {
 		{"POST " + buildPath, `{"git_ref": "v1; id"}`, 422, "git_ref"},
 		{"POST " + buildPath, `{"git_ref": "main", "fixes_version": "v0.1.0"}`, 422, "fixes_version"},
 		{"POST " + buildPath, `{"git_ref": "main", "engine": "chef"}`, 422, "engine"},
-		{"POST /api/config/releases/upload-intent/x", `{}`, 404, "no such path"},
+		{"POST /api/config/releases/upload-intent", `{}`, 404, "no such path"},
 		{"POST /api/config/rollouts/", `{"config_release_uuid": "v0.1.0"}`, 404, "v0.1.0"},
 		{"GET /api/provisioning/machines/?limit=-1", ``, 422, "limit"},
 		{"GET /api/provisioning/machines/?env_slug=prod", ``, 422, "env_slug"},

@@ -75,12 +75,14 @@ func writeJSON(w http.ResponseWriter, status int, body any) {
 // noRoute says in JSON what the mux would say in plain text.
 func noRoute(mux *http.ServeMux, request *http.Request) error {
 	var allowed []string
+	var matched string
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPatch, http.MethodDelete} {
 		if _, pattern := mux.Handler(&http.Request{Method: method, URL: request.URL}); pattern != "" {
-			allowed = append(allowed, method)
+			allowed, matched = append(allowed, method), pattern
 		}
 	}
-	if allowed != nil {
+	// A POST where an object's name would stand is a verb that does not exist.
+	if allowed != nil && (request.Method != http.MethodPost || !strings.HasSuffix(matched, "}")) {
 		return &protocol.Problem{Status: http.StatusMethodNotAllowed, Detail: "this path takes only " + strings.Join(allowed, ", ")}
 	}
 	return &protocol.Problem{Status: http.StatusNotFound, Detail: "there is no such path; " + openAPIPath + ".json lists them all"}
