@@ -7,13 +7,15 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"golang.org/x/sys/unix"
 
+	"kedge/internal/server/control"
 	"kedge/internal/server/pki"
+	"kedge/internal/server/store"
 )
 
 const backupFormat = 1
@@ -42,12 +44,13 @@ func (in *Installation) Backup(ctx context.Context, to io.Writer) error {
 	return packed.Close()
 }
 
-// Restore makes an installation from a backup, where there is none. It returns when the backup was taken.
-func Restore(ctx context.Context, config Config, from io.Reader) (taken time.Time, err error) {
+// Restore makes an installation from a backup, where there is none, and returns when the backup was taken.
+// With pause it pauses every environment, since machines that have moved on would all be sent back at once.
+func Restore(ctx context.Context, config Config, from io.Reader, pause bool) (taken time.Time, err error) {
 	if err := config.checkOwner(); err != nil {
 		return taken, err
 	}
-	if config.Database == "" && !config.lacks(DatabaseFile) {
+	if !config.lacks(DatabaseFile) {
 		return taken, fmt.Errorf("%s already exists: restore into an empty directory", config.path(DatabaseFile))
 	}
 	lock, err := config.lock(unix.LOCK_EX)
@@ -55,45 +58,98 @@ func Restore(ctx context.Context, config Config, from io.Reader) (taken time.Tim
 		return taken, err
 	}
 	defer lock.Close()
-	taken, err = restore(ctx, config, from)
-	return taken, errors.Join(err, lock.Sync())
-}
-
-// restore makes its files beside their places, and moves them in only when all of the backup has been read.
-func restore(ctx context.Context, config Config, from io.Reader) (taken time.Time, err error) {
-	header, in, err := openBackup(from)
+	header, rows, err := openBackup(from)
 	if err != nil {
 		return taken, err
 	}
-	staged := config
+	// It is first made whole, on SQLite, beside its place.
+	staged := Config{Now: config.Now, Log: config.Log}
 	if staged.DataDir, err = os.MkdirTemp(config.DataDir, ".restore-"); err != nil {
 		return taken, err
 	}
 	defer os.RemoveAll(staged.DataDir)
-	keys, err := pki.Install(staged.DataDir, header.Keys, time.Now)
+	if err := config.stageKeys(staged, header.Keys); err != nil {
+		return taken, err
+	}
+	if err := staged.withStore(ctx, func(db *store.Store) error { return db.Import(ctx, rows) }); err != nil {
+		return taken, err
+	}
+	in, err := Open(ctx, staged)
 	if err != nil {
 		return taken, err
 	}
-	if !config.lacks(pki.KeysFile) {
-		if present, err := pki.Open(config.DataDir, time.Now); err != nil || present.CAFingerprint() != keys.CAFingerprint() {
-			return taken, fmt.Errorf("%s holds the keys of another installation: restore into an empty directory", config.DataDir)
-		}
+	if pause {
+		err = in.pauseAll(ctx, "the server was restored from a backup of "+header.CreatedAt.Format(time.RFC3339))
 	}
-	db, err := staged.openStore(ctx)
-	if err != nil {
-		return taken, err
-	}
-	if err := errors.Join(db.Import(ctx, in), db.Close()); err != nil {
+	if err := errors.Join(err, in.Close()); err != nil {
 		return taken, err
 	}
 	if config.Database == "" {
-		if err := renameDatabase(staged.path(DatabaseFile), config.path(DatabaseFile)); err != nil {
-			return taken, err
-		}
+		err = renameDatabase(staged.path(DatabaseFile), config.path(DatabaseFile))
+	} else {
+		err = copyDatabase(ctx, staged, config)
+	}
+	if err != nil {
+		return taken, err
 	}
 	// The keys come last: a database without them is refused, and never served as it stands.
 	_, err = pki.Install(config.DataDir, header.Keys, time.Now)
-	return header.CreatedAt, err
+	return header.CreatedAt, errors.Join(err, lock.Sync())
+}
+
+func (c Config) stageKeys(staged Config, content []byte) error {
+	keys, err := pki.Install(staged.DataDir, content, time.Now)
+	if err != nil {
+		return errors.New("its keys are damaged, or from a newer Kedge")
+	}
+	if c.lacks(pki.KeysFile) {
+		return nil
+	}
+	if present, err := pki.Open(c.DataDir, time.Now); err != nil || present.CAFingerprint() != keys.CAFingerprint() {
+		return fmt.Errorf("%s holds the keys of another installation: restore into an empty directory", c.DataDir)
+	}
+	return nil
+}
+
+func (in *Installation) pauseAll(ctx context.Context, reason string) error {
+	operators, err := in.Plane.Operators(ctx)
+	if err != nil {
+		return err
+	}
+	for _, operator := range operators {
+		environments, err := operator.Environments().List(ctx, control.Query{})
+		if err != nil {
+			return err
+		}
+		for _, environment := range environments.Items {
+			if environment.ConfigPaused {
+				continue
+			}
+			if _, err := operator.PauseEnvironment(ctx, environment.UUID, control.Pause(reason)); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c Config) withStore(ctx context.Context, use func(*store.Store) error) error {
+	db, err := c.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(db), db.Close())
+}
+
+func copyDatabase(ctx context.Context, from, to Config) error {
+	return from.withStore(ctx, func(source *store.Store) error {
+		reader, writer := io.Pipe()
+		var exporting sync.WaitGroup
+		defer exporting.Wait()
+		defer reader.Close()
+		exporting.Go(func() { writer.CloseWithError(source.Export(ctx, json.NewEncoder(writer))) })
+		return to.withStore(ctx, func(target *store.Store) error { return target.Import(ctx, json.NewDecoder(reader)) })
+	})
 }
 
 func openBackup(from io.Reader) (header backupHeader, in *json.Decoder, err error) {
@@ -117,7 +173,7 @@ func openBackup(from io.Reader) (header backupHeader, in *json.Decoder, err erro
 func renameDatabase(from, to string) error {
 	for _, path := range []string{from + "-wal", to + "-wal"} {
 		if _, err := os.Stat(path); err == nil {
-			return fmt.Errorf("%s is in the way: it belongs to a database that is open or was not closed", filepath.Base(path))
+			return fmt.Errorf("%s is in the way: it belongs to a database that is open or was not closed", path)
 		}
 	}
 	return os.Rename(from, to)
@@ -131,11 +187,10 @@ func Move(ctx context.Context, config Config) error {
 	if config.Database == "" {
 		return errors.New("--database is required: the empty PostgreSQL database to move to")
 	}
-	in, err := Open(ctx, source)
-	if err != nil {
-		return err
+	if config.lacks(DatabaseFile) {
+		return fmt.Errorf("%s has no %s to move", config.DataDir, DatabaseFile)
 	}
-	if err := in.Close(); err != nil {
+	if err := config.checkOwner(); err != nil {
 		return err
 	}
 	lock, err := config.lock(unix.LOCK_EX)
@@ -143,19 +198,9 @@ func Move(ctx context.Context, config Config) error {
 		return err
 	}
 	defer lock.Close()
-	if in.Store, err = source.openStore(ctx); err != nil {
-		return err
-	}
-	if err := errors.Join(in.copyTo(ctx, config), in.Store.Close()); err != nil {
+	if err := copyDatabase(ctx, source, config); err != nil {
 		return err
 	}
 	return errors.Join(renameDatabase(config.path(DatabaseFile), config.path(MovedFile)), lock.Sync())
 }
 
-func (in *Installation) copyTo(ctx context.Context, config Config) error {
-	from, to := io.Pipe()
-	defer from.Close()
-	go func() { to.CloseWithError(in.Backup(ctx, to)) }()
-	_, err := restore(ctx, config, from)
-	return err
-}

@@ -144,9 +144,35 @@ func TestARestoredBackupCarriesOn(t *testing.T) {
 	contains(t, "restoring over it", fmt.Sprint(run(t, f.Config, "restore", backup)), "already")
 
 	target := vacant(t)
-	f.Check(run(t, target, "restore", backup))
+	f.Check(run(t, target, "restore", "--no-pause", backup))
 	f.Config.DataDir, f.Config.Database = target.DataDir, target.Database
 	carriesOn(t, f, web, before)
+}
+
+func TestARestoreSendsNoMachineBack(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Standard(t)
+	m := f.Agent("web-1", "staging", "web")
+	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
+	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
+	backup := backUp(t, f)
+	f.Deploy("v1.1.0", sandboxtest.Motd("two"))
+	f.AwaitRollout("v1.1.0", protocol.RolloutCompleted)
+	f.Check(f.StopServer())
+
+	target := vacant(t)
+	f.Check(run(t, target, "restore", backup))
+	f.Config.DataDir, f.Config.Database = target.DataDir, target.Database
+	f.Check(f.StartServer(t.Context()))
+	f.Await("the pause", func() bool { return machine(f, "web-1").PauseConfirmed })
+	equal(t, "its motd", motd(m), "two")
+
+	build, err := f.API.Build(t.Context(), protocol.BuildRequest{GitRef: "v1.1.0"})
+	f.Check(err)
+	post(f, protocol.PathRollouts, body{"config_release_uuid": build.ReleaseUUID})
+	post(f, envPath("staging")+"/unpause", nil)
+	f.AwaitRollout("v1.1.0", protocol.RolloutCompleted)
+	equal(t, "the results afterwards", results(f, "web-1")[0].Outcome, protocol.OutcomeConverged)
 }
 
 func TestABackupIsOneMoment(t *testing.T) {
@@ -165,7 +191,7 @@ func TestABackupIsOneMoment(t *testing.T) {
 		return backup.Write(data)
 	})))
 	target := vacant(t)
-	_, err := server.Restore(t.Context(), target, &backup)
+	_, err := server.Restore(t.Context(), target, &backup, true)
 	f.Check(err)
 	var objects, logged int
 	f.Check(connect(t, target).QueryRow(`SELECT (SELECT COUNT(*) FROM objects WHERE kind = 'role'), COUNT(*) FROM events WHERE type = 'role.created'`).Scan(&objects, &logged))
@@ -224,7 +250,7 @@ func TestABadBackupRestoresNothing(t *testing.T) {
 		"newer format":   {edited(`"kedge_backup":1`, `"kedge_backup":2`), "newer Kedge"},
 		"newer schema":   {edited(`"schema":1`, `"schema":99`), "newer Kedge"},
 	} {
-		_, err := server.Restore(t.Context(), target, bytes.NewReader(c.backup))
+		_, err := server.Restore(t.Context(), target, bytes.NewReader(c.backup), true)
 		contains(t, name, fmt.Sprint(err), c.cause)
 		left, _ := os.ReadDir(target.DataDir)
 		equal(t, name+": files left", len(left), 0)
@@ -280,7 +306,7 @@ func TestTheFirstStorageFormatOpensWhole(t *testing.T) {
 	f := &fleet{T: t, Sandbox: &sandbox.Sandbox{Config: vacant(t)}}
 	text, err := os.ReadFile("testdata/v1.json")
 	f.Check(cmp.Or(err, json.Unmarshal(text, &want)))
-	f.Check(run(t, f.Config, "restore", "testdata/v1.backup"))
+	f.Check(run(t, f.Config, "restore", "--no-pause", "testdata/v1.backup"))
 	f.Config.Listen, f.Config.HTTP, f.Config.Now = "127.0.0.1:0", "127.0.0.1:0", func() time.Time { return want.Now }
 	f.Check(f.StartServer(t.Context()))
 	defer func() { f.Check(f.StopServer()) }()

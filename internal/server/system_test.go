@@ -55,7 +55,7 @@ func TestAnInstallationMovesToPostgreSQLAndBack(t *testing.T) {
 		before, backup := answers(f), backUp(t, f)
 		f.Check(f.StopServer())
 		f.Config.DataDir, f.Config.Database = t.TempDir(), ""
-		f.Check(run(t, f.Config, "restore", backup))
+		f.Check(run(t, f.Config, "restore", "--no-pause", backup))
 		carriesOn(t, f, web, before)
 	})
 }
@@ -103,15 +103,17 @@ storage: {filesystem: {rootdirectory: %s}}
 http: {addr: "%s"}
 auth: {token: {realm: "http://%[2]s/unused", issuer: %s, service: %s, rootcertbundle: %s}}
 `, dir, address, registry.Issuer, registry.Service, filepath.Join(f.DataDir(), pki.RegistryFile)), 0o600))
-	distribution := exec.CommandContext(t.Context(), "docker-registry", "serve", config)
-	f.Check(distribution.Start())
-	t.Cleanup(func() { _ = distribution.Wait() })
 
-	// The release from before the switch is pushed too.
+	// The release from before the switch is pushed too, and offered only then.
 	f.Config.Registry = "http://" + address + "/kedge"
 	f.Check(f.StartServer(t.Context()))
 	m := f.Agent("web-1", "staging", "web")
 	post(f, protocol.PathRollouts, body{"config_release_uuid": early.UUID})
+	equal(t, "work while the registry is down", f.Scripted("web-0", "staging", "web").Assignment().Work, nil)
+	f.Delete(machinePath("web-0"))
+	distribution := exec.CommandContext(t.Context(), "docker-registry", "serve", config)
+	f.Check(distribution.Start())
+	t.Cleanup(func() { _ = distribution.Wait() })
 	awaitMotd(f, m, "one")
 	f.Deploy("v1.1.0", sandboxtest.Motd("two"))
 	awaitMotd(f, m, "two")

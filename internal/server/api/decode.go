@@ -2,10 +2,12 @@ package api
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"kedge/internal/protocol"
 )
@@ -13,6 +15,9 @@ import (
 // maxListItems bounds the items of all the lists in an agent's body. Each can take a hundred times more
 // memory than text.
 const maxListItems = 5 * protocol.MaxReportUnits
+
+// lenient reads what encoding/json would. That takes twice as long, and reports are most of the server's work.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 func tooLarge(format string, args ...any) error {
 	return &protocol.Problem{Status: http.StatusRequestEntityTooLarge, Detail: fmt.Sprintf(format, args...)}
@@ -33,34 +38,27 @@ func decode[B any](w http.ResponseWriter, request *http.Request, most int64) (bo
 		// Not 422, which would make the agent drop its report.
 		return body, &protocol.Problem{Status: http.StatusRequestTimeout, Detail: "the body did not arrive in time"}
 	}
-	if data.Len() > maxListItems && listItems(data.Bytes()) > maxListItems {
+	if data.Len() > maxListItems && tooManyItems(data.Bytes()) {
 		return body, tooLarge("the body's lists are over the limit of %d items in all", maxListItems)
 	}
-	if err := json.Unmarshal(data.Bytes(), &body); err != nil {
+	if err := json.Unmarshal(data.Bytes(), &body, lenient); err != nil {
 		return body, &protocol.Problem{Status: http.StatusUnprocessableEntity, Detail: "cannot read the body: " + err.Error()}
 	}
 	return body, nil
 }
 
-// listItems counts the items of the arrays in JSON, and one for each empty array.
-func listItems(text []byte) (items int) {
-	open, quoted := []byte{0}, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\':
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c == '[':
-			open, items = append(open, c), items+1
-		case c == '{':
-			open = append(open, c)
-		case c == ']' || c == '}':
-			open = open[:max(len(open)-1, 1)]
-		case c == ',' && open[len(open)-1] == '[':
+// tooManyItems leaves bad syntax for the decoder to report.
+func tooManyItems(text []byte) bool {
+	tokens := jsontext.NewDecoder(bytes.NewBuffer(text), lenient)
+	for items := 0; items <= maxListItems; {
+		within, _ := tokens.StackIndex(tokens.StackDepth())
+		token, err := tokens.ReadToken()
+		if err != nil {
+			return false
+		}
+		if within == '[' && token.Kind() != ']' {
 			items++
 		}
 	}
-	return items
+	return true
 }

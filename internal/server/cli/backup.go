@@ -87,11 +87,14 @@ func writeNew(path string, write func(io.Writer) error) error {
 func restoreCommand() *cobra.Command {
 	var f installationFlags
 	var result outcome
+	var noPause bool
 	cmd := &cobra.Command{
 		Use:   "restore FILE",
 		Short: "Make an installation from a backup",
 		Long: `Make an installation from a backup, or from standard input if FILE is -. A backup of either database
-restores into either. It overwrites nothing, and restores all of the backup or none of it.`,
+restores into either. It overwrites nothing, and restores all of the backup or none of it.
+
+Every environment comes back paused, or machines that have moved on since would all be sent back at once.`,
 		Example: "  kedge-server restore --data /var/lib/kedge-server /var/backups/kedge/2027-01-02.backup",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -108,14 +111,18 @@ restores into either. It overwrites nothing, and restores all of the backup or n
 				defer file.Close()
 				from = file
 			}
-			taken, err := server.Restore(cmd.Context(), config, from)
+			taken, err := server.Restore(cmd.Context(), config, from, !noPause)
 			if err != nil {
 				return fmt.Errorf("cannot restore the backup: %w", err)
 			}
-			return result.print(cmd, map[string]any{"data": config.DataDir, "taken_at": taken},
-				"Restored the backup of "+taken.Format(time.RFC3339)+". Whatever was changed, yanked or revoked since then is undone.")
+			sentence := "Restored the backup of " + taken.Format(time.RFC3339) + ". Whatever was changed, yanked or revoked since then is undone."
+			if !noPause {
+				sentence += " Every environment is paused: make those changes again, and then unpause."
+			}
+			return result.print(cmd, map[string]any{"data": config.DataDir, "taken_at": taken, "paused": !noPause}, sentence)
 		},
 	}
+	cmd.Flags().BoolVar(&noPause, "no-pause", false, "pause nothing, since nothing has changed after the backup")
 	f.register(cmd)
 	result.register(cmd)
 	return cmd

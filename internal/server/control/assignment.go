@@ -178,6 +178,10 @@ func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignme
 		var unrecorded bool
 		err := a.account.readCached(a.on(func(s *state, m *machine) (err error) {
 			decision := s.rules.Assign(m.UUID, s.plane.now())
+			// A pull that found nothing would count as the release's failure.
+			if release := decision.Work.ReleaseUUID; decision.Action == rollout.Take && release != m.Applied.ReleaseUUID && !a.account.published(release) {
+				decision.Action, decision.Work, decision.NeedsOffer = rollout.Keep, protocol.WorkID{}, false
+			}
 			if unrecorded = decision.NeedsOffer || m.Disconnected; !unrecorded {
 				assignment, err = s.assignment(m, decision, known)
 			}

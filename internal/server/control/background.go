@@ -144,12 +144,15 @@ func (r *runner) startDue(a *account, s *state) {
 	}
 }
 
+// published reports whether machines can pull a release.
+func (a *account) published(releaseUUID string) bool {
+	_, confirmed := a.jobs.published.Load(releaseUUID)
+	return confirmed || a.plane.embedded != nil
+}
+
 func (a *account) unpublished(s *state) (releases []*storedRelease) {
-	if a.plane.embedded != nil {
-		return nil
-	}
 	for _, r := range s.releases.rows {
-		if _, published := a.jobs.published.Load(r.UUID); !published && !r.Yanked {
+		if !r.Yanked && !a.published(r.UUID) {
 			releases = append(releases, r)
 		}
 	}

@@ -241,6 +241,7 @@ func (a *account) publishAll(ctx context.Context, releases []*storedRelease) err
 			return err
 		}
 		a.jobs.published.Store(r.UUID, true)
+		a.presence.wakeAll()
 	}
 	return nil
 }

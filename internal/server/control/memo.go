@@ -3,6 +3,9 @@ package control
 import (
 	"context"
 	"errors"
+	"maps"
+	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -22,6 +25,8 @@ type valueCache struct {
 	shared sync.Map
 	// repositories maps a release's UUID to its *parsedRelease.
 	repositories sync.Map
+	// warmed is what warmHashes last did.
+	warmed *warmth
 }
 
 func (c *valueCache) forget() {
@@ -123,9 +128,51 @@ func (c *valueCache) dropIdleRepositories() {
 	})
 }
 
-// hashMemo remembers a machine's values hash for the two releases that matter to it: the one it has, and
-// the one that it is due.
-type hashMemo struct{ last atomic.Pointer[[2]hashed] }
+type warmth struct {
+	epoch   int64
+	rollout string
+}
+
+// warmHashes works out, on every core, the hashes that a change of values or a new rollout calls for. The
+// rules would otherwise ask for them one by one, and for a large environment just as it is promoted.
+func (s *state) warmHashes() {
+	now := warmth{s.values.epoch, s.rules.Running()}
+	if s.values.warmed != nil && *s.values.warmed == now {
+		return
+	}
+	s.values.warmed = &now
+	running, _ := s.rules.Rollout(now.rollout) // it has no release if there is none
+	machines := slices.Collect(maps.Values(s.machines.rows))
+	var workers sync.WaitGroup
+	var failure atomic.Pointer[any]
+	for share := range slices.Chunk(machines, max(len(machines)/runtime.GOMAXPROCS(0)+1, minWarmShare)) {
+		workers.Go(func() {
+			defer func() {
+				if cause := recover(); cause != nil {
+					failure.Store(&cause)
+				}
+			}()
+			for _, m := range share {
+				for _, release := range []string{m.Given.ReleaseUUID, running.ReleaseUUID} {
+					if release != "" && m.placed() && !m.Retired {
+						_, _ = s.valuesHash(&m.Machine, release) // the memo keeps the error too
+					}
+				}
+			}
+		})
+	}
+	workers.Wait()
+	if cause := failure.Load(); cause != nil {
+		panic(*cause) // where it fails one commit, and not the process
+	}
+}
+
+// minWarmShare is the fewest machines that are worth a goroutine.
+const minWarmShare = 500
+
+// hashMemo remembers a machine's values hash for the releases that matter to it: the one it has, the one that
+// it is due, and one in preview.
+type hashMemo struct{ last atomic.Pointer[[3]hashed] }
 
 type hashed struct {
 	epoch   int64
@@ -135,7 +182,7 @@ type hashed struct {
 }
 
 func (m *hashMemo) get(epoch int64, release string, compute func() (string, error)) (string, error) {
-	var known [2]hashed
+	var known [3]hashed
 	assign(&known, m.last.Load())
 	for _, entry := range known {
 		if entry.epoch == epoch && entry.release == release {
@@ -143,7 +190,7 @@ func (m *hashMemo) get(epoch int64, release string, compute func() (string, erro
 		}
 	}
 	hash, err := compute()
-	m.last.Store(&[2]hashed{{epoch, release, hash, err}, known[0]})
+	m.last.Store(&[3]hashed{{epoch, release, hash, err}, known[0], known[1]})
 	return hash, err
 }
 

@@ -130,6 +130,7 @@ func (c *change) run(batch []*operation) error {
 		}
 	}
 	c.actor = systemActor
+	c.warmHashes()
 	c.rules.Advance(c.now)
 	if err := c.collect(); err != nil {
 		return err
