@@ -203,4 +203,3 @@ func Move(ctx context.Context, config Config) error {
 	}
 	return errors.Join(renameDatabase(config.path(DatabaseFile), config.path(MovedFile)), lock.Sync())
 }
-

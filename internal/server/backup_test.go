@@ -152,6 +152,7 @@ func TestARestoredBackupCarriesOn(t *testing.T) {
 func TestARestoreSendsNoMachineBack(t *testing.T) {
 	t.Parallel()
 	f := sandboxtest.Standard(t)
+	f.Delete(envPath("prod"))
 	m := f.Agent("web-1", "staging", "web")
 	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
 	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)

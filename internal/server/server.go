@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,12 +13,15 @@ import (
 	"net/netip"
 	"net/url"
 	"os"
+	"runtime"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"kedge/internal/protocol"
 	"kedge/internal/server/api"
 	"kedge/internal/server/limit"
 	"kedge/internal/server/metrics"
@@ -28,7 +32,7 @@ import (
 // DefaultListen is the HTTPS address, unless Config says otherwise.
 const DefaultListen = "127.0.0.1:8443"
 
-// Time limits, so that no slow client holds a connection for ever. Long polls and pulls extend their own.
+// Time limits, so that no slow client holds a connection for ever. Long polls and pulls have their own.
 const (
 	headerTimeout   = 30 * time.Second
 	readTimeout     = 2 * time.Minute
@@ -37,6 +41,13 @@ const (
 	idleTimeout     = 5 * time.Minute
 	shutdownTimeout = 10 * time.Second
 	maxHeaderBytes  = 32 << 10
+)
+
+const (
+	handshakesPerCore = 256
+	handshakeTurn     = time.Second
+	// handshakePatience leaves time to finish before the agent gives up.
+	handshakePatience = headerTimeout - 5*time.Second
 )
 
 // reservedFiles are kept from connections, for the database, git and webhooks.
@@ -51,6 +62,7 @@ type Server struct {
 
 	config        Config
 	secure, plain net.Listener
+	parking       *api.Parking
 	connections   *limit.Connections
 	secureServer  *http.Server
 	exporter      *metrics.Exporter
@@ -88,6 +100,7 @@ func (s *Server) listen(ctx context.Context) (err error) {
 	if s.connections, err = s.config.connections(); err != nil {
 		return err
 	}
+	s.parking = api.NewParking(s.secure.Addr())
 	s.secureServer = s.httpServer(api.PaceMachines(s.Plane, s.config.Log, s.secureRoutes()))
 	s.secureServer.TLSConfig, err = s.Keys.ServerTLS(pki.TLSOptions{
 		Names: names, CertFile: s.config.TLSCert, KeyFile: s.config.TLSKey, Log: s.config.Log,
@@ -95,7 +108,26 @@ func (s *Server) listen(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	paceHandshakes(s.secureServer.TLSConfig)
 	return s.provide(ctx, s.config)
+}
+
+// paceHandshakes has agents take turns. A fleet that reconnects would otherwise share the cores until all
+// of its handshakes timed out together. Operators never wait for them.
+func paceHandshakes(config *tls.Config) {
+	turns, choose := limit.NewTurns(handshakesPerCore*runtime.GOMAXPROCS(0), handshakeTurn), config.GetConfigForClient
+	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+		if slices.Contains(hello.SupportedProtos, protocol.AgentALPN) {
+			ctx, cancel := context.WithTimeout(hello.Context(), handshakePatience)
+			defer cancel()
+			end, err := turns.Take(ctx)
+			if err != nil {
+				return nil, err
+			}
+			context.AfterFunc(hello.Context(), end)
+		}
+		return choose(hello)
+	}
 }
 
 // nameItself settles the URL, and returns the names for the certificate.
@@ -136,7 +168,7 @@ func (s *Server) operatorRoutes() *http.ServeMux {
 
 func (s *Server) secureRoutes() http.Handler {
 	mux := s.operatorRoutes()
-	mux.Handle("/agent/", s.exporter.Measure("agent", api.Agents(s.Plane, s.config.Log)))
+	mux.Handle("/agent/", s.exporter.Measure("agent", api.Agents(s.Plane, s.parking, s.config.Log)))
 	if embedded := s.Plane.EmbeddedRegistry(); embedded != nil {
 		mux.Handle("/v2/", s.exporter.Measure("registry", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 			// It fails only on a connection that is already closed.
@@ -189,6 +221,8 @@ func (s *Server) Serve(ctx context.Context) error {
 		})
 	}
 	run(s.secureServer, func() error { return s.secureServer.ServeTLS(s.secure, "", "") })
+	group.Go(func() error { return s.secureServer.Serve(s.parking) })
+	defer s.parking.Wait()
 	if s.plain != nil {
 		plain := s.httpServer(s.operatorRoutes())
 		run(plain, func() error { return plain.Serve(s.plain) })

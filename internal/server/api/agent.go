@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"time"
 
 	"kedge/internal/protocol"
 	"kedge/internal/server/control"
@@ -24,18 +23,12 @@ const (
 type agentHandler func(http.ResponseWriter, *http.Request) (any, error)
 
 // Agents returns the handler for /agent/.
-func Agents(plane *control.Plane, log *slog.Logger) http.Handler {
+func Agents(plane *control.Plane, parking *Parking, log *slog.Logger) http.Handler {
 	mux, room := http.NewServeMux(), limit.NewMemory(largeReportsBytes)
 	handle := func(path string, serve agentHandler) {
 		mux.HandleFunc("POST "+path, func(w http.ResponseWriter, request *http.Request) {
-			switch body, err := serve(w, request); {
-			case err != nil:
-				WriteProblem(w, request, log, err)
-			case body == nil:
-				w.WriteHeader(http.StatusNoContent)
-			default:
-				writeJSON(w, http.StatusOK, body)
-			}
+			body, err := serve(w, request)
+			answerAgent(request.Context(), w, log, body, err)
 		})
 	}
 	handle(protocol.PathEnroll, func(w http.ResponseWriter, request *http.Request) (any, error) {
@@ -54,20 +47,19 @@ func Agents(plane *control.Plane, log *slog.Logger) http.Handler {
 	handle(protocol.PathPreview, inTurn(room, asMachine(plane, protocol.MaxReportBytes, func(ctx context.Context, a control.Agent, body protocol.PreviewAnswer) (any, error) {
 		return nil, a.AnswerPreview(ctx, body)
 	})))
-	poll := asMachine(plane, maxAgentBodyBytes, func(ctx context.Context, a control.Agent, body protocol.Poll) (any, error) {
-		assignment, err := a.Poll(ctx, body)
-		if assignment == nil {
-			return nil, err
-		}
-		return assignment, err
-	})
-	handle(protocol.PathPoll, func(w http.ResponseWriter, request *http.Request) (any, error) {
-		if err := http.NewResponseController(w).SetWriteDeadline(time.Now().Add(protocol.MaxPollWait + time.Minute)); err != nil {
-			return nil, err
-		}
-		return poll(w, request)
-	})
+	mux.Handle("POST "+protocol.PathPoll, newPolls(plane, parking, log))
 	return mux
+}
+
+func answerAgent(ctx context.Context, w http.ResponseWriter, log *slog.Logger, body any, err error) {
+	switch {
+	case err != nil:
+		writeRefusal(w, Explain(ctx, log, err))
+	case body == nil:
+		w.WriteHeader(http.StatusNoContent)
+	default:
+		writeJSON(w, http.StatusOK, body)
+	}
 }
 
 // inTurn has a large body wait, unread, until there is room for it.
@@ -88,17 +80,22 @@ func inTurn(room *limit.Memory, serve agentHandler) agentHandler {
 	}
 }
 
-// asMachine serves a request on behalf of the machine whose certificate the connection has proved.
 func asMachine[B any](plane *control.Plane, most int64, serve func(context.Context, control.Agent, B) (any, error)) agentHandler {
 	return func(w http.ResponseWriter, request *http.Request) (any, error) {
-		identity, ok := pki.MachineOf(request.TLS)
-		if !ok {
-			return nil, &protocol.Problem{Status: http.StatusUnauthorized, Detail: "this needs a machine's certificate"}
-		}
-		body, err := decode[B](w, request, most)
+		agent, body, err := fromMachine[B](plane, w, request, most)
 		if err != nil {
 			return nil, err
 		}
-		return serve(request.Context(), plane.Agent(identity, pki.KeyOf(request.TLS)), body)
+		return serve(request.Context(), agent, body)
 	}
+}
+
+// fromMachine reads a request of the machine whose certificate the connection has proved.
+func fromMachine[B any](plane *control.Plane, w http.ResponseWriter, request *http.Request, most int64) (agent control.Agent, body B, err error) {
+	identity, ok := pki.MachineOf(request.TLS)
+	if !ok {
+		return agent, body, &protocol.Problem{Status: http.StatusUnauthorized, Detail: "this needs a machine's certificate"}
+	}
+	body, err = decode[B](w, request, most)
+	return plane.Agent(identity, pki.KeyOf(request.TLS)), body, err
 }

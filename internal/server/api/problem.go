@@ -56,7 +56,10 @@ func Explain(ctx context.Context, log *slog.Logger, err error) *protocol.Problem
 
 // WriteProblem answers a request with what Explain makes of err.
 func WriteProblem(w http.ResponseWriter, request *http.Request, log *slog.Logger, err error) {
-	refusal := Explain(request.Context(), log, err)
+	writeRefusal(w, Explain(request.Context(), log, err))
+}
+
+func writeRefusal(w http.ResponseWriter, refusal *protocol.Problem) {
 	switch refusal.Status {
 	case http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", "Bearer")

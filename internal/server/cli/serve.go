@@ -1,13 +1,18 @@
 package cli
 
 import (
+	"os"
 	"path/filepath"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
 	"kedge/internal/server"
 	"kedge/internal/server/pki"
 )
+
+// gcPercent is half of Go's default, since most of the heap is connections and machines that stay.
+const gcPercent = 50
 
 func serveCommand() *cobra.Command {
 	var f installationFlags
@@ -28,6 +33,9 @@ into the data directory.`,
 			}
 			if config.Repo, err = repoURL(config.Repo); err != nil {
 				return err
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
 			}
 			s, err := server.Listen(cmd.Context(), config)
 			if err != nil {

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
-	"kedge/internal/server/limit"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/rollout"
 	"kedge/internal/server/store"
@@ -94,35 +93,6 @@ func (a Agent) Renew(ctx context.Context, request protocol.RenewRequest) (protoc
 		return protocol.Identity{}, err
 	}
 	return a.account.plane.identity(a.account, a.uuid, hostname, request.CSR)
-}
-
-// Poll returns the machine's assignment as soon as its ETag differs from the poll's, or nil if the wait
-// ends first.
-func (a Agent) Poll(ctx context.Context, poll protocol.Poll) (*protocol.Assignment, error) {
-	if err := a.hear(ctx, poll.Status); err != nil {
-		return nil, err
-	}
-	limit.Vouch(ctx)
-	timeout := time.NewTimer(time.Duration(min(poll.WaitSeconds, int(protocol.MaxPollWait.Seconds()))) * time.Second)
-	defer timeout.Stop()
-	a.account.meters.openPolls.Add(1)
-	defer a.account.meters.openPolls.Add(-1)
-	for {
-		changed := a.account.presence.subscribe(a.uuid)
-		if assignment, err := a.assignment(ctx, poll.ETag); assignment != nil || err != nil {
-			return assignment, err
-		}
-		select {
-		case <-changed:
-		case <-timeout.C:
-			return nil, nil
-		case <-a.account.plane.stopping:
-			return nil, refuse(http.StatusServiceUnavailable, "the server is stopping")
-		case <-ctx.Done():
-			a.account.presence.drop(a.uuid, a.account.plane.now())
-			return nil, ctx.Err()
-		}
-	}
 }
 
 // hear stores what a machine says of itself, when that is news.

@@ -29,12 +29,11 @@ type jobs struct {
 	tidiedAt time.Time
 }
 
-// Run does all that happens by itself, until ctx ends; then long polls return too. Every replica runs it.
+// Run does all that happens by itself, until ctx ends. Every replica runs it.
 // A piece of work is claimed in the database before it is done, so only one does it.
 func (p *Plane) Run(ctx context.Context) {
 	r := runner{plane: p, ctx: ctx}
 	defer r.work.Wait()
-	defer close(p.stopping)
 	ticker := time.NewTicker(tick)
 	defer ticker.Stop()
 	reached, failing := time.Now(), false

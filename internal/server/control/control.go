@@ -49,8 +49,6 @@ type Plane struct {
 	embedded *registry.Embedded
 	registry registry.Registry
 	webhooks *webhook.Sender
-	// stopping is closed when long polls should return.
-	stopping chan struct{}
 	// nudge asks for a round of background work before the next tick.
 	nudge chan struct{}
 	// holders maps the objectKey of each token in a cached state to its account's UUID.
@@ -69,7 +67,6 @@ func New(config Config) *Plane {
 		config:    config,
 		registry:  config.Registry,
 		webhooks:  webhook.NewSender(config.AllowPrivateWebhooks),
-		stopping:  make(chan struct{}),
 		nudge:     make(chan struct{}, 1),
 		accounts:  map[string]*account{},
 		upSince:   config.Now(),

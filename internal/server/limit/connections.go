@@ -57,6 +57,9 @@ func (c *Connections) Bound(server *http.Server) {
 func (c *Connections) admit(conn net.Conn) *connection {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if known := c.open[conn]; known != nil {
+		return known // it was hijacked, and is back
+	}
 	admitted := &connection{Conn: conn, of: c}
 	admitted.place, c.open[conn] = c.strangers.PushBack(admitted), admitted
 	if len(c.open) > c.most {

@@ -64,7 +64,7 @@ func (e *Exporter) Measure(part string, next http.Handler) http.Handler {
 	})
 }
 
-// statusClientLeft keeps abandoned requests, such as the poll of an agent with news, apart from the server's faults.
+// statusClientLeft keeps abandoned requests apart from the server's faults.
 const statusClientLeft = 499
 
 type statusRecorder struct {

@@ -63,7 +63,9 @@ func TestMetrics(t *testing.T) {
 	await(`kedge_server_connected_agents{account="default"} 1`)
 	hangUp()
 	await(`kedge_server_connected_agents{account="default"} 0`)
-	await(`kedge_server_requests_total{part="agent",code="499"} 1`)
+	if _, text := scrape(f, f.Login.Token); strings.Contains(text, `code="5`) {
+		t.Errorf("a hang-up counts as a fault:\n%s", text)
+	}
 
 	if status, text := scrape(f, ""); status != http.StatusUnauthorized || strings.Contains(text, "kedge_") {
 		t.Errorf("without a token: %d %s", status, text)
