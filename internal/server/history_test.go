@@ -30,6 +30,8 @@ func TestHistoryIsBoundedButKeepsTheResultThatGates(t *testing.T) {
 	equal(t, "rows", len(kept), 51)
 	equal(t, "units of a quiet pass", len(kept[0].StateResults), 0)
 	equal(t, "the oldest row", kept[50].StateResults[0].Comment, "no space left")
+	f.Check(m.Report(t.Context(), report))
+	equal(t, "the newest row, once the report has come again", results(f, "web-1")[0].CreatedAt, kept[0].CreatedAt)
 	equal(t, "after green passes over the old release", states(f, "v1.1.0")["web-1"], protocol.MachineFailed)
 }
 
@@ -75,6 +77,18 @@ func TestDriftIsSummedUp(t *testing.T) {
 	if len(listed) != 1 || listed[0].Hostname != "web-1" || listed[0].Restarted[0] != "Service[nginx]" {
 		t.Errorf("one machine's drift of one resource: %+v", listed)
 	}
+}
+
+func TestALargeDriftSummarySaysWhereItBegins(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Start(t)
+	now := f.Now().UnixMicro()
+	_, err := connect(t, f.Config).Exec(fmt.Sprintf(`WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 50100)
+		INSERT INTO drift SELECT 'm', CAST(i AS TEXT), i, uuid, 'File[a]', %d - i, NULL, 0, 0, 0, '{}' FROM n, accounts`, now))
+	f.Check(err)
+	summary := sandboxtest.Get[protocol.DriftSummary](f, protocol.PathDrift+"/summary")
+	equal(t, "records", summary.Records, 50_001)
+	equal(t, "since", summary.Since.UnixMicro(), now-50_001)
 }
 
 func TestAFleetThatIsEquallyBehindShowsIt(t *testing.T) {

@@ -15,8 +15,8 @@ import (
 
 // A machine that is woken with news has a turn in which to pull and report, which ends when it waits again.
 const (
-	wakeTurnsPerCore = 750
-	wakeTurn         = 1500 * time.Millisecond
+	wakeTurnsPerCore = 375
+	wakeTurn         = 750 * time.Millisecond
 )
 
 // polls serves long polls.

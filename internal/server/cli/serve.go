@@ -11,8 +11,8 @@ import (
 	"kedge/internal/server/pki"
 )
 
-// gcPercent is half of Go's default, since most of the heap is connections and machines that stay.
-const gcPercent = 50
+// gcPercent is well under Go's default, since most of the heap is connections and machines that stay.
+const gcPercent = 40
 
 func serveCommand() *cobra.Command {
 	var f installationFlags

@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"kedge/internal/protocol"
@@ -67,10 +68,20 @@ func (s *Store) Drift(ctx context.Context, selected DriftFilter, page Page) ([]p
 const (
 	driftSpans     = 24
 	driftResources = 20
+	// summedDrift bounds the work of a summary, since a large fleet keeps millions of records.
+	summedDrift = 50_000
 )
 
-// SummariseDrift sums up the selected records, from selected.Since until now.
+// SummariseDrift sums up the selected records, from selected.Since until now. If there are too many, the
+// summary's period begins later.
 func (s *Store) SummariseDrift(ctx context.Context, selected DriftFilter, now time.Time) (protocol.DriftSummary, error) {
+	var oldest int64
+	query, args := selected.filter().paged(`SELECT found_at FROM drift`, "found_at DESC", Page{Limit: 1, Offset: summedDrift})
+	if err := one(ctx, s.history, query, args, &oldest); err == nil {
+		selected.Since = time.UnixMicro(oldest).UTC()
+	} else if !errors.Is(err, ErrNotFound) {
+		return protocol.DriftSummary{}, err
+	}
 	f := selected.filter()
 	summary := protocol.DriftSummary{Since: selected.Since, Resources: []protocol.ResourceDrift{}}
 	err := one(ctx, s.history, `SELECT COUNT(*), COUNT(DISTINCT machine), COALESCE(SUM(repaired), 0),
@@ -80,7 +91,7 @@ func (s *Store) SummariseDrift(ctx context.Context, selected DriftFilter, now ti
 		return summary, err
 	}
 
-	query := `SELECT ref, COUNT(*), COUNT(DISTINCT machine), SUM(fight), SUM(restarts) FROM drift` + f.where() +
+	query = `SELECT ref, COUNT(*), COUNT(DISTINCT machine), SUM(fight), SUM(restarts) FROM drift` + f.where() +
 		` GROUP BY ref ORDER BY 2 DESC, 1 LIMIT ` + f.param(driftResources)
 	var r protocol.ResourceDrift
 	err = each(ctx, s.history, query, f.args,

@@ -1,19 +1,31 @@
 package store
 
 import (
+	"bytes"
 	"encoding/json"
+	"sync"
 
 	"github.com/klauspost/compress/s2"
 )
 
+type packer struct {
+	text   bytes.Buffer
+	packed []byte
+}
+
+var packers = sync.Pool{New: func() any { return new(packer) }}
+
 // pack stores a value as JSON in the Snappy block format. Results are most of the database, and repeat
 // the same keys for every unit.
 func pack(value any) ([]byte, error) {
-	text, err := json.Marshal(value)
-	if err != nil {
+	scratch := packers.Get().(*packer)
+	defer packers.Put(scratch)
+	scratch.text.Reset()
+	if err := json.NewEncoder(&scratch.text).Encode(value); err != nil {
 		return nil, err
 	}
-	return s2.EncodeSnappy(nil, text), nil
+	scratch.packed = s2.EncodeSnappy(scratch.packed, scratch.text.Bytes())
+	return bytes.Clone(scratch.packed), nil
 }
 
 func unpack(packed []byte, value any) error {
