@@ -11,6 +11,7 @@ import (
 
 	"kedge/internal/fleet"
 	"kedge/internal/git"
+	"kedge/internal/phrase"
 	"kedge/internal/release"
 	"kedge/internal/terminal"
 )
@@ -115,13 +116,13 @@ func printComparison(page *page, c *fleet.Comparison) error {
 		page.line(terminal.Plain, "Removed: %s", someHosts(c.RemovedHosts))
 	}
 	page.unchecked(c.Unchecked)
-	page.line(terminal.Plain, "%d of %s affected.", affected, terminal.Count(c.Hosts, "host"))
+	page.line(terminal.Plain, "%d of %s affected.", affected, phrase.Count(c.Hosts, "host"))
 	return page.print()
 }
 
 func someHosts(hosts []string) string {
 	const named = 8
-	text := terminal.Count(len(hosts), "host") + ": " + strings.Join(hosts[:min(len(hosts), named)], ", ")
+	text := phrase.Count(len(hosts), "host") + ": " + strings.Join(hosts[:min(len(hosts), named)], ", ")
 	if len(hosts) > named {
 		text += ", ..."
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"kedge/internal/boundary"
+	"kedge/internal/phrase"
 	"kedge/internal/terminal"
 )
 
@@ -141,21 +142,21 @@ func (p auditPrinter) summary(report *boundary.Report) {
 	var verdict []string
 	switch {
 	case conflicts > 0:
-		verdict = append(verdict, p.paint(alarm, terminal.Count(conflicts, "conflict")))
+		verdict = append(verdict, p.paint(alarm, phrase.Count(conflicts, "conflict")))
 	case unknown > 0:
 		verdict = append(verdict, "No conflict in what is known")
 	default:
 		verdict = append(verdict, p.paint(terminal.Green, "No conflict"))
 	}
 	if c.Gap > 0 {
-		verdict = append(verdict, p.paint(alarm, terminal.Count(c.Gap, "gap")))
+		verdict = append(verdict, p.paint(alarm, phrase.Count(c.Gap, "gap")))
 	}
 	if unknown > 0 {
 		verdict = append(verdict, p.paint(caution, figure(unknown)+" unknown"))
 	}
 	fmt.Fprintln(p.out, strings.Join(verdict, ", "))
 	fmt.Fprintf(p.out, "%s: %s in provisioning only, %s in config only, %s in both, %s in neither\n",
-		terminal.Count(c.Inventory, "item"), figure(c.ProvisioningOnly), figure(c.ConfigOnly), figure(c.Overlap), figure(c.Gap))
+		phrase.Count(c.Inventory, "item"), figure(c.ProvisioningOnly), figure(c.ConfigOnly), figure(c.Overlap), figure(c.Gap))
 }
 
 func (p auditPrinter) conflicts(conflicts []sharedFinding) {
@@ -271,7 +272,7 @@ func briefly(at boundary.Position) string {
 
 func (p auditPrinter) driftWindow(w boundary.DriftWindow) {
 	p.heading("Drift window", terminal.Bold, "from a rebuild to the agent's next pass")
-	fmt.Fprintf(p.out, "  %s of the %s that config writes on machines would be wrong", figure(w.Reverted), terminal.Count(w.MachineItems, "item"))
+	fmt.Fprintf(p.out, "  %s of the %s that config writes on machines would be wrong", figure(w.Reverted), phrase.Count(w.MachineItems, "item"))
 	if w.Machines > 1 {
 		fmt.Fprintf(p.out, ": %s on %s machines", figure(w.Items), figure(w.Machines))
 	}

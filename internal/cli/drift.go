@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/terminal"
 )
@@ -98,7 +99,7 @@ func printDriftTable(w io.Writer, records []protocol.DriftRecord) error {
 	if err := terminal.Table(w, terminal.PainterFor(w), []string{"FOUND", "RESOURCE", "DIFFERENCE", "OUTCOME"}, rows); err != nil {
 		return err
 	}
-	summary := fmt.Sprintf("%s of %s, %d repaired.", terminal.Count(len(records), "drift"), terminal.Count(len(counts), "resource"), repaired)
+	summary := fmt.Sprintf("%s of %s, %d repaired.", phrase.Count(len(records), "drift"), phrase.Count(len(counts), "resource"), repaired)
 	if counts[worst] > 1 {
 		summary += fmt.Sprintf(" Most often: %s, %d times.", terminal.Line(worst), counts[worst])
 	}

@@ -8,6 +8,7 @@ import (
 
 	"kedge/internal/fleet"
 	"kedge/internal/manifest"
+	"kedge/internal/phrase"
 	"kedge/internal/terminal"
 )
 
@@ -124,7 +125,7 @@ func (r *rendered) print(page *page) error {
 		page.line(terminal.Plain, "Secrets: %s.", strings.Join(r.Secrets, ", "))
 	}
 	page.unchecked(r.Unchecked)
-	page.line(terminal.Plain, "%s from %s.", terminal.Count(len(r.Resources), "resource"), terminal.Count(len(r.Layers), "layer"))
+	page.line(terminal.Plain, "%s from %s.", phrase.Count(len(r.Resources), "resource"), phrase.Count(len(r.Layers), "layer"))
 	return page.print()
 }
 

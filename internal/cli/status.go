@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kedge/internal/node/agent/state"
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/terminal"
 )
@@ -63,7 +64,7 @@ func printStatus(w io.Writer, status state.Status) error {
 	if failing := status.Failing; failing != nil {
 		add("Failing", terminal.Red, "%s: %s", failing.Release.Version, failing.Error)
 		if failing.Latched {
-			add("", terminal.Plain, "given up after %s; kedge unpause tries again", terminal.Count(failing.Failures, "attempt"))
+			add("", terminal.Plain, "given up after %s; kedge unpause tries again", phrase.Count(failing.Failures, "attempt"))
 		}
 	}
 	for _, line := range describePauses(status) {
@@ -73,13 +74,13 @@ func printStatus(w io.Writer, status state.Status) error {
 		add("Source", terminal.Yellow, "%s", status.SourceProblem)
 	}
 	if status.QueuedReports > 0 {
-		add("Unsent", terminal.Plain, "%s", terminal.Count(status.QueuedReports, "report"))
+		add("Unsent", terminal.Plain, "%s", phrase.Count(status.QueuedReports, "report"))
 	}
 	if last := status.LastPass; last == nil {
 		add("Last pass", terminal.Plain, "none yet")
 	} else {
 		add("Last pass", terminal.Plain, "%s at %s, %s in %v", last.Outcome, last.FinishedAt.Local().Format(time.DateTime),
-			terminal.Count(len(last.Resources), "resource"), last.FinishedAt.Sub(last.StartedAt).Round(time.Millisecond))
+			phrase.Count(len(last.Resources), "resource"), last.FinishedAt.Sub(last.StartedAt).Round(time.Millisecond))
 		for _, unit := range last.Resources {
 			if unit.State != protocol.UnitConverged {
 				add("", terminal.Plain, "%s %s: %s", unit.State, unit.Ref, unit.Reason)

@@ -4,6 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"kedge/internal/fleet"
+	"kedge/internal/phrase"
 	"kedge/internal/terminal"
 )
 
@@ -54,10 +55,10 @@ func printReport(page *page, report *fleet.Report) error {
 	}
 	page.unchecked(report.Unchecked)
 	if len(report.Errors) > 0 {
-		page.line(terminal.Red, "Not valid: %s.", terminal.Count(len(report.Errors), "error"))
+		page.line(terminal.Red, "Not valid: %s.", phrase.Count(len(report.Errors), "error"))
 	} else {
 		page.line(terminal.Green, "Valid: %s, %s, %s.",
-			terminal.Count(report.Hosts, "host"), terminal.Count(report.Layers, "layer"), terminal.Count(report.Resources, "resource document"))
+			phrase.Count(report.Hosts, "host"), phrase.Count(report.Layers, "layer"), phrase.Count(report.Resources, "resource document"))
 	}
 	return page.print()
 }

@@ -4,8 +4,8 @@ package cloudinit
 
 import (
 	"fmt"
-	"strings"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 )
 
@@ -39,11 +39,9 @@ runcmd:
 }
 
 func enroll(token protocol.EnrollmentToken, file string) string {
-	command := "kedge enroll --server " + quote(token.ServerURL)
+	command := "kedge enroll --server " + phrase.ShellWord(token.ServerURL)
 	if token.Hostname != "" {
-		command += " --hostname " + quote(token.Hostname)
+		command += " --hostname " + phrase.ShellWord(token.Hostname)
 	}
 	return command + " --token-file " + file
 }
-
-func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

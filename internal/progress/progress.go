@@ -14,6 +14,7 @@ import (
 	"github.com/mitchellh/go-wordwrap"
 
 	"kedge/internal/client"
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/terminal"
 )
@@ -181,7 +182,7 @@ func Failures(w io.Writer, groups []protocol.FailureGroup) {
 	painter := terminal.PainterFor(w)
 	for _, group := range groups {
 		fmt.Fprintf(w, "  %s on %s (%s)\n      %s\n", painter.Paint(terminal.Red, terminal.Line(group.Ref)+" failed"),
-			terminal.Count(group.Machines, "machine"), Hostnames(group.Hostnames, group.Machines),
+			phrase.Count(group.Machines, "machine"), Hostnames(group.Hostnames, group.Machines),
 			strings.ReplaceAll(terminal.Text(strings.TrimSpace(group.Reason)), "\n", "\n      "))
 	}
 }

@@ -111,11 +111,3 @@ func JSON(w io.Writer, result any) error {
 		text = text[at+size:]
 	}
 }
-
-// Count writes a number with a regular noun: "1 host", "2 hosts".
-func Count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}

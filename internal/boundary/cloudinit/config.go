@@ -11,6 +11,7 @@ import (
 	"kedge/internal/boundary/setting"
 	"kedge/internal/boundary/source"
 	"kedge/internal/boundary/tree"
+	"kedge/internal/phrase"
 )
 
 // boot makes the settings in the order of cloud-init's modules, so that the last word is the right one.
@@ -244,7 +245,7 @@ func (r *reader) commands(list *tree.Node) error {
 		}
 		quoted := make([]string, len(entry.Children))
 		for i, word := range entry.Children {
-			quoted[i] = "'" + strings.ReplaceAll(word.Text, "'", `'\''`) + "'"
+			quoted[i] = phrase.ShellWord(word.Text)
 		}
 		command := strings.TrimSuffix(entry.Text, "\n") + strings.Join(quoted, " ")
 		text.WriteString(command + "\n")

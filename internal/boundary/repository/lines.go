@@ -9,7 +9,7 @@ import (
 	"kedge/internal/boundary/setting"
 	"kedge/internal/boundary/source"
 	"kedge/internal/manifest"
-	"kedge/internal/terminal"
+	"kedge/internal/phrase"
 )
 
 // translateLines makes one claim on each file that Line resources edit: that it has all of their lines.
@@ -28,7 +28,7 @@ func translateLines(translators []*translator) *setting.List {
 		editors := byFile[file]
 		value := "edited by " + editors[0].resource.Ref.String()
 		if len(editors) > 1 {
-			value += " and " + terminal.Count(len(editors)-1, "other")
+			value += " and " + phrase.Count(len(editors)-1, "other")
 		}
 		if slices.ContainsFunc(editors, func(t *translator) bool { return t.resource.Err != nil }) {
 			value = source.Hole

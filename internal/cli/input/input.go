@@ -13,7 +13,7 @@ import (
 	"kedge/internal/fleet"
 	"kedge/internal/fleet/dirfs"
 	"kedge/internal/fleet/yamldoc"
-	"kedge/internal/terminal"
+	"kedge/internal/phrase"
 )
 
 // Repo is the directory of a fleet repository.
@@ -49,7 +49,7 @@ func (r Repo) Explain(err error) error {
 		return fmt.Errorf("cannot read the repository %s: %w (name another with --repo, or start one with kedge init)", r, err)
 	}
 	if problems, are := errors.AsType[fleet.Problems](err); are {
-		return fmt.Errorf("the repository has %s:\n%w", terminal.Count(len(problems), "error"), r.FromHere(problems))
+		return fmt.Errorf("the repository has %s:\n%w", phrase.Count(len(problems), "error"), r.FromHere(problems))
 	}
 	return err
 }

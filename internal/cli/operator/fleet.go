@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/terminal"
 )
@@ -96,7 +97,7 @@ func printDriftSummary(c *call, s protocol.DriftSummary) {
 		c.tell("Nothing has drifted since %s.", clock(s.Since))
 		return
 	}
-	c.say(terminal.Bold, "%s on %s since %s, %d repaired", terminal.Count(s.Records, "drift"), machines(s.Machines), clock(s.Since), s.Repaired)
+	c.say(terminal.Bold, "%s on %s since %s, %d repaired", phrase.Count(s.Records, "drift"), machines(s.Machines), clock(s.Since), s.Repaired)
 	if s.WorstLastedMS > 0 {
 		c.tell("Drift lasted %s on average, and %s at worst.", milliseconds(s.MeanLastedMS), milliseconds(s.WorstLastedMS))
 	}

@@ -1,33 +1,22 @@
 package operator
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/terminal"
 )
 
 const day = 24 * time.Hour
 
 // units writes a duration's largest units, up to most of them, as parseSpan reads them.
-func units(d time.Duration, most int) string {
-	var text strings.Builder
-	for i, unit := range []time.Duration{day, time.Hour, time.Minute, time.Second} {
-		if n := d / unit; n > 0 && most > 0 {
-			fmt.Fprintf(&text, "%d%c", n, "dhms"[i])
-		}
-		if d %= unit; text.Len() > 0 {
-			most--
-		}
-	}
-	return cmp.Or(text.String(), "0s")
-}
+func units(d time.Duration, most int) string { return strings.Join(phrase.Units(d, most), "") }
 
-func span(seconds int) string { return units(time.Duration(seconds)*time.Second, 4) }
+func span(seconds int) string { return phrase.Span(time.Duration(seconds) * time.Second) }
 
 // setting is empty for a number that is 0, which means off.
 func setting(n int, text string) string { return when(n != 0, text) }
@@ -89,7 +78,7 @@ func shortID(uuid string) string { return fmt.Sprintf("%.8s", uuid) }
 
 func shortCommit(sha string) string { return fmt.Sprintf("%.12s", sha) }
 
-func machines(n int) string { return terminal.Count(n, "machine") }
+func machines(n int) string { return phrase.Count(n, "machine") }
 
 // state colours the state of a host, a unit, a build or a rollout. The word itself says the same.
 func state[T ~string](word T) terminal.Cell {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"kedge/internal/phrase"
 	"kedge/internal/progress"
 	"kedge/internal/protocol"
 	"kedge/internal/terminal"
@@ -56,7 +57,7 @@ func printReview(c *call, p protocol.Preview) {
 			for _, g := range rest {
 				count += g.Machines
 			}
-			printHeadline(c, count, rest[0].PreviewGroup, " in "+terminal.Count(len(rest), "other way")+", which --all shows")
+			printHeadline(c, count, rest[0].PreviewGroup, " in "+phrase.Count(len(rest), "other way")+", which --all shows")
 		}
 	}
 	c.blank()

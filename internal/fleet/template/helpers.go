@@ -14,6 +14,8 @@ import (
 	"sync"
 
 	"go.yaml.in/yaml/v4"
+
+	"kedge/internal/phrase"
 )
 
 // A helper is a function that templates call. It is never given an Unknown as an argument.
@@ -47,7 +49,7 @@ var helpers = sync.OnceValue(func() map[string]helper {
 		"join":       {"join SEPARATOR LIST", 2, 2, join},
 		"indent":     {"indent WIDTH TEXT", 2, 2, indent},
 		"quote":      {"quote TEXT", 1, 1, onText(func(t []string) any { return strconv.Quote(t[0]) })},
-		"shellQuote": {"shellQuote TEXT", 1, 1, onText(func(t []string) any { return "'" + strings.ReplaceAll(t[0], "'", `'\''`) + "'" })},
+		"shellQuote": {"shellQuote TEXT", 1, 1, onText(func(t []string) any { return phrase.ShellWord(t[0]) })},
 		"urlquery":   {"urlquery TEXT", 1, 1, onText(func(t []string) any { return url.QueryEscape(t[0]) })},
 		"toJson":     {"toJson VALUE", 1, 1, toJSON},
 		"toYaml":     {"toYaml VALUE", 1, 1, toYAML},

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/rollout"
@@ -137,7 +138,7 @@ func (c *change) noteLocalPause(m *machine, was bool) error {
 	}
 	c.actor = "machine " + m.Hostname
 	return c.logPause(c.machines.kind, m.UUID, m.Hostname, protocol.Pause{
-		ConfigPaused: m.Agent.LocalPause, ConfigPauseReason: truncate(m.Agent.LocalPauseReason, maxNoteBytes),
+		ConfigPaused: m.Agent.LocalPause, ConfigPauseReason: phrase.Clip(m.Agent.LocalPauseReason, maxNoteBytes),
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"kedge/internal/fleet"
 	"kedge/internal/git"
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/release"
 )
@@ -173,13 +174,13 @@ func (c *change) finishBuild(b *build, built *release.Built, failure error) erro
 	finished.Lease, finished.FinishedAt = lease{}, c.now
 	defer c.builds.put(c, &finished)
 	if failure != nil {
-		finished.Status, finished.Error = protocol.BuildFailed, truncate(failure.Error(), maxBuildError)
+		finished.Status, finished.Error = protocol.BuildFailed, phrase.Clip(failure.Error(), maxBuildError)
 		firstLine, _, _ := strings.Cut(finished.Error, "\n")
 		return c.log("build.failed", b.UUID, "The build of %s failed: %s", b.GitRef, firstLine)
 	}
 	finished.Status, finished.ReleaseUUID, finished.Version = protocol.BuildSucceeded, r.UUID, r.Version
 	if n := len(built.Omitted); n > 0 {
-		finished.Warnings = []string{truncate("export-ignore left out: "+strings.Join(built.Omitted, ", "), maxNoteBytes)}
+		finished.Warnings = []string{phrase.Clip("export-ignore left out: "+strings.Join(built.Omitted, ", "), maxNoteBytes)}
 	}
 	if c.releases.rows[r.UUID] == nil {
 		if err := c.tx.AddTarball(r.TarballSHA256, built.Tarball); err != nil {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/google/uuid"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/rollout"
-	"kedge/internal/terminal"
 )
 
 // Environments are the promotion tiers, listed in promotion order.
@@ -110,7 +110,7 @@ func (s *state) unused(kind, name string, has func(*machine) bool) error {
 		}
 	}
 	if users > 0 {
-		return conflict("the %s %s still has %s, such as %s", kind, name, terminal.Count(users, "machine"), first)
+		return conflict("the %s %s still has %s, such as %s", kind, name, phrase.Count(users, "machine"), first)
 	}
 	return nil
 }

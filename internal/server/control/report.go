@@ -5,8 +5,8 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
-	"strings"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/store"
 	"kedge/internal/values"
@@ -120,16 +120,9 @@ func checkUnits(units int) error {
 func redactDrift(record *protocol.DriftRecord, redactor *values.Redactor) {
 	unit := []protocol.Unit{{Ref: record.Ref, Reason: record.Reason, Diff: record.Diff, Triggers: record.Restarted, Kept: record.Kept}}
 	redactor.Units(unit)
-	record.Ref = truncate(unit[0].Ref, maxDriftRefBytes)
-	record.Reason, record.Diff = truncate(unit[0].Reason, maxDriftTextsBytes), truncate(unit[0].Diff, maxDriftTextsBytes)
+	record.Ref = phrase.Clip(unit[0].Ref, maxDriftRefBytes)
+	record.Reason, record.Diff = phrase.Clip(unit[0].Reason, maxDriftTextsBytes), phrase.Clip(unit[0].Diff, maxDriftTextsBytes)
 	record.Restarted, record.Kept = unit[0].Triggers, redactor.String(record.Kept)
-}
-
-func truncate(text string, most int) string {
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
 }
 
 // recordKey names a result or a drift record.
@@ -167,7 +160,7 @@ func (c *change) addResult(m *machine, result protocol.Result, packed store.Pack
 func failuresOf(pass protocol.Pass) (failures []failure) {
 	for _, unit := range pass.Resources {
 		if unit.State == protocol.UnitFailed && len(failures) < keptFailures {
-			failures = append(failures, failure{Ref: truncate(unit.Ref, keptFailureBytes), Reason: truncate(unit.Reason, keptFailureBytes)})
+			failures = append(failures, failure{Ref: phrase.Clip(unit.Ref, keptFailureBytes), Reason: phrase.Clip(unit.Reason, keptFailureBytes)})
 		}
 	}
 	return failures

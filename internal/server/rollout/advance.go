@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 )
 
@@ -72,7 +73,7 @@ func (f *Fleet) haltStalled(stalled []*node) {
 	for _, n := range stalled {
 		if r := f.running(); !r.halted(n.Ring) {
 			timeout := time.Duration(f.rings[n.Ring].StallTimeoutSeconds) * time.Second
-			f.haltRing(r, placementOf(n.Machine), fmt.Sprintf("%s held a slot in %s for %s without success", n.Hostname, n.Environment, span(timeout)))
+			f.haltRing(r, placementOf(n.Machine), fmt.Sprintf("%s held a slot in %s for %s without success", n.Hostname, n.Environment, phrase.Span(timeout)))
 		}
 	}
 }
@@ -93,7 +94,7 @@ func (f *Fleet) haltBreached(cells []*cell) {
 			served := r.Stages[env.UUID].Cleared > 0 || r == f.running() && r.activeIn(env)
 			if threshold := breach(ring, c.failing[release], c.tally.total); served && threshold != "" {
 				f.haltRing(r, c.placement, fmt.Sprintf("%d of %s failed in %s (the threshold is %s)",
-					c.failing[release], count(c.tally.total, "machine"), c.environment, threshold))
+					c.failing[release], phrase.Count(c.tally.total, "machine"), c.environment, threshold))
 			}
 		}
 	}
@@ -153,7 +154,7 @@ func (f *Fleet) gate(now time.Time) {
 	}
 	if tolerated > 0 {
 		f.announce(r, Event{Kind: EventTolerated, Environment: env.Slug}, "passed %s without %s: %s",
-			env.Slug, count(tolerated, "silent machine"), f.excused(env))
+			env.Slug, phrase.Count(tolerated, "silent machine"), f.excused(env))
 	}
 	r.editStage(env, func(s *Stage) { s.Cleared = r.Sequence })
 	f.saveRollout(r)

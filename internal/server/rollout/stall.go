@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 )
 
@@ -118,11 +119,11 @@ func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
 		return say("%s paused before applying the release, and %s it until unpaused or unassigned from the environment",
 			h.paused.does("was", "were"), h.paused.verb("holds", "hold"))
 	case h.pausedHolders.count > 0 && blocking.Queued > 0:
-		return say("%s paused while holding a slot, with %s in line", h.pausedHolders.does("is", "are"), count(blocking.Queued, "machine"))
+		return say("%s paused while holding a slot, with %s in line", h.pausedHolders.does("is", "are"), phrase.Count(blocking.Queued, "machine"))
 	case h.stuck.count > 0 && blocking.Queued > 0:
-		return say("%s a slot for earlier work that has not succeeded, with %s in line", h.stuck.does("holds", "hold"), count(blocking.Queued, "machine"))
+		return say("%s a slot for earlier work that has not succeeded, with %s in line", h.stuck.does("holds", "hold"), phrase.Count(blocking.Queued, "machine"))
 	case h.silent.count > 0:
-		return say("%s been silent for over %s", h.silent.does("has", "have"), span(SilentAfter))
+		return say("%s been silent for over %s", h.silent.does("has", "have"), phrase.Span(SilentAfter))
 	case h.excusable.count > 0 && tolerated == 0:
 		return say("%s silent, which is more than the offline tolerance of %d%%", h.excusable.does("is", "are"), env.OfflineTolerancePct)
 	case tolerated > 0 && tolerated+sum.states.Paused == sum.total:
@@ -134,7 +135,7 @@ func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
 	case h.unstarted > tolerated:
 		return fmt.Sprintf("The rollout waits for %s.", env.nextWindow(now))
 	case h.overdue.count > 0:
-		return say("%s offered the release over %s ago, with no result yet", h.overdue.does("was", "were"), span(SilentAfter))
+		return say("%s offered the release over %s ago, with no result yet", h.overdue.does("was", "were"), phrase.Span(SilentAfter))
 	case h.settling.count > 0 && blocking.Pending == 0:
 		return say("%s applied the release and %s still settling", h.settling.does("has", "have"), h.settling.verb("is", "are"))
 	default:

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"kedge/internal/phrase"
 )
 
 // roll counts machines, and remembers the first few by hostname for a sentence.
@@ -37,23 +39,11 @@ func (r *roll) String() string {
 	return strings.Join(names, "")
 }
 
-func (r *roll) verb(singular, plural string) string {
-	if r.count == 1 {
-		return singular
-	}
-	return plural
-}
+func (r *roll) verb(singular, plural string) string { return phrase.Agree(r.count, singular, plural) }
 
 // does follows the names with the verb that agrees with them.
 func (r *roll) does(singular, plural string) string {
 	return r.String() + " " + r.verb(singular, plural)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // because adds a reason, if there is one, in a form that can stand inside a sentence.
@@ -65,18 +55,6 @@ func because(text, reason string) string {
 }
 
 func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") }
-
-// span gives "10m" rather than "10m0s".
-func span(d time.Duration) string {
-	text := d.String()
-	if d%time.Minute == 0 {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if d%time.Hour == 0 {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
-}
 
 func haltedRingsReason(r *Rollout) string {
 	var reasons []string

@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/control"
 )
@@ -72,14 +73,14 @@ func (v *fleetView) Headline() string {
 	case v.Machines == 0:
 		return "No machine has joined yet."
 	case failed > 0:
-		text = fmt.Sprintf("%s of %s %s failing", number(failed), count(v.Machines, "machine"), agree(failed, "is", "are"))
+		text = fmt.Sprintf("%s of %s %s failing", number(failed), count(v.Machines, "machine"), phrase.Agree(failed, "is", "are"))
 	case converged == v.Machines && converged > 1:
 		text = "All " + count(converged, "machine") + " are converged"
 	default:
-		text = fmt.Sprintf("%s of %s %s converged", number(converged), count(v.Machines, "machine"), agree(converged, "is", "are"))
+		text = fmt.Sprintf("%s of %s %s converged", number(converged), count(v.Machines, "machine"), phrase.Agree(converged, "is", "are"))
 	}
 	if v.Offline > 0 {
-		text += fmt.Sprintf(", and %s %s offline", number(v.Offline), agree(v.Offline, "is", "are"))
+		text += fmt.Sprintf(", and %s %s offline", number(v.Offline), phrase.Agree(v.Offline, "is", "are"))
 	}
 	return text + "."
 }
@@ -100,7 +101,7 @@ func (v *fleetView) noteRollout() {
 func (v *fleetView) noteMachines() {
 	note := func(n int, state, condition, detail, filter string) {
 		if n > 0 {
-			v.Concerns = append(v.Concerns, concern{state, count(n, "machine") + agree(n, " is ", " are ") + condition, detail, "/machines?" + filter})
+			v.Concerns = append(v.Concerns, concern{state, count(n, "machine") + phrase.Agree(n, " is ", " are ") + condition, detail, "/machines?" + filter})
 		}
 	}
 	inState := func(state protocol.HostState, condition, detail string) {

@@ -10,6 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
+
+	"kedge/internal/phrase"
 )
 
 // formats are the functions of the templates.
@@ -42,14 +44,7 @@ func formats(now func() time.Time) template.FuncMap {
 func number(n int) string { return humanize.Comma(int64(n)) }
 
 // count gives "1 machine" or "2,500 machines".
-func count(n int, noun string) string { return number(n) + " " + agree(n, noun, noun+"s") }
-
-func agree(n int, singular, plural string) string {
-	if n == 1 {
-		return singular
-	}
-	return plural
-}
+func count(n int, noun string) string { return number(n) + " " + phrase.Agree(n, noun, noun+"s") }
 
 // sentence makes the text of an error fit to stand alone.
 func sentence(text string) string {
@@ -73,24 +68,10 @@ func asJSON(value any) (string, error) {
 
 // span gives a duration in its two largest units, such as "2h 5m".
 func span(d time.Duration) string {
-	units := []struct {
-		size time.Duration
-		name string
-	}{{24 * time.Hour, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}}
-	for i, unit := range units {
-		if d < unit.size {
-			continue
-		}
-		text := fmt.Sprintf("%d%s", d/unit.size, unit.name)
-		if i+1 < len(units) && d%unit.size >= units[i+1].size {
-			text += fmt.Sprintf(" %d%s", d%unit.size/units[i+1].size, units[i+1].name)
-		}
-		return text
+	if 0 < d && d < time.Second {
+		return fmt.Sprintf("%dms", max(d.Milliseconds(), 1))
 	}
-	if d <= 0 {
-		return "0s"
-	}
-	return fmt.Sprintf("%dms", max(d.Milliseconds(), 1))
+	return strings.Join(phrase.Units(d, 2), " ")
 }
 
 // ago is coarse, so that a live page does not flicker with it.
@@ -98,8 +79,7 @@ func ago(d time.Duration) string {
 	if d < time.Minute {
 		return "just now"
 	}
-	largest, _, _ := strings.Cut(span(d), " ")
-	return largest + " ago"
+	return phrase.Units(d, 1)[0] + " ago"
 }
 
 // maxDiffLines keeps a page of many large diffs light.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/control"
 )
@@ -61,7 +62,7 @@ type previewView struct {
 func (v previewView) Headline() string {
 	switch changing := v.Answered - v.Unchanged; {
 	case v.Status == protocol.PreviewRunning:
-		return number(v.Answered) + " of " + count(v.Answered+len(v.Silent), "machine") + agree(v.Answered, " has", " have") + " answered so far."
+		return number(v.Answered) + " of " + count(v.Answered+len(v.Silent), "machine") + phrase.Agree(v.Answered, " has", " have") + " answered so far."
 	case v.Answered == 0:
 		return "No machine answered, so nothing is known."
 	case slices.ContainsFunc(v.Groups, func(g protocol.PreviewGroup) bool { return effectOf(g) == "fail" }):
