@@ -24,13 +24,16 @@ func (c *change) logEdit(kind, verb, subject, name string, before, after any) er
 	if err != nil || len(changes) == 0 {
 		return err
 	}
-	text := fmt.Sprintf("The %s %s was %s.", kind, name, verb)
+	if name == subject {
+		name = fmt.Sprintf("%.8s", name) // the ID by which lists show what has no name
+	}
+	text := fmt.Sprintf("The %s %s was %s", strings.Replace(kind, kindEnrollmentToken, "enrolment token", 1), name, verb)
 	if before != nil && after != nil {
-		text = fmt.Sprintf("The %s %s was %s: %s.", kind, name, verb, strings.Join(slices.Sorted(maps.Keys(changes)), ", "))
+		text += ": " + strings.Join(slices.Sorted(maps.Keys(changes)), ", ")
 	}
 	// The log is the history of values, so those events are never pruned.
 	permanent := kind == c.secrets.kind || kind == c.variables.kind || changes["config_values"] != nil || changes["config_list_merge"] != nil
-	return c.record(protocol.Event{Type: kind + "." + verb, Subject: subject, Text: text, Changes: changes}, permanent)
+	return c.record(protocol.Event{Type: kind + "." + verb, Subject: subject, Text: text + ".", Changes: changes}, permanent)
 }
 
 func (c *change) record(event protocol.Event, permanent bool) error {
