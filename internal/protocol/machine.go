@@ -1,6 +1,8 @@
 package protocol
 
-import "time"
+import (
+	"time"
+)
 
 // Machine is an enrolled machine.
 type Machine struct {
@@ -81,6 +83,7 @@ type MachineChange struct {
 	RingSlug        *string            `json:"ring_slug,omitempty" doc:"Empty unassigns"`
 	RoleNames       *[]string          `json:"role_names,omitempty"`
 	Labels          *map[string]string `json:"labels,omitempty"`
+	ExpectedLabels  *map[string]string `json:"expected_labels,omitempty" doc:"Refuses the change unless labels are still these"`
 	ConfigValues    *Values            `json:"config_values,omitempty"`
 	ExpectedValues  *Values            `json:"expected_config_values,omitempty" doc:"Refuses the change unless config_values are still these"`
 	Region          *string            `json:"region,omitempty"`

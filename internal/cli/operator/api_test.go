@@ -137,6 +137,38 @@ func TestTwoEditsOfValuesAtOnceLoseNeither(t *testing.T) {
 	}
 }
 
+func TestTwoEditsOfLabelsAtOnceLoseNeither(t *testing.T) {
+	f := sandboxtest.Standard(t)
+	f.Scripted("web-1", "staging", "web")
+	var overtake sync.Once
+	through(t, f, func(r *http.Request) {
+		if r.Method == http.MethodPatch {
+			overtake.Do(func() { f.Patch(r.URL.Path, sandboxtest.JSON{"labels": sandboxtest.JSON{"theirs": "1"}}) })
+		}
+	})
+	if shown := must(t, "machine set web-1 --label mine=2"); !strings.Contains(shown, "mine=2, theirs=1") {
+		t.Errorf("an edit was lost:\n%s", shown)
+	}
+}
+
+func TestSyncLeavesAloneWhatNoLabelNames(t *testing.T) {
+	f := sandboxtest.Standard(t)
+	f.Scripted("web-1", "staging", "web")
+	through(t, f, func(r *http.Request) {
+		if r.Method == http.MethodPatch {
+			f.Patch(r.URL.Path, sandboxtest.JSON{"environment_slug": "prod"})
+		}
+	})
+	t.Chdir(t.TempDir())
+	f.Check(os.WriteFile("datum.yaml", []byte(`{datum: v1alpha1, type: Fleet, name: test}
+---
+{datum: v1alpha1, type: Host, name: web-1, labels: {ring: db}}`), 0o600))
+	must(t, "machine sync --yes")
+	if m := sandboxtest.Get[protocol.Machine](f, protocol.PathMachines+"/web-1"); m.EnvironmentSlug != "prod" || m.RingSlug != "db" {
+		t.Errorf("the machine is in %s and %s", m.EnvironmentSlug, m.RingSlug)
+	}
+}
+
 func TestTextFromMachinesStaysText(t *testing.T) {
 	const text = "MARK\x1b[2J\u009b31m\r\a\u202e"
 	f := sandboxtest.Standard(t)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,7 +15,7 @@ import (
 	"kedge/internal/values"
 )
 
-// editAttempts bounds how often an edit of values starts again because somebody else's came first.
+// editAttempts bounds how often an edit of values or labels starts again because somebody else's came first.
 const editAttempts = 20
 
 // noun is a kind of object of the API. Its methods make the verbs that all kinds share.
@@ -236,36 +237,39 @@ func (n noun[T]) set(flags string, options ...option) verb {
 
 func (n noun[T]) patch(c *call, path string) (err error) {
 	for range editAttempts {
-		var body fields
-		if body, err = c.change(path); err != nil {
-			return err
+		body, expected, failed := c.change(path)
+		if failed != nil {
+			return failed
 		}
+		maps.Copy(body, expected)
 		err = ask(c, http.MethodPatch, path, body, n.report(c, "Changed"))
-		if client.Status(err) != http.StatusConflict || body[expectedValuesField] == nil {
+		if client.Status(err) != http.StatusConflict || len(expected) == 0 {
 			break
 		}
 	}
 	return err
 }
 
-// change is the body of a PATCH. It reads the object first if a flag edits what is there.
-func (c *call) change(path string) (body fields, err error) {
+// change is the body of a PATCH. If a flag edits what is there, it reads the object first, and expected has
+// the fields that make the server refuse the PATCH once that is out of date.
+func (c *call) change(path string) (body, expected fields, err error) {
 	var present protocol.Values
-	if slices.ContainsFunc(c.options, func(o option) bool { return o.edits && c.has(o.flag) }) {
-		if present, err = client.Get[protocol.Values](c.ctx, c.api, path); err != nil {
-			return nil, err
+	expected = fields{}
+	for _, o := range c.options {
+		if !o.edits || !c.has(o.flag) || o.field == valuesField && c.has("values") {
+			continue
 		}
+		if present == nil {
+			if present, err = client.Get[protocol.Values](c.ctx, c.api, path); err != nil {
+				return nil, nil, err
+			}
+		}
+		expected["expected_"+o.field] = values.Clone(fieldsOf(present[o.field]))
 	}
-	expected := values.Clone(present[valuesField])
-	switch body, err = c.body(present); {
-	case err != nil:
-		return nil, err
-	case len(body) == 0:
-		return nil, fmt.Errorf("no flag says what to change; %s --help lists them", c.cmd.CommandPath())
-	case body[valuesField] != nil && expected != nil && !c.has("values"):
-		body[expectedValuesField] = expected
+	if body, err = c.body(present); err == nil && len(body) == 0 {
+		err = fmt.Errorf("no flag says what to change; %s --help lists them", c.cmd.CommandPath())
 	}
-	return body, nil
+	return body, expected, err
 }
 
 // remove takes what the question says will be lost.

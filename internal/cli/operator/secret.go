@@ -21,13 +21,7 @@ func secretVerb() verb {
 	}
 	const long = ` The value comes from a prompt, standard input or --file, and never from an argument,
 which other users and the shell's history would see. A single line loses its line ending.`
-	read := func(c *call) (string, error) {
-		value, err := c.readValue("secret", c.text("file"))
-		if err == nil && len(value) < values.MinSecretLength {
-			c.warn("a secret of under %d bytes is masked wherever that text occurs in diffs and logs, by chance too", values.MinSecretLength)
-		}
-		return value, err
-	}
+	read := func(c *call) (string, error) { return c.readValue("secret", c.text("file")) }
 	set := n.on("set", "Create a secret, or replace its value", "< password.txt", storing(n, true, read), fileOption()).or("update", "rotate")
 	create := n.on("create", "Create a secret, unless it exists", "--file password.txt", storing(n, false, read), fileOption()).or("add", "new")
 	return n.group("Manage secrets, which values name as {{ secrets.NAME }}", []string{"secrets"},
@@ -74,7 +68,14 @@ func storing[T any](n noun[T], replace bool, read func(*call) (string, error)) f
 			return err
 		}
 		change := protocol.ValueChange{Name: &name, Value: &value}
-		done := func(what string) func(T) { return func(T) { c.tell("%s the %s %s.", what, n.kind, name) } }
+		done := func(what string) func(T) {
+			return func(stored T) {
+				c.tell("%s the %s %s.", what, n.kind, name)
+				if secret, _ := any(stored).(protocol.Secret); secret.Warning != "" {
+					c.warn("%s", secret.Warning)
+				}
+			}
+		}
 		if replace {
 			if err := ask(c, http.MethodPatch, client.Item(n.path, name), change, done("Changed")); client.Status(err) != http.StatusNotFound {
 				return err

@@ -43,6 +43,17 @@ type move struct {
 	To       place  `json:"to"`
 }
 
+// change names only what moves, so that it undoes nothing that was done while the question was open.
+func (m move) change() (change protocol.MachineChange) {
+	if m.To.Environment != m.From.Environment {
+		change.EnvironmentSlug = &m.To.Environment
+	}
+	if m.To.Ring != m.From.Ring {
+		change.RingSlug = &m.To.Ring
+	}
+	return change
+}
+
 type syncPlan struct {
 	Moves        []move   `json:"moves"`
 	Undocumented []string `json:"without_host_document"`
@@ -144,7 +155,7 @@ func (p syncPlan) apply(c *call) error {
 	var moved atomic.Int64
 	for _, m := range p.Moves {
 		group.Go(func() error {
-			_, err := client.Call[struct{}](ctx, c.api, http.MethodPatch, client.Item(protocol.PathMachines, m.Hostname), m.To)
+			_, err := client.Call[struct{}](ctx, c.api, http.MethodPatch, client.Item(protocol.PathMachines, m.Hostname), m.change())
 			if err != nil {
 				return fmt.Errorf("cannot place %s: %w", m.Hostname, err)
 			}

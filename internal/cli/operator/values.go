@@ -11,10 +11,7 @@ import (
 	"kedge/internal/values"
 )
 
-const (
-	valuesField         = "config_values"
-	expectedValuesField = "expected_config_values"
-)
+const valuesField = "config_values"
 
 // withValues adds the flags that edit an object's layer of values. They apply in this order.
 func withValues(options ...option) []option {

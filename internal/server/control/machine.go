@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"maps"
 	"net/netip"
 	"regexp"
 	"slices"
@@ -159,6 +160,9 @@ func (s *Session) UpdateMachine(ctx context.Context, key string, edit protocol.M
 }
 
 func applyProfile(profile *protocol.MachineProfile, edit protocol.MachineChange) error {
+	if edit.ExpectedLabels != nil && !maps.Equal(profile.Labels, *edit.ExpectedLabels) {
+		return conflict("expected_labels: somebody else has changed the labels meanwhile")
+	}
 	assign(&profile.RoleNames, edit.RoleNames)
 	assign(&profile.Labels, edit.Labels)
 	assign(&profile.Region, edit.Region)
