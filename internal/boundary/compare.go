@@ -63,7 +63,10 @@ func (e *entry) finding() Finding {
 	return f
 }
 
-func (e *entry) hidden() bool { return e.sensitive || e.configured.Sensitive }
+func (e *entry) hidden() bool {
+	return e.sensitive || e.configured.Sensitive || holdsCredential(e.provisioned.Value) || holdsCredential(e.configured.Value) ||
+		NamedLikeSecret(e.name[strings.LastIndexByte(e.name, '.')+1:])
+}
 
 func (e *entry) show(d *Definition) string {
 	switch {

@@ -65,6 +65,11 @@ func (r *reader) user(name string, entry *tree.Node) {
 			field, value = setting.AuthorizedKeys, setting.Keys(lines(node))
 		case "ssh_import_id":
 			field, value = setting.AuthorizedKeys, source.Hole
+		case "sudo":
+			if !strings.EqualFold(node.Text, "false") {
+				r.list.Generated("/etc/sudoers.d/90-cloud-init-users", node.At)
+			}
+			continue
 		default:
 			continue
 		}

@@ -41,6 +41,7 @@ func (r *reader) boot() error {
 		{"timezone", r.timezone},
 		{"packages", r.packages},
 		{"write_files", func(files *tree.Node) error { return r.writeFiles(files, true) }},
+		{"", r.runDropped},
 		{"", scripts(r.late)},
 		{"runcmd", r.commands},
 	}

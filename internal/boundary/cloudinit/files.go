@@ -2,10 +2,12 @@ package cloudinit
 
 import (
 	"cmp"
+	"path"
+	"slices"
 	"strconv"
 	"strings"
 
-	"kedge/internal/boundary/setting"
+	"kedge/internal/boundary/script"
 	"kedge/internal/boundary/source"
 	"kedge/internal/boundary/tree"
 	"kedge/internal/manifest"
@@ -46,16 +48,48 @@ func (r *reader) writeFile(entry *tree.Node) error {
 	r.list.Sensitive = r.Sensitive || private
 	switch {
 	case entry.Get("source") != nil:
-		r.list.Vague(setting.Content(file), "cloud-init downloads the content at boot", entry.Get("source").At)
+		r.list.Output(file, "cloud-init downloads the content at boot", entry.Get("source").At)
 	case yes(entry.Get("append")):
 		r.list.Append(file, body, content.At, lineAt)
 	default:
 		r.list.Write(file, body, content.At, lineAt)
 	}
 	r.list.Sensitive = r.Sensitive
+	if slices.Contains(scriptDirs, path.Dir(file)) {
+		r.dropped = append(r.dropped, droppedScript{file: file, body: body, lineAt: lineAt, private: private, entry: entry})
+	}
 	r.list.Mode(file, mode, permissions.At)
 	user, group, _ := strings.Cut(owner.Text, ":")
 	r.list.Owner(file, strings.TrimSpace(user), strings.TrimSpace(group), owner.At)
+	return nil
+}
+
+// scriptDirs are the directories whose programs cloud-init runs by itself, in the order in which it does.
+var scriptDirs = []string{
+	"/var/lib/cloud/scripts/per-once", "/var/lib/cloud/scripts/per-boot", "/var/lib/cloud/scripts/per-instance",
+}
+
+// droppedScript is a file that was written to one of the scriptDirs.
+type droppedScript struct {
+	file, body string
+	lineAt     source.Locator
+	private    bool
+	entry      *tree.Node
+}
+
+func (r *reader) runDropped(*tree.Node) error {
+	slices.SortStableFunc(r.dropped, func(a, b droppedScript) int {
+		return cmp.Or(slices.Index(scriptDirs, path.Dir(a.file))-slices.Index(scriptDirs, path.Dir(b.file)), strings.Compare(a.file, b.file))
+	})
+	for _, s := range r.dropped {
+		r.list.Sensitive = r.Sensitive || s.private
+		if s.entry.Get("source") != nil {
+			r.list.Unreadable(s.entry.At, "cloud-init downloads this script at boot, and runs it")
+		} else {
+			script.Read(r.list, s.body, s.lineAt)
+		}
+	}
+	r.list.Sensitive = r.Sensitive
 	return nil
 }
 

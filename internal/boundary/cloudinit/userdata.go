@@ -78,6 +78,7 @@ type reader struct {
 	// config is every cloud-config part, merged. The scripts run before it and after it.
 	config      *tree.Node
 	early, late []func()
+	dropped     []droppedScript
 }
 
 // The types of a part.

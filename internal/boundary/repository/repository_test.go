@@ -140,3 +140,54 @@ func TestWhereUserDataMeetsAManifest(t *testing.T) {
 		})
 	}
 }
+
+func TestASettingIsFoundByEveryRoute(t *testing.T) {
+	const (
+		key, otherKey = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl", "ssh-ed25519 AAAAC3Nz"
+		user          = `User ops {authorizedKeys: ["` + key + `"]}`
+		keysFile      = "/home/ops/.ssh/authorized_keys"
+		swappiness    = `Sysctl vm.swappiness {value: "10"}`
+		nginx         = `Package nginx {version: "1.24"}`
+	)
+	for name, test := range map[string]struct{ config, resource, want string }{
+		"an architecture for apt": {"packages: ['nginx:amd64=1.22']", nginx, "!package.nginx"},
+		"an architecture for dnf": {"runcmd: [dnf install -y nginx-1.22.x86_64]", nginx, "!package.nginx"},
+		"a script that cloud-init finds": {
+			`write_files: [{path: /var/lib/cloud/scripts/per-boot/a, permissions: "0755", content: "#!/bin/sh\napt-get install nginx=1.22"}]`,
+			nginx, "!package.nginx",
+		},
+		"/proc/sys":                {"runcmd: [echo 60 > /proc/sys/vm/swappiness]", swappiness, "!sysctl.vm.swappiness"},
+		"/proc/sys from a command": {"runcmd: [nproc > /proc/sys/vm/swappiness]", swappiness, "?sysctl.vm.swappiness"},
+		"the file that is loaded last": {
+			"write_files: [{path: /etc/sysctl.d/99.conf, content: vm.swappiness=60}, {path: /etc/sysctl.d/10.conf, content: vm.swappiness=10}]",
+			swappiness, "!sysctl.vm.swappiness",
+		},
+		"the same keys in a file": {"write_files: [{path: " + keysFile + `, content: "# ops\n` + key + ` me\n"}]`, user, "=user.ops.authorized_keys"},
+		"other keys in a file":    {"write_files: [{path: " + keysFile + ", content: " + otherKey + "}]", user, "!user.ops.authorized_keys"},
+		"a key that is appended": {
+			"users: [{name: ops, ssh_authorized_keys: [" + key + "]}]\nruncmd: [echo " + otherKey + " >> " + keysFile + "]",
+			user, "=user.ops.state ?user.ops.authorized_keys",
+		},
+		"keys on top of a file": {
+			"users: [{name: ops, ssh_authorized_keys: [" + key + "]}]\nwrite_files: [{path: " + keysFile + ", content: " + otherKey + "}]",
+			user, "=user.ops.state ?user.ops.authorized_keys",
+		},
+		"sudo rules in a purged directory": {
+			"users: [{name: ops, sudo: 'ALL=(ALL) ALL'}]", "Directory d {path: /etc/sudoers.d, purge: true}",
+			"!file./etc/sudoers.d/90-cloud-init-users.content",
+		},
+		"a password in a URL": {
+			"yum_repos: {app: {baseurl: 'https://me:hunter2@example.net/el9'}}", "Repository app {url: 'https://example.net/el9', unsigned: true}",
+			"!repository.app.url(hidden)",
+		},
+		"a file that is made private afterwards": {
+			"runcmd: [echo 1234 > /etc/pin, chmod 600 /etc/pin]", "File f {path: /etc/pin, content: x}", "!file./etc/pin.content(hidden)",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if got := meet(t, test.config, []string{test.resource}); got != test.want {
+				t.Errorf("got %q, want %q", got, test.want)
+			}
+		})
+	}
+}

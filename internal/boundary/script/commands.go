@@ -18,7 +18,7 @@ func (r *reader) run(c call) bool {
 			r.write(c.target, c.appends, c.output, c.at)
 			return true
 		}
-		r.Vague(setting.Content(c.target), "it is the output of a command", c.at)
+		r.Output(c.target, "it is the output of a command", c.at)
 	}
 	switch c.program {
 	case "echo", "cat", "printf", "set", "sleep", "true", ":", "cd", "logger":

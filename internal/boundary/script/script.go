@@ -119,7 +119,7 @@ func (r *reader) suspect(s *syntax.Stmt) {
 			}
 		case *syntax.Word:
 			if word, ok := r.literal(node); ok && path.IsAbs(word) && !source.HasHole(word) && !programs[node] {
-				r.Set(setting.Content(word), "", r.at(node))
+				r.Output(word, r.Doubt, r.at(node))
 			}
 		}
 		return true

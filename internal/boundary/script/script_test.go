@@ -38,7 +38,7 @@ func TestRead(t *testing.T) {
 			2 file./a.content = "x\n"
 			5 file./etc/sysctl.d/9.conf.content = "# $A\nk.v = 1\n"
 			7 sysctl.k.v = 1
-			9 file./a.content = "x\ny\n"
+			9 file./a.content = "x\ny\n" [sensitive]
 			10 file./b.content = present?
 			11 file./a.mode = 0600
 			12 file./a.owner = u

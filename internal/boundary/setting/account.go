@@ -24,14 +24,22 @@ const (
 	AuthorizedKeys = "authorized_keys"
 )
 
+func userItem(name, field string) string { return "user." + name + "." + field }
+
 // User defines a field of a user.
 func (l *List) User(name, field, value string, at boundary.Position) {
-	item := "user." + name + "." + field
+	item := userItem(name, field)
 	switch field {
 	case PrimaryGroup:
 		l.identity(item, value, at)
 	case Password:
 		l.Set(item, value, at).Sensitive = true
+	case AuthorizedKeys:
+		if before := l.latest[item]; before != nil && before.Value != value {
+			l.Vague(item, "cloud-init adds these keys to those that were written before", at)
+		} else {
+			l.Set(item, value, at)
+		}
 	default:
 		l.Set(item, value, at)
 	}
@@ -44,7 +52,7 @@ func (l *List) Group(name, field, value string, at boundary.Position) {
 
 // Join adds a user to groups, and leaves it in those it has.
 func (l *List) Join(user string, groups []string, at boundary.Position) {
-	item := "user." + user + "." + Groups
+	item := userItem(user, Groups)
 	before := l.latest[item]
 	if before == nil || before.Unknown != "" {
 		l.Vague(item, "provisioning adds to whichever groups the user has", at)
@@ -58,7 +66,7 @@ func (l *List) Join(user string, groups []string, at boundary.Position) {
 
 // MemberOf asks that a user be in at least some groups.
 func (l *List) MemberOf(user string, groups []string, at boundary.Position) {
-	d := l.Set("user."+user+"."+Groups, "at least "+Members(groups), at)
+	d := l.Set(userItem(user, Groups), "at least "+Members(groups), at)
 	d.Judge = func(provisioned *boundary.Definition) boundary.Verdict {
 		has := strings.Split(provisioned.Value, ", ")
 		if slices.ContainsFunc(groups, func(group string) bool { return !slices.Contains(has, group) }) {

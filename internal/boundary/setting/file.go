@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"kedge/internal/boundary"
@@ -50,6 +51,35 @@ func (l *List) Write(file, body string, at boundary.Position, lineAt source.Loca
 		l.Set(item, Digest(sha256.Sum256([]byte(body))), at).Body = &body
 	}
 	l.Inside(file, body, lineAt)
+	l.standsFor(file, body, at)
+}
+
+// standsFor defines the setting that the whole of a file is, if it is one.
+func (l *List) standsFor(file, body string, at boundary.Position) {
+	file = path.Clean(file)
+	home, isKeys := strings.CutSuffix(file, "/.ssh/authorized_keys")
+	if name, isSysctl := strings.CutPrefix(file, "/proc/sys/"); isSysctl {
+		l.Sysctl(name, body, at)
+	} else if isKeys && (home == "/root" || path.Dir(home) == "/home") {
+		keys := slices.DeleteFunc(strings.Split(body, "\n"), isRemark)
+		l.Set(userItem(path.Base(home), AuthorizedKeys), Keys(keys), at)
+	}
+}
+
+func isRemark(line string) bool {
+	line = strings.TrimSpace(line)
+	return line == "" || line[0] == '#' || line[0] == ';'
+}
+
+// Output defines a file whose content cannot be known, for a reason, and the setting that it stands for.
+func (l *List) Output(file, why string, at boundary.Position) {
+	l.Vague(Content(file), why, at)
+	l.Doubtful(why, func() { l.standsFor(file, source.Hole, at) })
+}
+
+// Generated defines a file that cloud-init is sure to write, in words of its own.
+func (l *List) Generated(file string, at boundary.Position) {
+	l.exists(Content(file), "cloud-init generates it at boot", at)
 }
 
 // Append adds to a file.
@@ -62,7 +92,9 @@ func (l *List) Append(file, body string, at boundary.Position, lineAt source.Loc
 		l.Sensitive = sensitive
 		return
 	}
-	l.exists(item, "provisioning appends to whatever the image has there", at)
+	const why = "provisioning appends to whatever the image has there"
+	l.exists(item, why, at)
+	l.Doubtful(why, func() { l.standsFor(file, body, at) })
 	l.Inside(file, body, lineAt)
 }
 
@@ -80,8 +112,15 @@ func (l *List) Clears(dir string, at boundary.Position) {
 	l.Set(strings.TrimSuffix(fileItem(dir, ""), ".")+"/", boundary.Absent, at).Clears = true
 }
 
-// Mode defines a file's permissions, spelled as manifest.Mode does.
-func (l *List) Mode(file, mode string, at boundary.Position) { l.Set(fileItem(file, "mode"), mode, at) }
+// Mode defines a file's permissions, spelled as manifest.Mode does. If others may not read the file, the
+// content that it was given is sensitive.
+func (l *List) Mode(file, mode string, at boundary.Position) {
+	l.Set(fileItem(file, "mode"), mode, at)
+	bits, err := strconv.ParseUint(mode, 8, 12)
+	if content := l.latest[Content(file)]; content != nil && content.Body != nil && (err != nil || bits&0o004 == 0) {
+		content.Sensitive = true
+	}
+}
 
 // Owner defines a file's owner and group, except where they are empty.
 func (l *List) Owner(file, owner, group string, at boundary.Position) {
@@ -100,7 +139,7 @@ func (l *List) Inside(file, body string, lineAt source.Locator) {
 	var read func(line string, at boundary.Position)
 	switch extension := path.Ext(name); {
 	case file == "/etc/sysctl.conf", strings.HasSuffix(dir, "/sysctl.d/") && extension == ".conf":
-		read = l.sysctlLine
+		read = func(line string, at boundary.Position) { l.sysctlLine(name, line, at) }
 	case dir == "/etc/apt/sources.list.d/" && extension == ".list":
 		read = func(line string, at boundary.Position) { l.AptSource(strings.TrimSuffix(name, extension), line, at) }
 	case dir == "/etc/apt/sources.list.d/" && extension == ".sources":
@@ -111,16 +150,26 @@ func (l *List) Inside(file, body string, lineAt source.Locator) {
 		return
 	}
 	for i, line := range strings.Split(body, "\n") {
-		if line = strings.TrimSpace(line); line != "" && line[0] != '#' && line[0] != ';' {
-			read(line, lineAt(i+1))
+		if !isRemark(line) {
+			read(strings.TrimSpace(line), lineAt(i+1))
 		}
 	}
 }
 
-func (l *List) sysctlLine(line string, at boundary.Position) {
-	if name, value, found := strings.Cut(strings.TrimPrefix(line, "-"), "="); found {
-		l.Sysctl(strings.TrimSpace(name), value, at)
+// sysctlLine follows the order in which the files are loaded, which is by name, and not that of their writing.
+func (l *List) sysctlLine(file, line string, at boundary.Position) {
+	name, value, found := strings.Cut(strings.TrimPrefix(line, "-"), "=")
+	name = strings.TrimSpace(name)
+	if !found || file < l.sysctlFiles[sysctlItem(name)] {
+		return
 	}
+	if l.sysctlFiles == nil {
+		l.sysctlFiles = map[string]string{}
+	}
+	if l.Doubt == "" {
+		l.sysctlFiles[sysctlItem(name)] = file
+	}
+	l.Sysctl(name, value, at)
 }
 
 // AptSource defines a repository from a line such as "deb [arch=amd64] URL SUITE COMPONENT...".

@@ -22,6 +22,8 @@ type List struct {
 	Doubt string
 
 	latest map[string]*boundary.Definition
+	// sysctlFiles names, for each kernel parameter, the file that is loaded last of those that set it.
+	sysctlFiles map[string]string
 }
 
 // Set defines an item. A value with a source.Hole is unknown.
@@ -105,6 +107,10 @@ func (l *List) Package(name, version string, at boundary.Position) {
 // Install defines a package from the way it is named to a package manager: nginx, nginx=1.22 or nginx-1.22.
 func (l *List) Install(spec string, at boundary.Position) {
 	name, version, pinned := strings.Cut(spec, "=")
+	// An architecture that a server is likely to have names the same package.
+	for _, architecture := range []string{":amd64", ":arm64", ":all", ".x86_64", ".aarch64", ".noarch"} {
+		name = strings.TrimSuffix(name, architecture)
+	}
 	switch {
 	case strings.HasPrefix(name, "@") || strings.ContainsAny(name, "*<>~") || strings.HasSuffix(name, ".deb") || strings.HasSuffix(name, ".rpm"):
 		l.Unreadable(at, "packages are chosen by a pattern, a group or a file")
@@ -132,10 +138,14 @@ func (l *List) Service(name, field, value string, at boundary.Position) {
 
 // Sysctl defines a kernel parameter, in either of its spellings.
 func (l *List) Sysctl(name, value string, at boundary.Position) {
+	l.Set(sysctlItem(name), strings.Join(strings.Fields(value), " "), at)
+}
+
+func sysctlItem(name string) string {
 	if i := strings.IndexAny(name, "./"); i >= 0 && name[i] == '/' {
 		name = strings.NewReplacer("/", ".", ".", "/").Replace(name)
 	}
-	l.Set("sysctl."+name, strings.Join(strings.Fields(value), " "), at)
+	return "sysctl." + name
 }
 
 // Repository defines a field of a source of packages. A variable such as $RELEASE is filled in at boot.

@@ -62,7 +62,7 @@ func (c *collector) add(in instance) error {
 		}
 		d := *attribute
 		d.Item = in.address + "." + d.Item
-		d.Sensitive = d.Sensitive || looksSecret(attribute.Item)
+		d.Sensitive = d.Sensitive || boundary.NamedLikeSecret(attribute.Item)
 		if source.HasHole(d.Value) {
 			d.Value, d.Unknown = "", source.UntilApply
 		}
@@ -90,13 +90,6 @@ func isUserData(path string) bool {
 		return true
 	}
 	return false
-}
-
-// looksSecret stands in for the provider's schema, which says what is sensitive and is not at hand.
-func looksSecret(path string) bool {
-	path = strings.ToLower(path)
-	return slices.ContainsFunc([]string{"password", "secret", "token", "private_key", "api_key", "access_key", "connection_string"},
-		func(word string) bool { return strings.Contains(path, word) })
 }
 
 func (c *collector) addMachine(in instance, userData *boundary.Definition) error {
