@@ -43,6 +43,12 @@ The exit code is 2 if there is a conflict or a gap.`,
       --inventory inventory.txt --changes changes.txt --machines 14 --interval 30m`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// An unset variable in a script must not turn a part of the audit off.
+			for _, name := range []string{"config", "inventory", "changes", "baked"} {
+				if flag := cmd.Flags().Lookup(name); flag.Changed && flag.Value.String() == "" {
+					return fmt.Errorf("--%s is empty", name)
+				}
+			}
 			input, err := f.input()
 			if err != nil {
 				return err

@@ -53,6 +53,14 @@ func TestBoundaryFindsTheClashesOfTheExamples(t *testing.T) {
 	}
 }
 
+func TestBoundaryRefusesAnEmptyFlag(t *testing.T) {
+	for _, flag := range []string{"--config", "--inventory", "--changes", "--baked"} {
+		if _, err := audit("--provisioning", "user-data", flag, ""); err == nil || err.Error() != flag+" is empty" {
+			t.Errorf("%s: got %v", flag, err)
+		}
+	}
+}
+
 func lineAt(t *testing.T, at boundary.Position) string {
 	t.Helper()
 	data, err := os.ReadFile(at.File)
