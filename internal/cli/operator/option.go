@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"kedge/internal/client"
+	"kedge/internal/protocol"
 )
 
 // option is one flag. Most stand for a field of a request's body or for a filter.
@@ -133,6 +136,12 @@ func (c *call) body(present fields) (fields, error) {
 // unless that is 0.
 func (c *call) filtered(path string, limit int) (string, error) {
 	filters, err := c.body(nil)
+	if err != nil {
+		return "", err
+	}
+	if err := c.checkFilters(); err != nil {
+		return "", err
+	}
 	query := url.Values{}
 	if limit > 0 {
 		query.Set("limit", strconv.Itoa(limit))
@@ -140,7 +149,27 @@ func (c *call) filtered(path string, limit int) (string, error) {
 	for field, value := range filters {
 		query.Set(field, fmt.Sprint(value))
 	}
-	return path + "?" + query.Encode(), err
+	return path + "?" + query.Encode(), nil
+}
+
+// checkFilters refuses a filter that names nothing, since a misspelt environment would seem to have no failures.
+func (c *call) checkFilters() error {
+	for _, filter := range [][2]string{
+		{"env", protocol.PathEnvironments}, {"ring", protocol.PathRings}, {"role", protocol.PathRoles},
+		{"release", protocol.PathReleases}, {"machine", protocol.PathMachines},
+	} {
+		flag, name := filter[0], c.text(filter[0])
+		if !c.has(flag) {
+			continue
+		}
+		if name == "" {
+			return fmt.Errorf("--%s is empty", flag)
+		}
+		if _, err := client.Get[any](c.ctx, c.api, client.Item(filter[1], name)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func yesOption() option { return option{flag: "yes", help: "do not ask first", toggle: true} }

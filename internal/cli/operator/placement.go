@@ -3,6 +3,7 @@ package operator
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -140,10 +141,31 @@ func readWindow(_ *call, before any, text string) (any, error) {
 	words := splitWords(text)
 	for i, word := range words {
 		if start, end, found := strings.Cut(word, "-"); found && strings.Contains(start, ":") && len(words) <= i+2 {
-			return append(windows, protocol.Window{Days: words[:i], Start: start, End: end, Timezone: strings.Join(words[i+1:], "")}), nil
+			return append(windows, protocol.Window{Days: expandDays(words[:i]), Start: start, End: end, Timezone: strings.Join(words[i+1:], "")}), nil
 		}
 	}
 	return nil, fmt.Errorf("%q is not a window such as 22:00-02:00 or 'tue,sat 22:00-02:00 Europe/London'", text)
+}
+
+// expandDays spells out each range, such as mon-fri or fri-mon.
+func expandDays(words []string) []string {
+	week := []string{"monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"}
+	find := func(name string) int {
+		return slices.IndexFunc(week, func(day string) bool { return name == day || name == day[:3] })
+	}
+	days := []string{}
+	for _, word := range words {
+		from, to, _ := strings.Cut(strings.ToLower(word), "-")
+		first, last := find(from), find(to)
+		if first < 0 || last < 0 {
+			days = append(days, word)
+			continue
+		}
+		for i := range (last-first+len(week))%len(week) + 1 {
+			days = append(days, week[(first+i)%len(week)][:3])
+		}
+	}
+	return days
 }
 
 func spellWindows(windows []protocol.Window) string {
