@@ -58,6 +58,8 @@ type Pass struct {
 	Outcome   Outcome   `json:"outcome"`
 	HostState HostState `json:"host_state"`
 	Resources []Unit    `json:"resources"`
+	// ExitCode is the status of the program that made the pass, if one did and it exited by itself.
+	ExitCode int `json:"-"`
 }
 
 // Unit is the result for one resource, Salt state or Ansible task.

@@ -270,3 +270,21 @@ func TestAStopInMidPassIsNoFailureHoweverOften(t *testing.T) {
 		tl.expectResults("v2 converged")
 	})
 }
+
+func TestAResultCarriesTheEnginesOwnExitCode(t *testing.T) {
+	for status, want := range map[int]int{4: 4, 0: 1} {
+		t.Run("", func(t *testing.T) {
+			inTimeline(t, func(t *testing.T, tl *timeline) {
+				tl.override(func(context.Context, engine.Input) (protocol.Pass, error) {
+					pass := passOf(protocol.Unit{Ref: "app", Action: protocol.ActionNone, State: protocol.UnitFailed})
+					pass.ExitCode = status
+					return pass, nil
+				})
+				tl.plane.offer(tl.release("v1"))
+				tl.start()
+				tl.wait(time.Second)
+				equal(t, "the exit code", tl.expectResults("v1 failed")[0].ExitCode, want)
+			})
+		})
+	}
+}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"slices"
@@ -37,7 +38,7 @@ func (s *shared) queueResult(work *protocol.Work, pass protocol.Pass, started ti
 		ID: rand.Text(), WorkID: work.WorkID, StartedAt: started, FinishedAt: time.Now(), Observed: s.Observe, Pass: pass,
 	}
 	if pass.Outcome == protocol.OutcomeFailed {
-		result.ExitCode = 1
+		result.ExitCode = cmp.Or(pass.ExitCode, 1)
 	}
 	s.queue(protocol.Report{Results: []protocol.Result{result}})
 }

@@ -104,7 +104,9 @@ func (p *program) Run(ctx context.Context, options engine.Options) (protocol.Pas
 			unit.Ref = fmt.Sprintf("%s #%d", unit.Ref, seen[unit.Ref])
 		}
 	}
-	return protocol.NewPass(p.input.Host, "", units, p.tool.Host.WantsReboot()), nil
+	pass := protocol.NewPass(p.input.Host, "", units, p.tool.Host.WantsReboot())
+	pass.ExitCode = run.exitCode
+	return pass, nil
 }
 
 // Run is one pass in the making.
@@ -117,6 +119,8 @@ type Run struct {
 	Scratch string
 
 	program *program
+	// exitCode is that of the latest Exec.
+	exitCode int
 }
 
 func (r *Run) makeDirs() error {
@@ -161,6 +165,7 @@ func (r *Run) Exec(ctx context.Context, env []string, args ...string) (host.Outp
 		Env:     slices.Concat([]string{"LC_ALL=C.UTF-8", "PYTHONDONTWRITEBYTECODE=1", "KEDGE_ROOT=" + machine.Root()}, env),
 		Timeout: timeout, MaxOutput: MaxOutput, Finish: true, Outside: true,
 	})
+	r.exitCode = max(output.Code, 0)
 	if output.Truncated {
 		return host.Output{Code: output.Code}, fmt.Errorf("%s printed more than the limit of %d MiB", r.program.path, MaxOutput>>20)
 	}

@@ -75,6 +75,9 @@ func TestRefsAreUniqueAndRedacted(t *testing.T) {
 	if reason := pass.Resources[3].Reason; !strings.HasSuffix(reason, "status 3: ***REDACTED***") {
 		t.Errorf("the reason is %q", reason)
 	}
+	if pass.ExitCode != 3 {
+		t.Errorf("the exit code is %d, want the program's", pass.ExitCode)
+	}
 }
 
 func TestDeadlineKillsAHungProgram(t *testing.T) {
