@@ -38,7 +38,7 @@ func (r *Repo) Archive(ctx context.Context, commit string, visit func(*tar.Heade
 }
 
 func (r *Repo) archive(ctx context.Context, commit string, visit func(*tar.Header, io.Reader) error) ([]string, error) {
-	if !isWholeID(commit) {
+	if !IsWholeID(commit) {
 		return nil, errors.New("it is not a whole commit id")
 	}
 	operands := []string{commit, "--"}

@@ -113,7 +113,7 @@ func (m *Mirror) Resolve(ctx context.Context, ref string) (Revision, error) {
 }
 
 func (m *Mirror) resolve(ctx context.Context, ref string) (Revision, error) {
-	if isWholeID(ref) {
+	if IsWholeID(ref) {
 		return m.commit(ctx, ref)
 	}
 	if ref == Head {

@@ -45,8 +45,8 @@ func isObjectID(ref string) bool {
 	return len(ref) >= 7 && len(ref) <= 64 && strings.Trim(ref, "0123456789abcdefABCDEF") == ""
 }
 
-// isWholeID reports whether ref is a whole commit id, which no branch or tag of that name may stand in for.
-func isWholeID(ref string) bool { return isObjectID(ref) && (len(ref) == 40 || len(ref) == 64) }
+// IsWholeID reports whether ref is a whole commit id, which no branch or tag of that name may stand in for.
+func IsWholeID(ref string) bool { return isObjectID(ref) && (len(ref) == 40 || len(ref) == 64) }
 
 // fullNames lists the refs that ref may be short for.
 func fullNames(ref string) []string {

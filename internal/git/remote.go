@@ -113,7 +113,7 @@ func (r Remote) Lookup(ctx context.Context, ref string) (string, error) {
 	if err := CheckRef(ref); err != nil {
 		return "", err
 	}
-	if isWholeID(ref) {
+	if IsWholeID(ref) {
 		return strings.ToLower(ref), nil
 	}
 	var options, patterns []string

@@ -73,7 +73,7 @@ func (r *Repo) Commit(ctx context.Context, revision string) (Revision, error) {
 
 func (r *Repo) commit(ctx context.Context, revision string) (Revision, error) {
 	id, err := r.command("rev-parse", "--quiet", "--verify", "--end-of-options", revision+"^{commit}").output(ctx)
-	if saidNo(err) || err == nil && !isWholeID(id) {
+	if saidNo(err) || err == nil && !IsWholeID(id) {
 		return Revision{}, ErrNotFound
 	} else if err != nil {
 		return Revision{}, err

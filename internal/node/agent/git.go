@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"kedge/internal/git"
@@ -27,6 +28,7 @@ type GitSource struct {
 	// AllowedSigners, if set, names a file of the SSH keys that may sign revisions. It is read at each poll.
 	AllowedSigners string
 	// Accept is the full id of a commit that may be taken although it does not descend from the one before.
+	// It is spent once the machine is on that commit, or one left in the settings would allow a replay for good.
 	Accept string
 
 	Host          string
@@ -43,11 +45,23 @@ type gitFollower struct {
 	// valuesHash makes other values into other work.
 	valuesHash string
 
-	// judged is the object and signers that were last taken or refused, and refusal is why, if they were refused.
-	judged  [2]string
+	last verdict
+}
+
+// verdict is the last revision that was taken or refused, and what that depended on.
+type verdict struct {
+	git.Revision
+	signers string
+	// base is the commit that the machine was on.
+	base    string
 	refusal error
-	// rejudgeAt is when to build a revision again that did not build, in case the machine was at fault.
-	rejudgeAt time.Time
+	// expires is when to build a revision again that did not build, in case the machine was at fault.
+	expires time.Time
+}
+
+// covers reports whether the verdict is on this question. The object's id may be abbreviated.
+func (v verdict) covers(object, signers, base string) bool {
+	return strings.HasPrefix(v.Object, object) && signers == v.signers && (base == v.base || base == v.Commit)
 }
 
 func newGitFollower(s *shared) (*gitFollower, error) {
@@ -58,6 +72,9 @@ func newGitFollower(s *shared) (*gitFollower, error) {
 	}
 	data, err := json.Marshal([]any{g.Host, g.Labels, g.Values, g.Facts})
 	g.valuesHash = release.Digest(data)
+	if g.Accept = strings.ToLower(g.Accept); g.Accept != "" && !git.IsWholeID(g.Accept) {
+		return nil, fmt.Errorf("cannot accept %q: give the commit's full id", g.Accept)
+	}
 	_, signersErr := g.signers()
 	return g, cmp.Or(err, g.Remote.Check(), git.CheckRef(g.Ref), signersErr)
 }
@@ -70,8 +87,8 @@ func (g *gitFollower) signers() (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("cannot read the allowed signers: %w", err)
 	}
-	if len(bytes.TrimSpace(text)) == 0 {
-		return "", fmt.Errorf("cannot trust any revision: %s is empty", g.AllowedSigners)
+	if err := git.CheckSigners(string(text)); err != nil {
+		return "", fmt.Errorf("cannot trust any revision with %s: %w", g.AllowedSigners, err)
 	}
 	return string(text), nil
 }
@@ -83,7 +100,7 @@ func (g *gitFollower) follow(ctx context.Context) {
 		wait := g.Poll
 		if err := g.check(ctx); err == nil {
 			failures = 0
-			g.complain(g.refusal)
+			g.complain(g.last.refusal)
 		} else if ctx.Err() == nil {
 			failures++
 			wait = timings.backoff(failures)
@@ -100,8 +117,9 @@ func (g *gitFollower) check(ctx context.Context) error {
 		return err
 	}
 	object, err := g.Remote.Lookup(ctx, g.Ref)
-	again := g.judged == [2]string{object, signers}
-	if err != nil || again && (g.rejudgeAt.IsZero() || time.Now().Before(g.rejudgeAt)) {
+	machine := g.inbox.published()
+	again := g.last.covers(object, signers, machine.commit)
+	if err != nil || again && (g.last.expires.IsZero() || time.Now().Before(g.last.expires)) {
 		return err
 	}
 	if err := g.mirror.Fetch(ctx); err != nil {
@@ -114,18 +132,18 @@ func (g *gitFollower) check(ctx context.Context) error {
 	g.metrics.Update(func(m *metrics.Values) {
 		m.Attempted = protocol.Artifact{GitSHA: revision.Commit, CommittedAt: revision.Time}
 	})
-	err = g.take(ctx, revision, signers)
+	err = g.take(ctx, revision, signers, machine)
 	refused, isRefusal := errors.AsType[refusal](err)
 	if err != nil && !isRefusal || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
-	g.judged, g.refusal, g.rejudgeAt = [2]string{revision.Object, signers}, nil, time.Time{}
+	g.last = verdict{Revision: revision, signers: signers, base: machine.commit}
 	if !isRefusal {
 		return nil
 	}
-	g.refusal = fmt.Errorf("refused revision %.12s: %w", revision.Commit, err)
+	g.last.refusal = fmt.Errorf("refused revision %.12s: %w", revision.Commit, err)
 	if refused.reason == metrics.RefusedInvalid {
-		g.rejudgeAt = time.Now().Add(g.RetryMax)
+		g.last.expires = time.Now().Add(g.RetryMax)
 	}
 	if !again {
 		g.metrics.Refuse(refused.reason)
@@ -133,14 +151,14 @@ func (g *gitFollower) check(ctx context.Context) error {
 	return nil
 }
 
-// refusal is a verdict on a revision, which stands until the ref moves.
+// refusal is a verdict on a revision, which stands until the ref or the machine moves.
 type refusal struct {
 	error
 	reason metrics.Refusal
 }
 
 // take puts a revision on disk and offers it.
-func (g *gitFollower) take(ctx context.Context, revision git.Revision, signers string) error {
+func (g *gitFollower) take(ctx context.Context, revision git.Revision, signers string, machine standing) error {
 	if signers != "" {
 		if err := g.mirror.Verify(ctx, revision, signers); errors.Is(err, git.ErrUntrusted) {
 			return refusal{err, metrics.RefusedUntrusted}
@@ -148,7 +166,7 @@ func (g *gitFollower) take(ctx context.Context, revision git.Revision, signers s
 			return err
 		}
 	}
-	if err := g.checkDescent(ctx, revision.Commit); err != nil {
+	if err := g.checkDescent(ctx, revision.Commit, machine); err != nil {
 		return err
 	}
 	built, err := release.Build(ctx, g.mirror, release.Request{Ref: g.Ref, SkipValidation: true})
@@ -166,22 +184,26 @@ func (g *gitFollower) take(ctx context.Context, revision git.Revision, signers s
 		WorkID:   protocol.WorkID{ReleaseUUID: built.GitSHA, ValuesHash: g.valuesHash},
 		Artifact: built.Artifact, Hostname: g.Host, Labels: g.Labels, Values: g.Values, Facts: g.Facts,
 	}
-	g.inbox.order(func(o *orders) { o.heard, o.work = true, work })
+	g.inbox.order(func(o *orders) { o.heard, o.work, o.base = true, work, &machine.commit })
 	return nil
 }
 
 // checkDescent keeps whoever controls the remote from replaying an old revision, whose signature is still good.
-func (g *gitFollower) checkDescent(ctx context.Context, commit string) error {
-	accepted := g.inbox.published().commit
-	if accepted == "" || commit == g.Accept {
+func (g *gitFollower) checkDescent(ctx context.Context, commit string, machine standing) error {
+	accepted := machine.commit
+	if accepted == "" || commit == g.Accept && commit != machine.spentAccept {
 		return nil
 	}
 	descends, err := g.mirror.IsAncestor(ctx, accepted, commit)
 	if err != nil || descends {
 		return err
 	}
+	advice := "if that is meant, pass --accept-commit " + commit
+	if commit == g.Accept {
+		advice = "--accept-commit has let it in once already; to do so again, start the agent once without it"
+	}
 	return refusal{
-		fmt.Errorf("it does not descend from %.12s, which this machine is on; if that is meant, pass --accept-commit %s", accepted, commit),
+		fmt.Errorf("it does not descend from %.12s, which this machine is on; %s", accepted, advice),
 		metrics.RefusedNotDescendant,
 	}
 }

@@ -1,15 +1,18 @@
 package agent_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"kedge/internal/git"
 	"kedge/internal/git/gittest"
 	"kedge/internal/node/agent"
+	"kedge/internal/node/engine"
 	"kedge/internal/protocol"
 )
 
@@ -28,7 +31,9 @@ func newFollower(t *testing.T) *follower {
 }
 
 func (f *follower) commit(motd string) string {
-	return f.repo.Commit(fleetOf(fileResource("motd", motd)))
+	files := fleetOf(fileResource("motd", motd))
+	files["version"] = motd // for the scripted engine
+	return f.repo.Commit(files)
 }
 
 func (f *follower) awaitProblem(text string) {
@@ -101,6 +106,57 @@ func TestARevisionMustDescendFromTheLastUnlessItIsAccepted(t *testing.T) {
 	f.config.Git.Accept = old
 	f.start()
 	f.awaitFile("etc/app/motd", "one")
+
+	// The exception is spent, although it stays in the settings.
+	f.commit("three")
+	f.awaitFile("etc/app/motd", "three")
+	f.stop()
+	f.repo.Git("reset", "-q", "--hard", old)
+	f.start()
+	f.awaitProblem("once already")
+	f.expectEnforced("three")
+}
+
+func TestARefThatMovesBackDuringAPassIsRefused(t *testing.T) {
+	f := newFollower(t)
+	engines := &script{}
+	f.config.Engines = map[protocol.Engine]engine.Engine{protocol.EngineNative: engines}
+	old := f.commit("one")
+	must(agent.Once(t.Context(), f.config))
+	f.start()
+	oldTree := f.status().Release.SHA256
+	running, resume := make(chan struct{}), make(chan struct{})
+	hold := sync.OnceFunc(func() {
+		close(running)
+		<-resume
+	})
+	engines.override(func(_ context.Context, input engine.Input) (protocol.Pass, error) {
+		if filepath.Base(input.Dir) != oldTree {
+			hold()
+		}
+		return passOf(), nil
+	})
+	latest := f.commit("two")
+	<-running
+	f.repo.Git("reset", "-q", "--hard", old)
+	mirror := git.NewMirror(f.store.MirrorDir(), f.config.Git.Remote)
+	await(t, "the fetch", func() bool { head, _ := mirror.Resolve(t.Context(), git.Head); return head.Commit == old })
+	time.Sleep(300 * time.Millisecond) // for the verdict, which shows nowhere until the pass ends
+	close(resume)
+	f.awaitProblem("does not descend")
+	equal(t, "the release", f.status().Release.GitSHA, latest)
+}
+
+func TestAnAbbreviatedCommitIsFetchedOnce(t *testing.T) {
+	f := newFollower(t)
+	f.config.Git.Ref = f.commit("one")[:12]
+	f.start()
+	f.awaitFile("etc/app/motd", "one")
+	check(t, os.RemoveAll(f.store.MirrorDir()))
+	time.Sleep(300 * time.Millisecond)
+	if _, err := os.Stat(f.store.MirrorDir()); err == nil {
+		t.Error("it fetched again")
+	}
 }
 
 func TestAnEnrolledMachineDoesNotFollowGit(t *testing.T) {

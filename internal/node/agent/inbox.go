@@ -20,7 +20,9 @@ type orders struct {
 	// work is on disk. Nil means to keep what the machine has.
 	work *protocol.Work
 	// stay means that work only refreshes the release that the machine is on.
-	stay      bool
+	stay bool
+	// base, if set, is the commit that work was checked against. Work is void once the machine is on a third.
+	base      *string
 	yanked    []string
 	pause     *state.Pause
 	onFailure protocol.OnFailure
@@ -52,6 +54,8 @@ type standing struct {
 	protocol.AgentStatus
 	// commit is that of the work that the machine is on.
 	commit string
+	// spentAccept is Ledger.SpentAccept.
+	spentAccept string
 }
 
 // inbox passes news between the loop and the goroutines around it.

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"kedge/internal/node/agent/state"
@@ -25,7 +26,23 @@ func (a *agent) absorb() {
 		a.obey()
 	}
 	a.readLocalPauses()
+	a.noteAccept()
 	a.publish()
+}
+
+// noteAccept spends GitSource.Accept once that commit has applied, and forgets it when the setting changes.
+func (a *agent) noteAccept() {
+	spent := ""
+	if a.Git != nil {
+		if good := a.ledger.Good; strings.EqualFold(a.Git.Accept, a.ledger.SpentAccept) {
+			spent = a.ledger.SpentAccept
+		} else if good != nil && strings.EqualFold(a.Git.Accept, good.Artifact.GitSHA) {
+			spent = good.Artifact.GitSHA
+		}
+	}
+	if spent != a.ledger.SpentAccept {
+		a.ledger.SpentAccept, a.unsaved.ledger = spent, true
+	}
 }
 
 func (a *agent) obey() {
@@ -50,11 +67,21 @@ func (a *agent) obey() {
 func (a *agent) reconsider() {
 	// The server's idea of the release on disk can lag, and must never move the machine.
 	work, current := a.orders.work, a.ledger.Current
-	if work == nil || a.orders.stay && (current == nil || current.ReleaseUUID != work.ReleaseUUID) {
+	if work == nil || a.orders.stay && (current == nil || current.ReleaseUUID != work.ReleaseUUID) || a.overtaken() {
 		a.withdraw()
 	} else {
 		a.offer(work)
 	}
+}
+
+// overtaken reports whether the machine has moved since the revision on offer was found to descend from its own.
+// The source then checks it again.
+func (a *agent) overtaken() bool {
+	if a.orders.base == nil || a.ledger.Current == nil {
+		return false
+	}
+	commit := a.ledger.Current.Artifact.GitSHA
+	return commit != *a.orders.base && commit != a.orders.work.Artifact.GitSHA
 }
 
 // offer makes work the trial, unless it has applied already.
@@ -153,6 +180,7 @@ func (a *agent) publish() {
 		PausedResources: slices.Sorted(maps.Keys(a.pauses.Resources))[:min(len(a.pauses.Resources), maxShownPauses)],
 		Observing:       a.Observe,
 	}}
+	now.spentAccept = a.ledger.SpentAccept
 	if pause := a.pauses.Machine; pause != nil {
 		now.LocalPause, now.LocalPauseReason = true, clip(pause.Reason, maxShownReasonBytes)
 	}

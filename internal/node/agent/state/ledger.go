@@ -28,6 +28,8 @@ type Ledger struct {
 	Enforced *protocol.Work `json:"enforced,omitempty"`
 	// Unpauses is the last value of LocalPauses.Unpauses that the agent has acted on.
 	Unpauses int `json:"unpauses,omitempty"`
+	// SpentAccept is the commit that was let in by name, once it has applied.
+	SpentAccept string `json:"spent_accept,omitempty"`
 	// SourceProblem is why the agent cannot get new work, if it cannot.
 	SourceProblem string `json:"source_problem,omitempty"`
 }
