@@ -172,6 +172,10 @@ func (a *agent) serve(ctx context.Context, finished func() bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer a.background.Wait()
 	defer cancel()
+	a.startWatches()
+	defer a.watches.close()
+	a.absorb()
+	_ = a.exportMetrics() // true from the first scrape, however long the first pass takes; the next flush logs an error
 	if a.MetricsListen != "" {
 		// Any user can take the port, and that must not stop the machine from converging.
 		if stop, err := a.metrics.Listen(a.MetricsListen); err != nil {
@@ -184,9 +188,6 @@ func (a *agent) serve(ctx context.Context, finished func() bool) {
 		a.trimmer = time.AfterFunc(trimAfter, trim)
 		defer a.trimmer.Stop()
 	}
-	a.startWatches()
-	defer a.watches.close()
-	a.absorb()
 	a.background.Go(func() { a.source.follow(ctx) })
 	a.loop(ctx, finished)
 	a.flush()

@@ -12,6 +12,7 @@ import (
 	"kedge/internal/git"
 	"kedge/internal/git/gittest"
 	"kedge/internal/node/agent"
+	"kedge/internal/node/agent/state"
 	"kedge/internal/node/engine"
 	"kedge/internal/protocol"
 )
@@ -165,4 +166,40 @@ func TestAnEnrolledMachineDoesNotFollowGit(t *testing.T) {
 	if err := agent.Run(t.Context(), f.config); err == nil || !strings.Contains(err.Error(), "is enrolled") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestRepairsGoOnAfterAWholePassThatCouldNotLoad(t *testing.T) {
+	f := newFollower(t)
+	f.commit("one")
+	f.start()
+	await(t, "the pass", func() bool { return f.status().HostState == protocol.HostConverged })
+	check(t, os.Remove(filepath.Join(f.store.ReleasesDir(), f.status().Release.SHA256, "datum.yaml")))
+	f.editPauses(func(pauses *state.LocalPauses) { pauses.Unpauses++ })
+	await(t, "the failure", func() bool { return f.status().HostState == protocol.HostFailed })
+	f.expectEnforced("one")
+}
+
+func TestAFirstRevisionThatFailsIsNotExportedAsApplied(t *testing.T) {
+	f := newFollower(t)
+	f.config.Engines = map[protocol.Engine]engine.Engine{protocol.EngineNative: &script{}}
+	f.commit("bad")
+	f.start()
+	await(t, "the latch", func() bool { return f.metric("kedge_latched") == "1" })
+	equal(t, "the applied revision's time", f.metric("datum_revision_applied_timestamp_seconds"), "0")
+}
+
+func TestMetricsAreTrueDuringTheFirstPass(t *testing.T) {
+	f := newFollower(t)
+	engines := &script{}
+	f.config.Engines = map[protocol.Engine]engine.Engine{protocol.EngineNative: engines}
+	f.commit("one")
+	must(agent.Once(t.Context(), f.config))
+	engines.override(func(ctx context.Context, _ engine.Input) (protocol.Pass, error) {
+		<-ctx.Done()
+		return protocol.Pass{}, ctx.Err()
+	})
+	f.config.Observe = true
+	f.start()
+	await(t, "the mode", func() bool { return f.metric(`datum_mode{mode="observe"}`) == "1" })
+	equal(t, "the state", f.metric(`datum_host_state{state="converged"}`), "1")
 }

@@ -129,7 +129,7 @@ func (a *agent) exportMetrics() error {
 	a.metrics.Update(func(m *metrics.Values) {
 		m.HostState, m.Resources = a.ledger.HostState(nil), map[protocol.UnitState]int{}
 		if a.view != nil {
-			m.HostState, m.Manifest, m.RebootRequired = a.ledger.HostState(&a.view.LastPass), a.view.Digest, a.view.reboot
+			m.HostState, m.RebootRequired = a.ledger.HostState(&a.view.LastPass), a.view.reboot
 			for _, unit := range a.view.Resources {
 				m.Resources[unit.State]++
 			}
@@ -140,8 +140,15 @@ func (a *agent) exportMetrics() error {
 		if trial := a.ledger.Trial; trial != nil {
 			m.Failures, m.Latched = max(m.Failures, trial.Failures), trial.Latched()
 		}
-		if a.ledger.Current != nil {
-			m.Applied = a.ledger.Current.Artifact
+		applied := a.ledger.Good // and not work that failed with no revert
+		if a.Observe {
+			applied = a.ledger.Current
+		}
+		if applied != nil {
+			m.Applied = applied.Artifact
+		}
+		if a.view != nil && state.Same(applied, a.ledger.Current) {
+			m.Manifest = a.view.Digest
 		}
 		m.Fights = a.drift.fights(time.Now())
 	})

@@ -22,9 +22,8 @@ func (a *agent) repair(ctx context.Context) error {
 	options := engine.Options{
 		Plan: onlyLook || a.Observe,
 		Only: slices.DeleteFunc(slices.Clone(hinted), func(ref string) bool {
-			_, known := a.view.index[ref]
 			_, paused := a.pauses.Resources[ref]
-			return paused || !known
+			return paused
 		}),
 	}
 	if !options.Plan {
