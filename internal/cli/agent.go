@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"time"
@@ -104,6 +105,8 @@ func (f *agentFlags) resolve(cmd *cobra.Command) (agent.Config, error) {
 	config.Protected = slices.DeleteFunc(trusted, func(path string) bool { return path == "" })
 	if strings.EqualFold(config.MetricsListen, "none") {
 		config.MetricsListen = ""
+	} else if _, _, err := net.SplitHostPort(config.MetricsListen); err != nil && config.MetricsListen != "" {
+		return config, fmt.Errorf("--metrics-listen must be HOST:PORT or none, not %q", config.MetricsListen)
 	}
 	if config.Observe = strings.EqualFold(f.mode, "observe"); !config.Observe && !strings.EqualFold(f.mode, "enforce") {
 		return config, fmt.Errorf("--mode must be enforce or observe, not %q", f.mode)

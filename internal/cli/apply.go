@@ -47,6 +47,9 @@ and 3 when another pass holds the lock.`,
 			if err := state.In(local.state).SaveLastPass(last); err != nil {
 				cmd.PrintErrln("kedge: the pass is done, but kedge status will not show it:", terminal.Line(err.Error()))
 			}
+			if state.In(local.state).Claimed() {
+				cmd.PrintErrln("kedge: an agent is running here; unless it only observes, it will undo what differs from its own release")
+			}
 			return flags.print(cmd, pass, view)
 		},
 	}

@@ -29,6 +29,9 @@ func driftCommand() *cobra.Command {
   kedge drift --resource 'File[motd]' --diff`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if cmd.Flags().Changed("since") && since <= 0 {
+				return fmt.Errorf("--since must be longer than 0, not %v", since)
+			}
 			store, _, err := f.openStore()
 			if err != nil {
 				return err
@@ -37,12 +40,16 @@ func driftCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			nothing := "No drift."
+			if len(records) > 0 {
+				nothing = fmt.Sprintf("No drift matches; the log has %s.", terminal.Count(len(records), "other record"))
+			}
 			records = slices.DeleteFunc(records, func(record protocol.DriftRecord) bool {
 				return since > 0 && time.Since(record.FoundAt) > since || resource != "" && !strings.EqualFold(record.Ref, resource)
 			})
 			switch {
 			case f.json || len(records) == 0:
-				return f.print(cmd, records, "No drift.")
+				return f.print(cmd, records, nothing)
 			case details:
 				return printDriftDetails(cmd.OutOrStdout(), records)
 			}

@@ -27,8 +27,8 @@ func (f *passFlags) register(cmd *cobra.Command) {
 	f.machine.register(cmd)
 	f.machine.registerSecrets(cmd)
 	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Hour, "stop the pass after this long")
-	// An agent on this machine and a pass by hand must share one lock.
-	useSettings(cmd, "state", "secrets")
+	// An agent and a pass by hand must mean the same machine, and share one lock.
+	useSettings(cmd, "root", "state", "secrets")
 }
 
 // localPass is a repository that is ready to run on this machine.

@@ -15,6 +15,7 @@ import (
 	"kedge/internal/node/agent/state"
 	"kedge/internal/node/host"
 	"kedge/internal/protocol"
+	"kedge/internal/terminal"
 )
 
 func pauseCommand() *cobra.Command {
@@ -62,6 +63,9 @@ The command returns once no pass is running, so an edit made after it stays.`,
 			}
 			if err := awaitNoPass(cmd, dir); err != nil {
 				return fmt.Errorf("the pause is set, but a pass may still be running: %w", err)
+			}
+			if !store.Claimed() {
+				cmd.PrintErrln("kedge: no agent is running with the state directory", terminal.Line(dir.Path())+"; one with another --state is not paused")
 			}
 			return f.printPauses(cmd, store)
 		},
