@@ -42,7 +42,7 @@ func driftCommand() *cobra.Command {
 			}
 			nothing := "No drift."
 			if len(records) > 0 {
-				nothing = fmt.Sprintf("No drift matches; the log has %s.", terminal.Count(len(records), "other record"))
+				nothing = fmt.Sprintf("No drift matches; the log has %s.", phrase.Count(len(records), "other record"))
 			}
 			records = slices.DeleteFunc(records, func(record protocol.DriftRecord) bool {
 				return since > 0 && time.Since(record.FoundAt) > since || resource != "" && !strings.EqualFold(record.Ref, resource)
