@@ -38,7 +38,24 @@ func ReadJSON(file, data string) (boundary.Record, error) {
 	if err != nil {
 		return boundary.Record{}, err
 	}
-	return r.collect()
+	record, err := r.collect()
+	if lack := r.lack(root); lack != "" {
+		record.Unknown = append(record.Unknown, boundary.Note{At: root.At, Text: lack})
+	}
+	return record, err
+}
+
+// lack says why a record may leave out resources of its configuration, if it may.
+func (r *jsonReader) lack(root *tree.Node) string {
+	switch {
+	case root.Get("errored").String() == "true":
+		return "planning failed, so the plan may lack resources"
+	case root.Get("complete").String() == "false":
+		return "the plan is not complete, so it may lack resources"
+	case !slices.ContainsFunc(r.resources, func(resource jsonResource) bool { return resource.provisioned }):
+		return "it has no resources: was it made in the right directory and workspace?"
+	}
+	return ""
 }
 
 type jsonReader struct {

@@ -295,3 +295,17 @@ func FuzzReadConfig(f *testing.F) {
 		}
 	})
 }
+
+func TestARecordThatMayLackResourcesSaysSo(t *testing.T) {
+	for data, want := range map[string]string{
+		`{"format_version": "1.0"}`:                                          "it has no resources: was it made in the right directory and workspace?",
+		`{"format_version": "1.2", "planned_values": {}, "errored": true}`:   "planning failed, so the plan may lack resources",
+		`{"format_version": "1.2", "planned_values": {}, "complete": false}`: "the plan is not complete, so it may lack resources",
+	} {
+		record, err := terraform.ReadJSON("f", data)
+		if err != nil {
+			t.Fatal(err)
+		}
+		recordtest.Expect(t, record, "f", "1 ! "+want)
+	}
+}
