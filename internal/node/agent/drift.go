@@ -50,7 +50,17 @@ func newDrift(timings Timings) *drift {
 	return d
 }
 
-func (d *drift) reset() { d.hints, d.units = map[string]hint{}, map[string]*history{} }
+// reset forgets all but the open records, so that other work does not record the same drift again.
+func (d *drift) reset() {
+	old := d.units
+	d.hints, d.units = map[string]hint{}, map[string]*history{}
+	for ref, was := range old {
+		if was.open != nil {
+			h := d.of(ref)
+			h.open, h.since = was.open, was.since
+		}
+	}
+}
 
 func (d *drift) of(ref string) *history {
 	if d.units[ref] == nil {

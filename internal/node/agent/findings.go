@@ -33,7 +33,44 @@ func (d *drift) sawAll(units []protocol.Unit, now time.Time) []finding {
 	for ref, h := range d.units {
 		h.handled, h.failures, h.passes = false, 0, streaks[ref]
 	}
+	defer d.dropSettled(units)
 	return d.saw(slices.Collect(maps.Keys(d.hints)), units, now)
+}
+
+// dropSettled forgets the open records of what a whole pass has converged, or no longer manages.
+func (d *drift) dropSettled(units []protocol.Unit) {
+	unsettled := map[string]bool{}
+	for _, unit := range units {
+		if unit.State != protocol.UnitConverged {
+			unsettled[unit.Ref] = true
+		}
+	}
+	for ref, h := range d.units {
+		if !unsettled[ref] {
+			h.open = nil
+		}
+	}
+}
+
+// reopen takes up the records of the drift that stood when the last agent stopped.
+func (d *drift) reopen(units []protocol.Unit, log func() ([]protocol.DriftRecord, error)) {
+	standing := map[string]bool{}
+	for _, unit := range units {
+		if unit.State == protocol.UnitDrifted {
+			standing[unit.Ref] = true
+		}
+	}
+	if len(standing) == 0 {
+		return
+	}
+	records, _ := log() // without them the drift is recorded anew
+	for _, record := range slices.Backward(records) {
+		if standing[record.Ref] && !record.Repaired && record.LastedMS == nil {
+			// The log does not say whether a diff may leave the machine.
+			d.of(record.Ref).open = &finding{DriftRecord: record, localDiff: true}
+		}
+		delete(standing, record.Ref)
+	}
 }
 
 // sawSome takes in a pass over refs, and comes back later to what it could not, or might not, repair.
@@ -99,7 +136,9 @@ func (d *drift) saw(refs []string, units []protocol.Unit, now time.Time) []findi
 		case differs && !open:
 			findings = append(findings, *d.of(unit.Ref).begin(unit, since[unit.Ref], now))
 		case open && unit.State == protocol.UnitConverged:
-			findings = append(findings, h.end(now))
+			if ended := h.end(now); ended.LastedMS != nil { // or else it has nothing to add
+				findings = append(findings, ended)
+			}
 		}
 	}
 	return findings

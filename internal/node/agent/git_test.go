@@ -203,3 +203,30 @@ func TestMetricsAreTrueDuringTheFirstPass(t *testing.T) {
 	await(t, "the mode", func() bool { return f.metric(`datum_mode{mode="observe"}`) == "1" })
 	equal(t, "the state", f.metric(`datum_host_state{state="converged"}`), "1")
 }
+
+func TestStandingDriftMakesOneRecordAcrossRevisionsAndRestarts(t *testing.T) {
+	f := newFollower(t)
+	f.config.Observe = true
+	observe := func(motd string) {
+		was, commit := f.status().LastPass, f.commit(motd)
+		await(t, "the pass", func() bool {
+			status := f.status()
+			return status.LastPass != nil && status.Release.GitSHA == commit && (was == nil || status.LastPass.Digest != was.Digest)
+		})
+	}
+	f.start()
+	observe("one")
+	observe("two")
+	f.start()
+	observe("three")
+	f.stop()
+	equal(t, "the records", len(must(f.store.Drift())), 1)
+
+	f.config.Observe = false
+	f.start()
+	f.awaitFile("etc/app/motd", "three")
+	await(t, "the watches", func() bool { return f.status().HostState == protocol.HostConverged })
+	f.expectEnforced("three")
+	f.stop()
+	equal(t, "the records after a new drift", len(must(f.store.Drift())), 2)
+}

@@ -38,6 +38,7 @@ func (a *agent) attempt(ctx context.Context) error {
 	if pass.Outcome == protocol.OutcomeFailed {
 		a.fail(trial, pass)
 	} else {
+		a.drift.dropSettled(pass.Resources)
 		a.ledger.Reverted = a.reverted(work)
 		a.ledger.Good, a.ledger.Trial, a.ledger.Restoring = work, nil, false
 		a.failures, a.wholeAt = 0, time.Now().Add(jitter(a.Interval))

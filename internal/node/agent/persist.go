@@ -54,6 +54,7 @@ func (a *agent) recall() (err error) {
 	a.wholeAt = time.Now()
 	if last, err := a.store.LastPass(); err == nil && last != nil { // the coming pass replaces a damaged one
 		a.view = newView(*last)
+		a.drift.reopen(last.Resources, a.store.Drift)
 		a.metrics.Recall(last.Outcome, last.StartedAt, last.FinishedAt)
 	}
 	a.flushSoon()
