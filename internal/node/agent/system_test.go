@@ -157,7 +157,7 @@ func TestOnlySignedRevisionsAreTaken(t *testing.T) {
 	f.awaitProblem("refused revision " + f.commit("unsigned")[:12])
 	f.awaitProblem("refused revision " + commit("by a stranger", stranger))
 	allow("\n")
-	f.awaitProblem("is empty")
+	f.awaitProblem("have no SSH public key")
 	f.expectEnforced("signed")
 	allow(trusted.Signer() + stranger.Signer())
 	f.awaitFile("etc/app/motd", "by a stranger")

@@ -50,21 +50,21 @@ func (d *dnf) dependencies(ctx context.Context, installed string) map[string]boo
 
 // historyStamp changes with the installed packages and with dnf's history. It is "" when there is no history.
 func (d *dnf) historyStamp(installed string) string {
-	var files string
+	var files []byte
 	for _, name := range dnfHistory {
 		file, err := d.Host.OpenFile(name)
 		if err != nil {
 			continue
 		}
 		if info, err := file.Stat(); err == nil && info.Size() > 0 {
-			files += fmt.Sprintln(name, info.Size(), info.ModTime().UnixNano())
+			files = fmt.Appendln(files, name, info.Size(), info.ModTime().UnixNano())
 		}
 		file.Close()
 	}
-	if files == "" {
+	if files == nil {
 		return ""
 	}
-	sum := sha256.Sum256([]byte(files + installed))
+	sum := sha256.Sum256(append(files, installed...))
 	return hex.EncodeToString(sum[:])
 }
 
