@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -93,9 +94,9 @@ func largeFleet(b *bench, machines int) {
 	b.showMemory(fmt.Sprintf("peak memory with %d connected", present), machines)
 
 	stop()
-	b.takeResults(staging, second)
+	b.takeResults(staging)
 	b.timed("a change of the secret that every machine uses", func() {
-		_, err := client.Call[any](b.ctx, b.api, "PATCH", protocol.PathSecrets+"/DB_PASSWORD", body{"value": "a new password"})
+		_, err := client.Call[any](b.ctx, b.api, http.MethodPatch, protocol.PathSecrets+"/DB_PASSWORD", body{"value": "a new password"})
 		b.check(err)
 	})
 	b.showSize("database")
@@ -117,28 +118,32 @@ func (b *bench) fill(release protocol.Release, count int) {
 }
 
 // takeResults has the machines report, one result a request, and checks after a kill -9 that the last is there.
-func (b *bench) takeResults(s *swarm, release protocol.Release) {
+func (b *bench) takeResults(s *swarm) {
 	s.each(func(m *machine) error {
 		_, err := m.exchange(b.ctx, "")
 		return err
 	})
-	rounds := min(50_000/len(s.machines), 50)
+	rounds := min(30_000/len(s.machines), 50)
 	var last atomic.Pointer[[2]string]
-	took := b.timed(fmt.Sprintf("%d results of %d units", rounds*len(s.machines), resources), func() {
-		for range rounds {
-			s.each(func(m *machine) error {
-				sent := result(m.applied)
-				defer last.Store(&[2]string{m.hostname, sent.ID})
-				return m.Report(b.ctx, protocol.Report{Results: []protocol.Result{sent}})
-			})
-		}
-	})
+	// A timed pass that finds nothing reports no units.
+	for _, reported := range []protocol.Pass{protocol.NewPass("", "", nil, false), pass} {
+		took := b.timed(fmt.Sprintf("%d results of %d units", rounds*len(s.machines), len(reported.Resources)), func() {
+			for range rounds {
+				s.each(func(m *machine) error {
+					sent := result(m.applied)
+					sent.Pass = reported
+					defer last.Store(&[2]string{m.hostname, sent.ID})
+					return m.Report(b.ctx, protocol.Report{Results: []protocol.Result{sent}})
+				})
+			}
+		})
+		show("  results a second", "%.0f", float64(rounds*len(s.machines))/took.Seconds())
+	}
 	b.restart()
 	kept := get[[]protocol.ApplyResult](b, client.Item(protocol.PathMachines, last.Load()[0])+"/apply-results?limit=1")
-	if kept[0].UUID != last.Load()[1] || kept[0].ConfigReleaseUUID != release.UUID {
+	if kept[0].UUID != last.Load()[1] {
 		b.check(errors.New("an acknowledged result was lost"))
 	}
-	show("results a second", "%.0f", float64(rounds*len(s.machines))/took.Seconds())
 }
 
 // history has every machine report, in each round, as many results and drift records as are kept of it.

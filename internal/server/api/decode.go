@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,6 +20,8 @@ const maxListItems = 5 * protocol.MaxReportUnits
 // lenient reads what encoding/json would. That takes twice as long, and reports are most of the server's work.
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func tooLarge(format string, args ...any) error {
 	return &protocol.Problem{Status: http.StatusRequestEntityTooLarge, Detail: fmt.Sprintf(format, args...)}
 }
@@ -29,7 +32,10 @@ func decode[B any](w http.ResponseWriter, request *http.Request, most int64) (bo
 	if request.ContentLength > most {
 		return body, overLimit()
 	}
-	data := bytes.NewBuffer(make([]byte, 0, request.ContentLength+bytes.MinRead))
+	data := bodies.Get().(*bytes.Buffer)
+	defer bodies.Put(data)
+	data.Reset()
+	data.Grow(int(request.ContentLength) + bytes.MinRead)
 	_, err = data.ReadFrom(http.MaxBytesReader(w, request.Body, most))
 	if _, over := errors.AsType[*http.MaxBytesError](err); over {
 		return body, overLimit()
