@@ -49,7 +49,7 @@ func (c Config) checkOwner() error {
 
 // lock makes the data directory if need be, and holds it until the file is closed. Whoever has its SQLite
 // database open holds it shared.
-func (c Config) lock(how int) (*os.File, error) {
+func (c Config) lock(how int) (*dirLock, error) {
 	if err := os.MkdirAll(c.DataDir, 0o700); err != nil {
 		return nil, fmt.Errorf("cannot make the data directory: %w", err)
 	}
@@ -63,5 +63,12 @@ func (c Config) lock(how int) (*os.File, error) {
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot lock %s: %w", c.DataDir, err), dir.Close())
 	}
-	return dir, nil
+	return &dirLock{dir}, nil
+}
+
+type dirLock struct{ *os.File }
+
+// Close unlocks first, since a child that is just being started shares the descriptor and would keep the lock.
+func (l *dirLock) Close() error {
+	return errors.Join(unix.Flock(int(l.Fd()), unix.LOCK_UN), l.File.Close())
 }

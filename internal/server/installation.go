@@ -61,7 +61,7 @@ type Installation struct {
 
 	config Config
 	// lock is nil on PostgreSQL.
-	lock *os.File
+	lock *dirLock
 }
 
 // Open opens an installation that a server has made, whether or not one is running.

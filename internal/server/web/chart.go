@@ -78,7 +78,9 @@ func (s share) Waffle() waffle {
 // driftChart is a summary of drift with its timeline as columns.
 type driftChart struct {
 	protocol.DriftSummary
-	Period  string
+	Period string
+	// Cut means that the period has too many records, so the summary begins later.
+	Cut     bool
 	Peak    int
 	Columns []column
 }

@@ -42,7 +42,9 @@ func (r *request) driftChart(period, machine, search string) (driftChart, error)
 	draw := func() (driftChart, error) {
 		since := r.dashboard.config.Plane.Now().Add(-driftPeriods[period])
 		summary, err := r.session.DriftSummary(r.ctx, control.DriftQuery{Query: control.Query{Search: search}, Machine: machine, Since: since})
-		return newDriftChart(summary, period), err
+		chart := newDriftChart(summary, period)
+		chart.Cut = summary.Since.After(since)
+		return chart, err
 	}
 	if machine != "" || search != "" {
 		return draw()
