@@ -21,6 +21,9 @@ import (
 	"kedge/internal/protocol"
 )
 
+// atOnce is how many machines enrol or report at the same moment, when they are not following the server.
+const atOnce = 2000
+
 // The agent's waits after a failure, before jitter.
 const firstRetry, lastRetry = 5 * time.Second, time.Minute
 
@@ -62,7 +65,7 @@ func (b *bench) enrol(environment string, count int) *swarm {
 // each has every machine act once, many at a time.
 func (s *swarm) each(act func(*machine) error) {
 	var group errgroup.Group
-	group.SetLimit(500)
+	group.SetLimit(atOnce)
 	for _, m := range s.machines {
 		group.Go(func() error { return act(m) })
 	}

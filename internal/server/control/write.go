@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxBatch bounds the writes that share a commit, and so how long readers wait for one.
-	maxBatch        = 500
+	maxBatch        = 1000
 	databaseTimeout = 2 * time.Minute
 )
 
