@@ -3,6 +3,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -33,14 +34,14 @@ type Sandbox struct {
 }
 
 // Start serves config from dir, with a new repository as that of the default account. It fills in the data
-// directory and the addresses.
+// directory, and any address that is empty.
 func Start(ctx context.Context, dir string, config server.Config) (*Sandbox, error) {
 	repo, err := NewRepo(ctx, filepath.Join(dir, "repo"))
 	if err != nil {
 		return nil, err
 	}
 	config.DataDir, config.Repo = filepath.Join(dir, "server"), repo.Dir
-	config.Listen, config.HTTP = "127.0.0.1:0", "127.0.0.1:0"
+	config.Listen, config.HTTP = cmp.Or(config.Listen, "127.0.0.1:0"), cmp.Or(config.HTTP, "127.0.0.1:0")
 	s := &Sandbox{Dir: dir, Repo: repo, Config: config}
 	if err := s.StartServer(ctx); err != nil {
 		return nil, err

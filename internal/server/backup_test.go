@@ -308,7 +308,7 @@ func TestTheFirstStorageFormatOpensWhole(t *testing.T) {
 	text, err := os.ReadFile("testdata/v1.json")
 	f.Check(cmp.Or(err, json.Unmarshal(text, &want)))
 	f.Check(run(t, f.Config, "restore", "--no-pause", "testdata/v1.backup"))
-	f.Config.Listen, f.Config.HTTP, f.Config.Now = "127.0.0.1:0", "127.0.0.1:0", func() time.Time { return want.Now }
+	f.Config.Listen, f.Config.HTTP, f.Config.Now = sandboxtest.OwnAddress(), sandboxtest.OwnAddress(), func() time.Time { return want.Now }
 	f.Check(f.StartServer(t.Context()))
 	defer func() { f.Check(f.StopServer()) }()
 	f.API, err = client.NewAPI(client.Login{Server: f.Server.HTTPURL, Token: want.Token}, nil)

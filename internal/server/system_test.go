@@ -93,7 +93,7 @@ func TestAnAgentConvergesThroughAnOutsideRegistry(t *testing.T) {
 	f, dir := sandboxtest.Standard(t), t.TempDir()
 	early := f.Release("v1.0.0", sandboxtest.Motd("one"))
 	f.Check(f.StopServer())
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := net.Listen("tcp", sandboxtest.OwnAddress())
 	f.Check(err)
 	address, config := listener.Addr().String(), filepath.Join(dir, "config.yml")
 	listener.Close()

@@ -2,7 +2,9 @@
 package sandboxtest
 
 import (
+	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net/http"
 	"strconv"
 	"strings"
@@ -34,7 +36,10 @@ type Fleet struct {
 func Start(t testing.TB, options ...func(*server.Config)) *Fleet {
 	t.Helper()
 	f := &Fleet{T: t, skipped: new(atomic.Int64)}
-	config := server.Config{Database: postgrestest.Chosen(t), Now: f.Now, Log: Logger(t), TagPoll: 100 * time.Millisecond}
+	config := server.Config{
+		Listen: OwnAddress(), HTTP: OwnAddress(), Database: postgrestest.Chosen(t),
+		Now: f.Now, Log: Logger(t), TagPoll: 100 * time.Millisecond,
+	}
 	for _, option := range options {
 		option(&config)
 	}
@@ -61,6 +66,12 @@ func Standard(t testing.TB, options ...func(*server.Config)) *Fleet {
 		Post[any](f, protocol.PathRings, JSON{"slug": slug, "failure_count_threshold": 1, "wave_ladder": []protocol.WaveStep{{Pct: 100}}})
 	}
 	return f
+}
+
+// OwnAddress is any port of a loopback address that nothing else uses, and from which no connection starts.
+// A server that stops therefore gets its port back.
+func OwnAddress() string {
+	return fmt.Sprintf("127.%d.%d.%d:0", 1+rand.N(254), rand.N(256), 1+rand.N(254))
 }
 
 // Logger writes to the test's output.

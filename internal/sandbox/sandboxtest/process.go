@@ -75,12 +75,10 @@ func (p *Process) Start() (err error) {
 	return errors.New("the server does not answer")
 }
 
-// freeAddresses uses an address of loopback from which no connection starts, so that none takes the
-// ports while the server is down.
 func freeAddresses() (string, string, error) {
 	var addresses [2]string
 	for i := range addresses {
-		listener, err := net.Listen("tcp", "127.0.0.2:0")
+		listener, err := net.Listen("tcp", OwnAddress())
 		if err != nil {
 			return "", "", err
 		}

@@ -7,7 +7,7 @@ func (f *Fleet) Replica() *Fleet {
 	f.T.Helper()
 	other := *f
 	other.Sandbox = &sandbox.Sandbox{Dir: f.Dir, Repo: f.Repo, Login: f.Login, Config: f.Config}
-	other.Config.Listen, other.Config.HTTP, other.Config.Repo = "127.0.0.1:0", "127.0.0.1:0", ""
+	other.Config.Listen, other.Config.HTTP, other.Config.Repo = OwnAddress(), OwnAddress(), ""
 	f.Check(other.StartServer(f.T.Context()))
 	other.Login.Server = other.Server.URL
 	replica := other.As(f.Login.Token)
