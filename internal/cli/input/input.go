@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"runtime/debug"
 
 	"kedge/internal/fleet"
@@ -21,8 +22,7 @@ type Repo string
 
 // Open returns its files.
 func (r Repo) Open() (fs.FS, error) {
-	// A command that reads a repository is over too soon to gain from collecting its garbage early.
-	debug.SetGCPercent(300)
+	collectLate()
 	info, err := os.Stat(string(r))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the repository: %w", err)
@@ -84,4 +84,11 @@ func Mapping(name string) (map[string]any, error) {
 		return nil, fmt.Errorf("%s:%w", name, err)
 	}
 	return mapping, nil
+}
+
+// collectLate puts off the first garbage collection until 32 MB, which most commands that read a repository
+// never reach. Later ones come sooner, so that a huge repository does not take nine times its memory.
+func collectLate() {
+	debug.SetGCPercent(800)
+	runtime.AddCleanup(new([16]byte), func(percent int) { debug.SetGCPercent(percent) }, 200)
 }
