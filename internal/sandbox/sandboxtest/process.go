@@ -75,10 +75,11 @@ func (p *Process) Start() (err error) {
 	return errors.New("the server does not answer")
 }
 
+// freeAddresses is OwnAddress for replicas, which must share one host name. No connection starts from it.
 func freeAddresses() (string, string, error) {
 	var addresses [2]string
 	for i := range addresses {
-		listener, err := net.Listen("tcp", OwnAddress())
+		listener, err := net.Listen("tcp", "127.0.0.2:0")
 		if err != nil {
 			return "", "", err
 		}
