@@ -106,23 +106,3 @@ func TestDnfRepositories(t *testing.T) {
 		{name: "disabled", resources: []expected{{"Repository[vendor]", vendor + ", enabled: false", "update"}}, after: "! dnf repolist | grep vendor"},
 	})
 }
-
-func TestDnfKeepsADeclaredDependency(t *testing.T) {
-	m := withRPMs(t, pkg{Name: "lib"}, pkg{Name: "extra"}, pkg{Name: "app", Fields: []string{"Requires: lib", "Recommends: extra"}})
-	const marked = "update: not marked as requested"
-	runSteps(t, m, []softwareStep{
-		{
-			name: "it is marked", before: "dnf -y --setopt=install_weak_deps=True install app",
-			resources: []expected{{"Package[lib]", "", marked}, {"Package[extra.noarch]", "", marked}, {"Package[app]", "", "none"}},
-		},
-		{
-			name: "and marked again", before: "dnf mark remove lib", resources: []expected{{"Package[lib]", "", marked}},
-			after: "dnf -y --setopt=clean_requirements_on_remove=True remove app; rpm -q lib extra",
-		},
-		{name: "a pass after a change asks dnf", resources: []expected{{"Package[lib]", "", "none"}}},
-		{
-			name: "and a quiet one does not", before: `printf '#!/bin/sh\ntouch /asked\n' >$(realpath /usr/bin/dnf)`,
-			resources: []expected{{"Package[lib]", "", "none"}}, after: "test ! -e /asked",
-		},
-	})
-}

@@ -46,8 +46,6 @@ type rpmDatabase struct {
 	// names maps name.arch to name.
 	names map[string]string
 	held  map[string]bool
-	// dependencies are installed only for other packages.
-	dependencies map[string]bool
 }
 
 func (d *dnf) database(ctx context.Context) (*rpmDatabase, error) {
@@ -64,7 +62,6 @@ func (d *dnf) database(ctx context.Context) (*rpmDatabase, error) {
 				}
 			}
 		}
-		db.dependencies = d.dependencies(ctx, listing)
 		return db, d.readHolds(db.held)
 	})
 }
@@ -89,7 +86,7 @@ func (d *dnf) find(ctx context.Context, name string) (status, error) {
 		return status{}, err
 	}
 	if versions := db.versions[name]; versions != nil {
-		return status{versions: versions, held: db.held[db.names[name]], unrequested: db.dependencies[name]}, nil
+		return status{versions: versions, held: db.held[db.names[name]]}, nil
 	}
 	// dnf installs by a provided name too, such as vim for vim-enhanced.
 	providers, err := d.ask(ctx, "rpm", "--query", "--whatprovides", "--queryformat", `%{NAME}\n`, name)
@@ -134,9 +131,6 @@ func (d *dnf) older(ctx context.Context, wanted, installed string) (bool, error)
 }
 
 func (d *dnf) mark(ctx context.Context, mark mark, jobs []*job) error {
-	if mark == markRequested {
-		return d.markRequested(ctx, jobs)
-	}
 	db, err := d.database(ctx)
 	if err != nil {
 		return err
