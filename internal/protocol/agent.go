@@ -55,6 +55,8 @@ type Poll struct {
 type AgentStatus struct {
 	// ReleaseUUID is the release that it enforces from disk, if any.
 	ReleaseUUID string `json:"release_uuid,omitempty"`
+	// Restoring means that it is going back to that release, and no pass of it has succeeded since.
+	Restoring bool `json:"restoring,omitempty"`
 	// PauseConfirmed means that it has stored the server's pause and no engine is running.
 	PauseConfirmed   bool     `json:"pause_confirmed,omitempty"`
 	LocalPause       bool     `json:"local_pause,omitempty"`
@@ -63,7 +65,15 @@ type AgentStatus struct {
 	Observing        bool     `json:"observing,omitempty"`
 	BootID           string   `json:"boot_id,omitempty"`
 	Version          string   `json:"version,omitempty"`
+	// Features lists what the agent can do that the first one could not.
+	Features []Feature `json:"features,omitempty"`
 }
+
+// Feature is an ability that not every agent has.
+type Feature string
+
+// FeaturePrune means that the agent heeds Work.Prune.
+const FeaturePrune Feature = "prune"
 
 // Assignment is what a machine is told to run.
 type Assignment struct {
@@ -101,6 +111,8 @@ type Work struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Secrets are those that the values or the manifest name.
 	Secrets map[string]string `json:"secrets,omitempty"`
+	// Prune means that an operator has asked, with this generation, for the machine's leftovers to be removed.
+	Prune bool `json:"prune,omitempty"`
 }
 
 // Artifact describes a release's tarball.

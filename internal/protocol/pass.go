@@ -58,8 +58,28 @@ type Pass struct {
 	Outcome   Outcome   `json:"outcome"`
 	HostState HostState `json:"host_state"`
 	Resources []Unit    `json:"resources"`
+	// Leftovers are on the machine still, and in its manifest no longer. Only the native engine knows of them.
+	Leftovers []Leftover `json:"leftovers,omitzero"`
+	// Undone means that the pass failed and its changes were taken back, except for NotUndone.
+	Undone    bool      `json:"undone,omitempty"`
+	NotUndone []Remnant `json:"not_undone,omitempty"`
 	// ExitCode is the status of the program that made the pass, if one did and it exited by itself.
 	ExitCode int `json:"-"`
+}
+
+// Leftover is a resource that has left the manifest and was not pruned.
+type Leftover struct {
+	Ref string `json:"ref"`
+	// Reason says what stays, and why.
+	Reason string `json:"reason"`
+	// New means that it left with this very pass.
+	New bool `json:"new,omitempty"`
+}
+
+// Remnant is a change of failed work that was not undone.
+type Remnant struct {
+	Ref    string `json:"ref"`
+	Reason string `json:"reason"`
 }
 
 // Unit is the result for one resource, Salt state or Ansible task.
@@ -79,6 +99,8 @@ type Unit struct {
 	Kept string `json:"kept,omitempty"`
 	// LocalDiff means that Diff shows content which must not leave the machine.
 	LocalDiff bool `json:"-"`
+	// FailedBefore marks a failed Check that was failing before the work changed anything.
+	FailedBefore bool `json:"-"`
 }
 
 // Changed reports whether the pass changed the unit or, in a plan, would.

@@ -4,6 +4,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"time"
 
 	"kedge/internal/protocol"
 )
@@ -31,6 +32,9 @@ type Input struct {
 	Secret func(name string) (string, error)
 	// KnownSecrets are values to hide wherever they turn up, such as those inside Values.
 	KnownSecrets []string
+	// Previous is the work that the machine is on, or nil. When its data differs too, it tells what
+	// the release dropped, which may be pruned, from what the data did.
+	Previous *protocol.Work
 }
 
 // Program is a loaded release. Callers hold the machine's pass lock around Run.
@@ -51,11 +55,33 @@ type Options struct {
 	OmitDiffs bool
 	// Revert marks a return to an earlier release, which never downgrades a package.
 	Revert bool
+	// New marks work that the machine has not settled on: a trial, or a pass by hand. The failed
+	// commands that it no longer declares are owed no more.
+	New bool
+	// Forced marks a reapply, which forgives every failed command.
+	Forced bool
+	// Prune says which of the resources that have left the manifest are taken away.
+	Prune Pruning
+	// Journal, if set, records each change before it is made, for an Undoer. Other engines ignore it.
+	Journal Journal
 	// Only limits the pass to these units and what their changes trigger. It needs a Watchable program.
 	Only []string
 	// Leave maps units that must not be touched to the reason why. It needs a Watchable program.
 	Leave map[string]string
 }
+
+// Pruning is how much a pass prunes. Each covers the one before.
+type Pruning int
+
+// The kinds of pruning.
+const (
+	// PruneNothing makes leftovers of whatever has left.
+	PruneNothing Pruning = iota
+	// PruneDropped takes away what this release has dropped, where the repository says prune: true.
+	PruneDropped
+	// PruneLeftovers takes away all that has left, except where the repository says prune: false.
+	PruneLeftovers
+)
 
 // Watchable is a Program that knows what it manages, so that drift can be repaired as it happens.
 type Watchable interface {
@@ -72,4 +98,6 @@ type Target struct {
 	// Entries extends Path to what is directly in that directory.
 	Entries bool
 	Service string
+	// Every is set, alone, for a Check that is to be repeated between passes. A plan of Only that unit probes once.
+	Every time.Duration
 }
