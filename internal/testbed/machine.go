@@ -35,7 +35,7 @@ type Machine struct {
 	cgroup string
 }
 
-// Debian boots DebianImage. nginx-light, cron, sudo, openssh-server, acl and gpg can be installed offline.
+// Debian boots DebianImage. nginx-light, cron, sudo, openssh-server, acl, attr, nftables and gpg can be installed offline.
 func Debian(t T) *Machine { t.Helper(); return Start(t, DebianImage) }
 
 // RHEL boots RHELImage. Its repository is empty until AddRPMs fills it.

@@ -30,7 +30,7 @@ echo '127.0.0.1 localhost testbed' >etc/hosts
 // DebianImage is Debian 13 with systemd, D-Bus, git and curl.
 var DebianImage = &Image{Name: "debian", Parent: baseImage, Systemd: true, Recipe: `
 add systemd systemd-sysv dbus git curl
-offer nginx-light cron sudo openssh-server acl gpg gpg-agent libnss-systemd
+offer nginx-light cron sudo openssh-server acl attr nftables gpg gpg-agent libnss-systemd
 systemctl mask console-getty.service getty-static.service apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer
 : >/etc/machine-id
 `}
