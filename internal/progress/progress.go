@@ -184,6 +184,9 @@ func Failures(w io.Writer, groups []protocol.FailureGroup) {
 		fmt.Fprintf(w, "  %s on %s (%s)\n      %s\n", painter.Paint(terminal.Red, terminal.Line(group.Ref)+" failed"),
 			phrase.Count(group.Machines, "machine"), Hostnames(group.Hostnames, group.Machines),
 			strings.ReplaceAll(terminal.Text(strings.TrimSpace(group.Reason)), "\n", "\n      "))
+		for _, remnant := range group.NotUndone {
+			fmt.Fprintf(w, "      %s %s\n", painter.Paint(terminal.Yellow, "not undone:"), terminal.Line(remnant.Ref+": "+remnant.Reason))
+		}
 	}
 }
 

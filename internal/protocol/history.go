@@ -19,6 +19,10 @@ type ApplyResult struct {
 	Outcome           Outcome       `json:"outcome"`
 	HostState         HostState     `json:"host_state"`
 	StateResults      []StateResult `json:"state_results"`
+
+	Undone    bool       `json:"undone" doc:"The pass failed, and its changes were taken back, except for not_undone"`
+	NotUndone []Remnant  `json:"not_undone"`
+	Leftovers []Leftover `json:"leftovers" doc:"What is still on the machine, and no longer in its manifest"`
 }
 
 // StateResult is one unit of a stored pass.
@@ -39,6 +43,8 @@ type FailureGroup struct {
 	Reason    string   `json:"reason"`
 	Machines  int      `json:"machines"`
 	Hostnames []string `json:"hostnames" doc:"The first few"`
+
+	NotUndone []Remnant `json:"not_undone,omitempty" doc:"The first few changes that stay on one or more of these machines"`
 }
 
 // Drift is a stored drift record.

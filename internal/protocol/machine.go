@@ -134,8 +134,16 @@ type Reason struct {
 	Reason string `json:"reason,omitempty"`
 }
 
+// ReapplyRequest is the optional body of a reapply.
+type ReapplyRequest struct {
+	Prune bool `json:"prune,omitempty" doc:"Also removes the machines' leftovers"`
+}
+
 // Reapplied answers a request to reapply.
 type Reapplied struct {
 	Machines       int  `json:"machines"`
 	RolloutRunning bool `json:"rollout_running"`
+
+	TooOld          int      `json:"too_old,omitempty" doc:"How many only reapply, since their agent is too old to prune"`
+	TooOldHostnames []string `json:"too_old_hostnames,omitempty" doc:"The first few"`
 }

@@ -49,3 +49,6 @@ type PreviewGroup struct {
 	Machines  int       `json:"machines"`
 	Hostnames []string  `json:"hostnames" doc:"The first few"`
 }
+
+// Leftover reports whether the group is of a resource that would leave the manifest and stay on the machine.
+func (g PreviewGroup) Leftover() bool { return g.Action == ActionNone && g.State == UnitSkipped }

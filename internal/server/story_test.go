@@ -140,7 +140,7 @@ func TestReapplyAtEachScopeUndoesAHandEdit(t *testing.T) {
 		machines int
 	}{{machinePath("web-1") + "/config-reapply", 1}, {ringPath("web") + "/reapply", 2}, {envPath("staging") + "/reapply", 1}} {
 		f.Check(os.WriteFile(m.Path("/etc/motd"), []byte("edited"), 0o644))
-		equal(t, scope.path, sandboxtest.Post[protocol.Reapplied](f, scope.path, nil), protocol.Reapplied{Machines: scope.machines})
+		equal(t, scope.path, sandboxtest.Post[protocol.Reapplied](f, scope.path, nil).Machines, scope.machines)
 		f.Await("the new generation", func() bool { return results(f, "web-1")[0].AppliedGeneration == int64(generation)+1 })
 		equal(t, "motd", motd(m), "one")
 	}

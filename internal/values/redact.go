@@ -122,3 +122,16 @@ func (r *Redactor) Units(units []protocol.Unit) {
 		}
 	}
 }
+
+// Pass redacts in place a pass's units, its leftovers and what was not undone.
+func (r *Redactor) Pass(pass *protocol.Pass) {
+	r.Units(pass.Resources)
+	for i := range pass.Leftovers {
+		leftover := &pass.Leftovers[i]
+		leftover.Ref, leftover.Reason = r.String(leftover.Ref), r.String(leftover.Reason)
+	}
+	for i := range pass.NotUndone {
+		remnant := &pass.NotUndone[i]
+		remnant.Ref, remnant.Reason = r.String(remnant.Ref), r.String(remnant.Reason)
+	}
+}

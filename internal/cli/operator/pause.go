@@ -42,8 +42,11 @@ func breakerVerbs[T any](n noun[T], prefix, filter string) []verb {
 		})
 	}
 	reapply := func(c *call) error {
-		return ask(c, http.MethodPost, path(c, "reapply"), nil, func(done protocol.Reapplied) {
-			c.tell("Asked %s to apply again.", machines(done.Machines))
+		return ask(c, http.MethodPost, path(c, "reapply"), protocol.ReapplyRequest{Prune: c.is("prune")}, func(done protocol.Reapplied) {
+			c.tell("Asked %s to apply again%s.", machines(done.Machines), when(c.is("prune"), ", and to prune"))
+			if done.TooOld > 0 {
+				c.say(terminal.Yellow, "The agent is too old to prune on %s.", progress.Hostnames(done.TooOldHostnames, done.TooOld))
+			}
 		})
 	}
 	return []verb{
@@ -52,7 +55,8 @@ func breakerVerbs[T any](n noun[T], prefix, filter string) []verb {
 			explained("Stop all changes to one " + n.kind + ", drift repair included. Until an agent has confirmed the pause,\n" +
 				"it may still undo a hand edit, so this waits briefly and names those that have not."),
 		n.on("unpause", "Lift the pause of one "+n.kind, "", unpause).or("resume"),
-		n.on("reapply", "Have one "+n.kind+" apply its release again", "", reapply),
+		n.on("reapply", "Have one "+n.kind+" apply its release again", "", reapply,
+			option{flag: "prune", help: "also remove the leftovers: what Kedge managed there, and no longer does", toggle: true}),
 	}
 }
 

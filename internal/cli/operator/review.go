@@ -28,6 +28,8 @@ func prospectOf(g protocol.PreviewGroup) prospect {
 		return prospect{4, "would fail", terminal.Red}
 	case g.State == protocol.UnitBlocked:
 		return prospect{3, "would be blocked", terminal.Yellow}
+	case g.Leftover():
+		return prospect{1, "would stay as a leftover", terminal.Cyan}
 	case g.State == protocol.UnitSkipped:
 		return prospect{2, "cannot be foreseen", terminal.Cyan}
 	case g.Action == protocol.ActionCreate:

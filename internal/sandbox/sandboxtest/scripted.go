@@ -56,8 +56,14 @@ func (m *Scripted) Work() protocol.Work {
 // Apply takes the work on offer and reports a pass with these units, which fails if one of them does.
 func (m *Scripted) Apply(units ...protocol.Unit) protocol.Work {
 	m.fleet.T.Helper()
+	return m.Finish(protocol.NewPass(m.Hostname, "", units, false))
+}
+
+// Finish takes the work on offer and reports this pass.
+func (m *Scripted) Finish(pass protocol.Pass) protocol.Work {
+	m.fleet.T.Helper()
 	work := m.Work()
-	result := protocol.Result{ID: rand.Text(), WorkID: work.WorkID, Pass: protocol.NewPass(m.Hostname, "", units, false)}
+	result := protocol.Result{ID: rand.Text(), WorkID: work.WorkID, Pass: pass}
 	if result.Pass.Outcome != protocol.OutcomeFailed {
 		m.Status.ReleaseUUID = work.ReleaseUUID
 	}

@@ -151,9 +151,15 @@ func remove(r routes, path, summary string, use func(*session, context.Context, 
 	})
 }
 
+func withOptionalBody[B, T any](r routes, path, summary string, use func(*session, context.Context, string, B) (T, error)) {
+	route(r, "POST "+path, summary, func(ctx context.Context, s *session, in *optional[B]) (T, error) {
+		return use(s, ctx, in.UUID, in.body())
+	})
+}
+
 func withReason[T any](r routes, path, summary string, use func(*session, context.Context, string, string) (T, error)) {
-	route(r, "POST "+path, summary, func(ctx context.Context, s *session, in *optional[protocol.Reason]) (T, error) {
-		return use(s, ctx, in.UUID, in.body().Reason)
+	withOptionalBody(r, path, summary, func(s *session, ctx context.Context, key string, body protocol.Reason) (T, error) {
+		return use(s, ctx, key, body.Reason)
 	})
 }
 

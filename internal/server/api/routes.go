@@ -23,10 +23,10 @@ func (r routes) placement() {
 	const environment, ring = protocol.PathEnvironments + "/{uuid}/", protocol.PathRings + "/{uuid}/"
 	collection(r, protocol.PathEnvironments, "environment", (*session).Environments)
 	breaker(r, environment, "an environment", (*session).PauseEnvironment)
-	byKey(r, "POST "+environment+"reapply", "Make an environment's machines apply again", (*session).ReapplyEnvironment)
+	withOptionalBody(r, environment+"reapply", "Make an environment's machines apply again", (*session).ReapplyEnvironment)
 	collection(r, protocol.PathRings, "ring", (*session).Rings)
 	breaker(r, ring, "a ring", (*session).PauseRing)
-	byKey(r, "POST "+ring+"reapply", "Make a ring's machines apply again", (*session).ReapplyRing)
+	withOptionalBody(r, ring+"reapply", "Make a ring's machines apply again", (*session).ReapplyRing)
 }
 
 func (r routes) values() {
@@ -69,7 +69,7 @@ func (r routes) machines() {
 	patch(r, machine, "Place a machine, or change its roles, labels, values or facts", (*session).UpdateMachine)
 	remove(r, machine, "Delete a machine and lock its certificate out", (*session).DeleteMachine)
 	breaker(r, machine+"/config-", "a machine", (*session).PauseMachine)
-	byKey(r, "POST "+machine+"/config-reapply", "Make a machine apply again", (*session).ReapplyMachine)
+	withOptionalBody(r, machine+"/config-reapply", "Make a machine apply again", (*session).ReapplyMachine)
 	byKey(r, "GET "+machine+"/config-values", "Get a machine's merged values, with secrets masked", (*session).MergedValues)
 	byKey(r, "GET "+machine+"/why", "Say why a machine runs what it runs", (*session).Why)
 

@@ -101,6 +101,7 @@ func (a Agent) hear(ctx context.Context, status protocol.AgentStatus) error {
 	if len(status.PausedResources) == 0 {
 		status.PausedResources = nil
 	}
+	status.Features = usedFeatures(status.Features)
 	var news bool
 	err := a.read(ctx, func(s *state, m *machine) error {
 		news = m.Retired || s.plane.now().Sub(m.LastSeen) > heardEvery || !reflect.DeepEqual(m.Agent, status)
@@ -115,6 +116,16 @@ func (a Agent) hear(ctx context.Context, status protocol.AgentStatus) error {
 		c.rules.Heard(m.UUID, status, c.now)
 		return cmp.Or(c.noteBoot(m, before.BootID), c.noteLocalPause(m, before.LocalPause))
 	})
+}
+
+// usedFeatures keeps, in one order, the features that the server acts on. No other is worth a write or memory.
+func usedFeatures(offered []protocol.Feature) (used []protocol.Feature) {
+	for _, feature := range []protocol.Feature{protocol.FeaturePrune} {
+		if slices.Contains(offered, feature) {
+			used = append(used, feature)
+		}
+	}
+	return used
 }
 
 // noteBoot flags a machine that returns to an earlier boot, which only two copies of it can do.
@@ -189,7 +200,7 @@ func (s *state) assignment(m *machine, decision rollout.Decision, known string) 
 		if err != nil {
 			return nil, err
 		}
-		work.WorkID, assignment.Work = decision.Work, &work
+		work.WorkID, work.Prune, assignment.Work = decision.Work, decision.Prune, &work
 	}
 	if decision.Action == rollout.Take {
 		pull, err := s.plane.registry.Pull(s.uuid, assignment.Work.Artifact.SHA256, time.Time{})

@@ -73,6 +73,8 @@ func resultView(row store.Result) protocol.ApplyResult {
 		OverallSuccess: rollout.Succeeded(row.Result), ExitCode: row.ExitCode, AppliedGeneration: row.Generation,
 		Observed: row.Observed, Outcome: row.Pass.Outcome, HostState: row.Pass.HostState,
 		StateResults: make([]protocol.StateResult, len(row.Pass.Resources)),
+		Undone:       row.Pass.Undone, NotUndone: append([]protocol.Remnant{}, row.Pass.NotUndone...),
+		Leftovers: append([]protocol.Leftover{}, row.Pass.Leftovers...),
 	}
 	for i, unit := range row.Pass.Resources {
 		view.StateResults[i] = protocol.StateResult{

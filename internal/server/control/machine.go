@@ -41,6 +41,8 @@ type machine struct {
 	DriftRecords int64 `json:"drift_records,omitempty"`
 	// Failures are the first failed units of the result that gates.
 	Failures []failure `json:"failures,omitempty"`
+	// NotUndone is the first of what the failed tries of that result's release have left on the machine.
+	NotUndone []protocol.Remnant `json:"not_undone,omitempty"`
 	// Previewed is the last preview that it answered.
 	Previewed string `json:"previewed,omitempty"`
 
@@ -123,9 +125,24 @@ func (s *Session) Machine(ctx context.Context, key string) (protocol.Machine, er
 func (s *Session) Why(ctx context.Context, key string) (protocol.Explanation, error) {
 	return reading(ctx, s, func(s *state) (protocol.Explanation, error) {
 		return get(s.machines, key, func(m *machine) protocol.Explanation {
-			return protocol.Explanation{Hostname: m.Hostname, Text: s.rules.Why(m.UUID, s.plane.now())}
+			return protocol.Explanation{Hostname: m.Hostname, Text: s.rules.Why(m.UUID, s.plane.now()) + m.explainRemnants()}
 		})
 	})
+}
+
+// explainRemnants is a sentence to follow another, or nothing.
+func (m *machine) explainRemnants() string {
+	if len(m.NotUndone) == 0 {
+		return ""
+	}
+	parts := make([]string, len(m.NotUndone))
+	for i, remnant := range m.NotUndone {
+		parts[i] = remnant.Ref + " (" + strings.Join(strings.Fields(remnant.Reason), " ") + ")"
+	}
+	if len(parts) == keptFailures {
+		parts = append(parts, "and any more that its results list")
+	}
+	return " Not undone: " + strings.Join(parts, ", ") + "."
 }
 
 // editMachine runs edit on a machine and returns it as it then is.
@@ -227,16 +244,6 @@ func (s *Session) PauseMachine(ctx context.Context, key string, pause protocol.P
 		}
 		c.rules.SetPause(m.UUID, pause)
 		return c.logPause(c.machines.kind, m.UUID, m.Hostname, pause)
-	})
-}
-
-// ReapplyMachine makes a machine apply its release again.
-func (s *Session) ReapplyMachine(ctx context.Context, key string) (protocol.Reapplied, error) {
-	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
-		return reapply(c, c.machines, key, func(m *machine) int {
-			c.rules.ReapplyMachine(m.UUID)
-			return 1
-		})
 	})
 }
 

@@ -159,27 +159,3 @@ func because(reason string) string {
 	}
 	return ": " + reason
 }
-
-// ReapplyEnvironment makes an environment's machines apply their release again.
-func (s *Session) ReapplyEnvironment(ctx context.Context, key string) (protocol.Reapplied, error) {
-	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
-		return reapply(c, c.environments, key, func(env *protocol.Environment) int { return c.rules.ReapplyEnvironment(env.Slug) })
-	})
-}
-
-// ReapplyRing makes a ring's machines apply their release again.
-func (s *Session) ReapplyRing(ctx context.Context, key string) (protocol.Reapplied, error) {
-	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
-		return reapply(c, c.rings, key, func(ring *protocol.Ring) int { return c.rules.ReapplyRing(ring.Slug) })
-	})
-}
-
-func reapply[T any](c *change, t *table[T], key string, bump func(*T) (machines int)) (protocol.Reapplied, error) {
-	row, err := t.find(key)
-	if err != nil {
-		return protocol.Reapplied{}, err
-	}
-	id, name := t.identify(row)
-	result := protocol.Reapplied{Machines: bump(row), RolloutRunning: c.rules.Running() != ""}
-	return result, c.log(t.kind+".reapplied", id, "The %s %s was told to reapply.", t.kind, name)
-}

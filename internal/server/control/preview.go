@@ -221,9 +221,7 @@ func (p *preview) fold(answers []*store.SharedAnswer) protocol.Preview {
 			delete(silent, id)
 		}
 		review.Answered += len(answer.Machines)
-		if len(answer.Units) == 0 {
-			review.Unchanged += len(answer.Machines)
-		}
+		affected := false
 		for _, unit := range answer.Units {
 			key := effect{unit.Ref, unit.Reason, unit.Diff, strings.Join(unit.Triggers, "\n"), unit.Action, unit.State}
 			if _, known := index[key]; !known {
@@ -238,6 +236,10 @@ func (p *preview) fold(answers []*store.SharedAnswer) protocol.Preview {
 			for _, hostname := range hostnames {
 				group.Hostnames = addHostname(group.Hostnames, hostname)
 			}
+			affected = affected || !group.Leftover()
+		}
+		if !affected {
+			review.Unchanged += len(answer.Machines)
 		}
 	}
 	slices.SortFunc(review.Groups, func(a, b protocol.PreviewGroup) int {

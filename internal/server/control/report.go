@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 
 	"kedge/internal/phrase"
 	"kedge/internal/protocol"
@@ -57,7 +58,7 @@ func (a Agent) Report(ctx context.Context, report protocol.Report) error {
 		if result.WorkID == applied && result.Pass.Outcome == protocol.OutcomeConverged && result.Pass.HostState == protocol.HostConverged {
 			result.Pass.Resources = nil
 		}
-		redactor.Units(result.Pass.Resources)
+		redactor.Pass(&result.Pass)
 		if packed[i], err = store.PackResult(result); err != nil {
 			return err
 		}
@@ -94,10 +95,12 @@ func checkReport(report protocol.Report) error {
 		return refuse(http.StatusRequestEntityTooLarge, "a report can hold at most %d results and as many drift records", protocol.MaxReportRecords)
 	}
 	var ids []string
-	units := 0
+	var units, leftovers, remnants int
 	for _, result := range report.Results {
 		ids = append(ids, result.ID)
 		units += len(result.Pass.Resources)
+		leftovers += len(result.Pass.Leftovers)
+		remnants += len(result.Pass.NotUndone)
 	}
 	for _, record := range report.Drift {
 		ids = append(ids, record.ID)
@@ -107,7 +110,7 @@ func checkReport(report protocol.Report) error {
 			return invalid("id: %.80q must be 1 to 64 letters, digits, dashes or underscores", id)
 		}
 	}
-	return checkUnits(units)
+	return checkUnits(max(units, leftovers, remnants))
 }
 
 func checkUnits(units int) error {
@@ -148,8 +151,12 @@ func (c *change) addResult(m *machine, result protocol.Result, packed store.Pack
 	}
 	m.Results++
 	c.machines.save(c, m)
-	if c.rules.Record(m.UUID, result, c.now) {
-		m.Failures = failuresOf(result.Pass)
+	if previous := m.Result; c.rules.Record(m.UUID, result, c.now) {
+		// A retry does not repeat, and so does not report, a change that the try before it left behind.
+		if !m.Result.Failed || previous.ReleaseUUID != result.ReleaseUUID {
+			m.NotUndone = nil
+		}
+		m.Failures, m.NotUndone = failuresOf(result.Pass), addRemnants(m.NotUndone, result.Pass.NotUndone)
 	}
 	if m.Results <= keptResults || m.Results%pruneEvery != 0 {
 		return nil
@@ -164,6 +171,19 @@ func failuresOf(pass protocol.Pass) (failures []failure) {
 		}
 	}
 	return failures
+}
+
+// addRemnants keeps the first few by reference, in order and each once. It changes neither of its arguments.
+func addRemnants(first, more []protocol.Remnant) []protocol.Remnant {
+	for _, remnant := range more {
+		remnant.Ref, remnant.Reason = phrase.Clip(remnant.Ref, keptFailureBytes), phrase.Clip(remnant.Reason, keptFailureBytes)
+		at, known := slices.BinarySearchFunc(first, remnant.Ref, func(r protocol.Remnant, ref string) int { return strings.Compare(r.Ref, ref) })
+		if !known && at < keptFailures {
+			first = slices.Insert(slices.Clip(first), at, remnant)
+			first = first[:min(len(first), keptFailures)]
+		}
+	}
+	return first
 }
 
 func (c *change) addDrift(m *machine, record protocol.DriftRecord, held bool) error {

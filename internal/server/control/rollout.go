@@ -140,6 +140,7 @@ func (s *Session) RolloutFailures(ctx context.Context, key string) ([]protocol.F
 				group := groups[cause]
 				groups[cause] = protocol.FailureGroup{
 					Ref: cause.Ref, Reason: cause.Reason, Machines: group.Machines + 1, Hostnames: addHostname(group.Hostnames, m.Hostname),
+					NotUndone: addRemnants(group.NotUndone, m.NotUndone),
 				}
 			}
 		}

@@ -18,6 +18,8 @@ type agent struct {
 	offline, observing, localPause bool
 	// sick makes every pass fail.
 	sick bool
+	// restoring is set by hand, for a revert that is not over.
+	restoring bool
 
 	// told is the last work that it accepted, todo whether it has yet to run it, and good its last success.
 	told, good protocol.WorkID
@@ -34,7 +36,10 @@ type agent struct {
 }
 
 func (a *agent) status() protocol.AgentStatus {
-	return protocol.AgentStatus{ReleaseUUID: a.enforced.ReleaseUUID, LocalPause: a.localPause, Observing: a.observing}
+	return protocol.AgentStatus{
+		ReleaseUUID: a.enforced.ReleaseUUID, Restoring: a.restoring, LocalPause: a.localPause, Observing: a.observing,
+		Features: []protocol.Feature{protocol.FeaturePrune},
+	}
 }
 
 func (w *world) hear(a *agent) {

@@ -25,6 +25,8 @@ type Decision struct {
 	Action Action
 	// Work is empty for Keep.
 	Work protocol.WorkID
+	// Prune means that the work removes the machine's leftovers.
+	Prune bool
 	// NeedsOffer means that this must not be sent: call Offer, store the changes, and send what it returned.
 	NeedsOffer bool
 	// Pause is the server's. The agent knows of a local one itself.
@@ -49,6 +51,7 @@ func (f *Fleet) Assign(machineUUID string, now time.Time) Decision {
 	}
 	if p := t.plan(n); !p.queued {
 		decision.Action, decision.Work, decision.NeedsOffer = p.action, p.work, p.unrecorded(n.Machine)
+		decision.Prune = p.work == n.lastOffer().WorkID && n.lastOffer().Prune
 	}
 	return decision
 }
@@ -88,13 +91,17 @@ func (f *Fleet) Offer(machineUUID string, now time.Time) Decision {
 }
 
 func (m *Machine) addOffer(work protocol.WorkID, now time.Time) {
+	prune := m.PruneGeneration != 0 && m.PruneGeneration == work.Generation
 	// Work that comes round again gets a new generation. Otherwise an old result could pass for a new one,
 	// and an agent that still has that work would see nothing to do.
 	if work == m.Applied || m.offerIndex(work) >= 0 {
 		m.GenerationOffset++
 		work.Generation++
 	}
-	m.Offers = append(m.Offers, Offer{WorkID: work, At: now})
+	if prune {
+		m.PruneGeneration = work.Generation
+	}
+	m.Offers = append(m.Offers, Offer{WorkID: work, At: now, Prune: prune})
 	m.Offers = slices.Delete(m.Offers, 0, max(0, len(m.Offers)-maxOffers))
 	if slot := m.Slot; slot != nil {
 		// A machine that was merely late for its turn is not stuck on any work.
@@ -154,7 +161,14 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 			*slot = Slot{Started: true, Since: now, Sequence: slot.Sequence}
 		}
 	}
-	offer.Succeeded = !failed
+	// A failure answers the request too, or it would lie in wait for the next change of a label.
+	if offer.Generation == m.PruneGeneration {
+		m.PruneGeneration = 0
+		for i := index + 1; i < len(m.Offers); i++ {
+			m.Offers[i].Prune = false
+		}
+	}
+	offer.Succeeded, offer.Prune = !failed, offer.Prune && failed
 	if !failed {
 		// The machine has moved past the earlier offers, so a late word on them means nothing.
 		m.Applied = offer.WorkID

@@ -154,8 +154,8 @@ func TestAReapplyWorksAtEachScopeWithoutARolloutAndRewritesNoOtherMachine(t *tes
 		w.converge()
 		w.each("generations", want, func(a *agent) string { return strconv.FormatInt(a.enforced.Generation, 10) })
 	}
-	equal(w, "machines in web", w.fleet.ReapplyRing("web"), 2)
-	equal(w, "machines in prod", w.fleet.ReapplyEnvironment("prod"), 2)
+	equal(w, "machines in web", len(w.fleet.ReapplyRing("web")), 2)
+	equal(w, "machines in prod", len(w.fleet.ReapplyEnvironment("prod")), 2)
 	w.fleet.Advance(w.now)
 	equal(w, "rows to store", len(w.fleet.Drain().Machines), 0)
 	wantGenerations("1 2 1")

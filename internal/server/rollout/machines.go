@@ -29,6 +29,7 @@ func (f *Fleet) Replace(old, m *Machine, now time.Time) {
 }
 
 // Place moves a machine; an empty slug unassigns it. A move frees its slot and keeps its generation.
+// It withdraws a request to prune, which was made for the old place.
 func (f *Fleet) Place(machineUUID, environment, ring string) {
 	n, to := f.machines[machineUUID], placement{environment, ring}
 	if n == nil || placementOf(n.Machine) == to {
@@ -36,7 +37,7 @@ func (f *Fleet) Place(machineUUID, environment, ring string) {
 	}
 	n.GenerationOffset += f.sharedGeneration(placementOf(n.Machine)) - f.sharedGeneration(to)
 	f.leaveCell(n)
-	n.Environment, n.Ring, n.Slot = environment, ring, nil
+	n.Environment, n.Ring, n.Slot, n.PruneGeneration = environment, ring, nil, 0
 	f.enterCell(n)
 	f.saveMachine(n)
 }
@@ -82,41 +83,6 @@ func (f *Fleet) retirable(m *Machine) bool {
 		return m.Given.ReleaseUUID != r.ReleaseUUID
 	}
 	return !m.Result.Failed
-}
-
-func (f *Fleet) sharedGeneration(at placement) int64 {
-	return f.reapplies.Environments[at.environment] + f.reapplies.Rings[at.ring]
-}
-
-// ReapplyMachine makes a machine apply its work again.
-func (f *Fleet) ReapplyMachine(machineUUID string) {
-	if n := f.machines[machineUUID]; n != nil {
-		n.GenerationOffset++
-		f.saveMachine(n)
-	}
-}
-
-// ReapplyRing makes a ring's machines apply their work again, and returns how many it has.
-func (f *Fleet) ReapplyRing(slug string) int {
-	set(&f.reapplies.Rings, slug, f.reapplies.Rings[slug]+1)
-	return f.reapplied(func(m *Machine) bool { return m.Ring == slug })
-}
-
-// ReapplyEnvironment makes an environment's machines apply their work again, and returns how many it has.
-func (f *Fleet) ReapplyEnvironment(slug string) int {
-	set(&f.reapplies.Environments, slug, f.reapplies.Environments[slug]+1)
-	return f.reapplied(func(m *Machine) bool { return m.Environment == slug })
-}
-
-func (f *Fleet) reapplied(inScope func(*Machine) bool) (machines int) {
-	f.changes.reapplies = true
-	f.touchAll()
-	for _, n := range f.machines {
-		if inScope(n.Machine) && !n.Retired {
-			machines++
-		}
-	}
-	return machines
 }
 
 // PauseOf returns the server's pause that covers a machine: its own, else its ring's, else its environment's.

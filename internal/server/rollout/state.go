@@ -106,6 +106,8 @@ type Machine struct {
 
 	// GenerationOffset plus the Reapplies of its environment and ring is its generation.
 	GenerationOffset int64 `json:"generation_offset,omitempty"`
+	// PruneGeneration is the generation that a reapply has asked to prune, until the machine reports on it; else 0.
+	PruneGeneration int64 `json:"prune_generation,omitempty"`
 	// Given is the last release that it was told to take.
 	Given Given `json:"given,omitzero"`
 	// Offers is the work that it may still report on, oldest first. No two have the same ID.
@@ -130,6 +132,8 @@ type Offer struct {
 	At time.Time `json:"at"`
 	// Succeeded is the verdict of the latest result for this work.
 	Succeeded bool `json:"succeeded,omitempty"`
+	// Prune means that the work removes leftovers. It lasts until the work has succeeded.
+	Prune bool `json:"prune,omitempty"`
 }
 
 // Result is the part of a protocol.Result that gates.

@@ -3,6 +3,8 @@ package rollout
 import (
 	"fmt"
 	"time"
+
+	"kedge/internal/protocol"
 )
 
 // Why says in one sentence why a machine runs what it runs, and when that will change.
@@ -12,14 +14,38 @@ func (f *Fleet) Why(machineUUID string, now time.Time) string {
 		return ""
 	}
 	t := f.terms(n.cell, now)
-	runs := "no release"
-	if release := n.onDisk(); release != "" {
-		runs = f.version(release)
-		if f.releases[release] != nil && !f.servable(release) {
-			runs += " (yanked)"
-		}
+	return fmt.Sprintf("%s %s%s.", n.Hostname, t.standing(n), t.explain(n))
+}
+
+// standing says "runs VERSION" only of a machine on which that release is known to work.
+func (t *terms) standing(n *node) string {
+	f, release := t.fleet, n.onDisk()
+	if release == "" {
+		return "runs no release"
 	}
-	return fmt.Sprintf("%s runs %s%s.", n.Hostname, runs, t.explain(n))
+	version := f.version(release)
+	if f.releases[release] != nil && !f.servable(release) {
+		version += " (yanked)"
+	}
+	switch {
+	case n.Agent.Restoring:
+		return "is not back on " + version + " yet"
+	case t.onFailedWork(n):
+		return "is failing on " + version
+	default:
+		return "runs " + version
+	}
+}
+
+// onFailedWork reports whether the machine's latest result failed, and it has not gone back to other work.
+func (t *terms) onFailedWork(n *node) bool {
+	if !n.Result.Failed || n.Result.ReleaseUUID != n.onDisk() || n.Agent.Restoring {
+		return false
+	}
+	// Values and reapplies fail within one release, so the machine's word on its release does not settle it.
+	applied := n.offerIndex(n.Applied)
+	return n.Applied.ReleaseUUID != n.Result.ReleaseUUID || applied >= 0 && !n.Offers[applied].Succeeded ||
+		t.ring != nil && t.ring.OnFailure == protocol.OnFailureHold
 }
 
 // explain continues "HOST runs VERSION".
@@ -50,13 +76,24 @@ func (t *terms) explain(n *node) string {
 	case p.fresh:
 		return fmt.Sprintf(" and is about to be offered %s", work)
 	case n.Result.Failed && n.Result.ReleaseUUID == n.Given.ReleaseUUID:
-		return fmt.Sprintf(" and failed on %s; %s", f.version(n.Result.ReleaseUUID), t.explainNext(n, "a fix, a change of its values or a new try"))
+		return t.explainFailure(n) + "; " + t.explainNext(n, "a fix, a change of its values or a new try")
 	case p.action == Take && !n.lastOffer().Succeeded && n.Agent.Observing:
 		return fmt.Sprintf(" and only observes, so it applies %s once its agent leaves observe mode", target)
 	case p.action == Take && !n.lastOffer().Succeeded:
 		return fmt.Sprintf(" and was offered %s at %s, with no result yet", target, clock(n.lastOffer().At))
 	}
 	return t.explainSteady(n, &p) + "; " + t.explainNext(n, "the next rollout")
+}
+
+func (t *terms) explainFailure(n *node) string {
+	switch {
+	case t.onFailedWork(n):
+		return ""
+	case n.Result.ReleaseUUID == n.onDisk():
+		return " and failed on its changed values or reapply"
+	default:
+		return " and failed on " + t.fleet.version(n.Result.ReleaseUUID)
+	}
 }
 
 func (t *terms) explainPause(m *Machine) string {

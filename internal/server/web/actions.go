@@ -48,7 +48,7 @@ func rolloutSubject(r *request) (subject, error) {
 // breakerActions are the same for an environment, a ring and a machine. Whom says which machines they reach.
 func breakerActions[T any](path, whom string, find func(*request) (subject, error),
 	pause func(*control.Session, context.Context, string, protocol.Pause) (T, error),
-	reapply func(*control.Session, context.Context, string) (protocol.Reapplied, error),
+	reapply func(*control.Session, context.Context, string, protocol.ReapplyRequest) (protocol.Reapplied, error),
 ) []action {
 	return []action{{
 		pattern: path + "/pause", subject: find, question: "Pause NAME?", button: "Pause", grave: true, fields: "reason",
@@ -68,7 +68,7 @@ func breakerActions[T any](path, whom string, find func(*request) (subject, erro
 		pattern: path + "/reapply", subject: find, question: "Reapply on NAME?", button: "Reapply",
 		consequence: sentence(whom + " applies its release again, within its ring's cap"),
 		run: func(r *request, _ string) (response, error) {
-			reapplied, err := reapply(r.session, r.ctx, r.key())
+			reapplied, err := reapply(r.session, r.ctx, r.key(), protocol.ReapplyRequest{})
 			return r.back("Told " + count(reapplied.Machines, "machine") + " to reapply."), err
 		},
 	}}

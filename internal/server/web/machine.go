@@ -92,6 +92,9 @@ type resultView struct {
 	// Units are those worth showing, failures first, and Omitted counts the ones past the limit.
 	Units   []protocol.Unit
 	Omitted int
+	// NotUndone and Leftovers are cut to the same limit.
+	NotUndone []protocol.Remnant
+	Leftovers []protocol.Leftover
 }
 
 func machineResults(r *request, m protocol.Machine) (any, error) {
@@ -103,7 +106,7 @@ func machineResults(r *request, m protocol.Machine) (any, error) {
 	views := make([]resultView, len(results))
 	for i, result := range results {
 		views[i] = newResultView(result, l)
-		views[i].Open = len(views[i].Units) > 0 && (i == 0 || l.Search != "")
+		views[i].Open = len(views[i].Units)+len(views[i].NotUndone)+len(views[i].Leftovers) > 0 && (i == 0 || l.Search != "")
 	}
 	// A failed release is followed by the pass that reverts it, and the failure is what the visitor came for.
 	if i := slices.IndexFunc(views, func(v resultView) bool { return v.Failed > 0 }); i == 1 || i > 1 && m.HostState == protocol.HostFailed {
@@ -137,7 +140,16 @@ func newResultView(result protocol.ApplyResult, l *listing) resultView {
 	for _, state := range notable[:len(notable)-view.Omitted] {
 		view.Units = append(view.Units, unitOf(state))
 	}
+	view.NotUndone = firstFound(&view, l, result.NotUndone, func(r protocol.Remnant) string { return r.Ref })
+	view.Leftovers = firstFound(&view, l, result.Leftovers, func(r protocol.Leftover) string { return r.Ref })
 	return view
+}
+
+// firstFound returns as many of the entries that the search finds as a result shows, and counts the rest as omitted.
+func firstFound[T any](view *resultView, l *listing, entries []T, ref func(T) string) []T {
+	found := slices.DeleteFunc(slices.Clone(entries), func(entry T) bool { return !l.finds(ref(entry)) })
+	view.Omitted += max(len(found)-unitsPerResult, 0)
+	return found[:min(len(found), unitsPerResult)]
 }
 
 func unitOf(state protocol.StateResult) protocol.Unit {

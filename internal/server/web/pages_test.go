@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"errors"
 	"html"
 	"net/http"
 	"regexp"
@@ -99,6 +100,27 @@ func TestPages(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestPagesShowWhatStaysOnAMachine(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Standard(t)
+	m := f.Scripted("web-1", "staging", "web")
+	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
+	pass := protocol.FailedPass("web-1", "Service[shop]", errors.New("it died"))
+	pass.Undone, pass.NotUndone = true, []protocol.Remnant{{Ref: "Exec[migrate]", Reason: "it has no undo"}}
+	pass.Leftovers = []protocol.Leftover{{Ref: "File[old]", Reason: "/etc/old stays"}}
+	m.Finish(pass)
+	preview := sandboxtest.Post[protocol.Preview](f, protocol.PathReleases+"/v1.0.0/preview", JSON{}).UUID
+	f.Check(m.AnswerPreview(t.Context(), protocol.PreviewAnswer{UUID: preview, Units: []protocol.Unit{
+		{Ref: "File[old]", Action: protocol.ActionNone, State: protocol.UnitSkipped, Reason: "/etc/old stays"},
+	}}))
+
+	v := signedIn(f, f.Login.Token)
+	v.get("/machines/web-1").want(http.StatusOK, "partly undone", ">Exec[migrate]<", ">File[old]<", "/etc/old stays")
+	v.get("/machines/web-1?q=migrate").want(http.StatusOK, ">Exec[migrate]<").without("File[old]")
+	v.get("/rollouts/v1.0.0").want(http.StatusOK, "Not undone", "it has no undo")
+	v.get("/previews/"+preview).want(http.StatusOK, "1 machine would keep a leftover", "/etc/old stays").without("cannot tell")
 }
 
 func TestOtherPeoplesTextStaysText(t *testing.T) {

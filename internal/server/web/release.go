@@ -92,9 +92,12 @@ func previewPage(r *request) (response, error) {
 }
 
 // effects are in the order in which a preview shows them: one failure must not hide behind pages of changes.
-var effects = []string{"fail", "change", "unknown"}
+var effects = []string{"fail", "change", "unknown", "leftover"}
 
 func effectOf(group protocol.PreviewGroup) string {
+	if group.Leftover() {
+		return "leftover"
+	}
 	switch group.State {
 	case protocol.UnitFailed, protocol.UnitBlocked:
 		return "fail"
