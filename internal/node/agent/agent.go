@@ -1,7 +1,8 @@
 // Package agent keeps one machine converged, from a control plane or a git remote, and without either.
 //
-// One goroutine, the loop, owns the ledger and runs every pass. The source and the watchers only
-// leave news in its inbox, so nothing that happens to them can stop the machine from converging.
+// The rules for new work are the state machine in package trial. One goroutine, the loop, feeds it events,
+// carries out its effects and runs every pass. The source and the watchers only leave news in its inbox,
+// so nothing that happens to them can stop the machine from converging.
 package agent
 
 import (
@@ -11,12 +12,11 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"kedge/internal/node/agent/metrics"
 	"kedge/internal/node/agent/state"
-	"kedge/internal/node/engine"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/node/host"
 	"kedge/internal/protocol"
 )
@@ -49,27 +49,16 @@ type agent struct {
 	// background holds every goroutine but the loop.
 	background sync.WaitGroup
 
-	ledger state.Ledger
+	// state changes only through step.
+	state  trial.State
 	orders orders
 	pauses state.Pauses
-	// program is ledger.Current, loaded. It is nil unless drift from it should be looked for.
-	program engine.Program
-	view    *view
-	drift   *drift
-	// failures counts the whole passes of the good work that failed in a row.
-	failures int
+	view   *view
+	drift  *drift
+	lock   passLock
+	disk   disk
 	// onPass, if set, sees each pass that is reported.
 	onPass func(protocol.WorkID, protocol.Pass)
-
-	// A zero time is never.
-	wholeAt, flushAt time.Time
-	// A zero time is at once.
-	trialAt, heldUntil time.Time
-	// stuck is closed when an engine that outlived its time limit returns. It keeps the pass lock until then.
-	stuck chan struct{}
-	// abandoned counts such engines that are still running.
-	abandoned atomic.Int32
-	unsaved   unsaved
 }
 
 // Run keeps the machine converged until ctx ends. It fails only if it cannot start.
@@ -94,13 +83,13 @@ func Once(ctx context.Context, config Config) (protocol.Pass, error) {
 	defer closeAgent()
 	var last protocol.Result
 	a.onPass = func(id protocol.WorkID, pass protocol.Pass) { last.WorkID, last.Pass = id, pass }
-	tried := func() bool { return a.orders.work != nil && last.WorkID == a.orders.work.WorkID }
-	a.serve(ctx, func() bool { return tried() && !a.ledger.Restoring && (a.outbox == nil || a.outbox.Len() == 0) })
+	tried := func() bool { return a.orders.Work != nil && last.WorkID == a.orders.Work.WorkID }
+	a.serve(ctx, func() bool { return tried() && !a.state.Restoring && (a.outbox == nil || a.outbox.Len() == 0) })
 	if tried() {
 		return last.Pass, nil
 	}
-	why := errors.New(cmp.Or(a.ledger.SourceProblem, "no release has reached it; has it an environment and a ring, and has one been rolled out?"))
-	if a.orders.work != nil {
+	why := errors.New(cmp.Or(a.state.SourceProblem, "no release has reached it; has it an environment and a ring, and has one been rolled out?"))
+	if a.orders.Work != nil {
 		why = errors.New("its pass did not finish")
 	}
 	return protocol.Pass{}, fmt.Errorf("cannot converge the machine: %w", cmp.Or(a.pauses.Stopped(), why))

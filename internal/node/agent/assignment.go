@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kedge/internal/node/agent/state"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/protocol"
 )
 
@@ -31,11 +32,11 @@ func (c *controlPlane) accept(ctx context.Context, assignment *protocol.Assignme
 	}()
 	post := func(work *protocol.Work, preview *protocol.PreviewOrder) <-chan struct{} {
 		return c.inbox.order(func(o *orders) {
-			o.heard, o.work, o.stay, o.preview = true, work, assignment.Pull == nil, preview
+			o.Offered = trial.Offered{Work: work, Stay: assignment.Pull == nil, Yanked: assignment.Yanked, OnFailure: assignment.OnFailure}
+			o.heard, o.preview, o.pause = true, preview, nil
 			if preview != nil && preview.UUID == o.previewed {
 				o.preview = nil // it has been answered since
 			}
-			o.yanked, o.onFailure, o.pause = assignment.Yanked, assignment.OnFailure, nil
 			if assignment.Paused {
 				o.pause = &state.Pause{Reason: assignment.PauseReason, Since: time.Now()}
 			}
@@ -85,7 +86,7 @@ func (c *controlPlane) fetchWork(ctx context.Context, work *protocol.Work, pull 
 		return err
 	}
 	c.pull.fail(c.Timings, err)
-	if c.pull.failures == state.MaxFailures {
+	if c.pull.failures == trial.MaxFailures {
 		c.queueResult(work, protocol.FailedPass(work.Hostname, "download", err), started)
 	}
 	return err

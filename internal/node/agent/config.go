@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kedge/internal/client"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/node/engine"
 	"kedge/internal/protocol"
 )
@@ -77,3 +78,11 @@ func (t Timings) beat() time.Duration { return t.RetryMin / 5 }
 
 // jitter picks a wait between half of limit and limit, so that a fleet does not move in step.
 func jitter(limit time.Duration) time.Duration { return limit - rand.N(limit/2+1) }
+
+func (c Config) settings() trial.Settings {
+	settings := trial.Settings{Observe: c.Observe, Interval: c.Interval, Backoff: c.backoff, Seed: rand.Uint64()}
+	if c.Git != nil {
+		settings.Accept = c.Git.Accept
+	}
+	return settings
+}

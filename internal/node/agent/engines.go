@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"kedge/internal/node/agent/state"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/engine/ansible"
 	"kedge/internal/node/engine/native"
@@ -63,7 +62,7 @@ func (a *agent) run(ctx context.Context, work *protocol.Work, program engine.Pro
 	} else if len(a.pauses.Resources) > 0 {
 		a.Log.Warn("paused resources belong to the native engine, which this release does not use", "release", work.Artifact.Version)
 	}
-	options.Revert = a.reverted(work)
+	options.Revert = a.state.KeepsPackages(work)
 	return a.call(ctx, work, "engine", func() (protocol.Pass, error) {
 		if err := ctx.Err(); err != nil {
 			return protocol.Pass{}, err
@@ -72,21 +71,10 @@ func (a *agent) run(ctx context.Context, work *protocol.Work, program engine.Pro
 	})
 }
 
-// reverted reports whether work is of the release that the machine went back to. No pass of that release
-// may downgrade a package, unless a rollout offers it with a new generation. Under a stay, a new generation
-// may only be a retry of the release that failed.
-func (a *agent) reverted(work *protocol.Work) bool {
-	good, trial := a.ledger.Good, a.ledger.Trial
-	if !a.ledger.Reverted || good == nil || work.ReleaseUUID != good.ReleaseUUID {
-		return false
-	}
-	return work.Generation == good.Generation || trial != nil && trial.Stay && state.Same(work, trial.Work)
-}
-
 // knownSecrets includes those of other work, since a diff shows the secret that a rotation replaces.
 func (a *agent) knownSecrets(work *protocol.Work) []string {
 	var secrets []string
-	for _, known := range append(a.ledger.Works(), work) {
+	for _, known := range append(a.state.Works(), work) {
 		secrets = slices.AppendSeq(secrets, maps.Values(known.Secrets))
 	}
 	slices.Sort(secrets)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/agent/state"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/protocol"
 )
 
@@ -99,7 +99,7 @@ func (d *drift) failed(ref string, now time.Time) {
 		return
 	}
 	h.heldUntil = now.Add(d.timings.backoff(h.failures - 1))
-	if h.failures < state.MaxFailures {
+	if h.failures < trial.MaxFailures {
 		d.recheck(ref, h.heldUntil)
 	}
 }
@@ -107,7 +107,7 @@ func (d *drift) failed(ref string, now time.Time) {
 // retrying reports whether a repair has failed too few times to call the resource failed, which can halt a rollout.
 func (d *drift) retrying(unit protocol.Unit) bool {
 	h := d.units[unit.Ref]
-	return h != nil && h.failures > 0 && h.failures < state.MaxFailures
+	return h != nil && h.failures > 0 && h.failures < trial.MaxFailures
 }
 
 // saw settles the hints for refs and returns what is new about drift.

@@ -184,7 +184,7 @@ func (g *gitFollower) take(ctx context.Context, revision git.Revision, signers s
 		WorkID:   protocol.WorkID{ReleaseUUID: built.GitSHA, ValuesHash: g.valuesHash},
 		Artifact: built.Artifact, Hostname: g.Host, Labels: g.Labels, Values: g.Values, Facts: g.Facts,
 	}
-	g.inbox.order(func(o *orders) { o.heard, o.work, o.base = true, work, &machine.commit })
+	g.inbox.order(func(o *orders) { o.heard, o.Work, o.Base = true, work, &machine.commit })
 	return nil
 }
 

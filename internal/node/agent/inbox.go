@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kedge/internal/node/agent/state"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/protocol"
 )
 
@@ -17,16 +18,9 @@ var errPaused = errors.New("the machine was paused")
 type orders struct {
 	// heard is false until the source has answered. Till then the ledger stands.
 	heard bool
-	// work is on disk. Nil means to keep what the machine has.
-	work *protocol.Work
-	// stay means that work only refreshes the release that the machine is on.
-	stay bool
-	// base, if set, is the commit that work was checked against. Work is void once the machine is on a third.
-	base      *string
-	yanked    []string
-	pause     *state.Pause
-	onFailure protocol.OnFailure
-	// preview is on disk too, and not yet answered.
+	trial.Offered
+	pause *state.Pause
+	// preview is on disk, and not yet answered.
 	preview *protocol.PreviewOrder
 	// previewed is the last preview that has been answered.
 	previewed string

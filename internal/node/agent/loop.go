@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"kedge/internal/node/agent/state"
@@ -27,11 +28,21 @@ func (t timeLimit) Error() string {
 	return fmt.Sprintf("the pass reached its time limit of %v", time.Duration(t))
 }
 
+// passLock is what the loop knows of the lock under which passes run.
+type passLock struct {
+	// retryAt is when to try again after it, or the engine, was found busy.
+	retryAt time.Time
+	// stuck is closed when an engine that outlived its time limit returns. It keeps the lock until then.
+	stuck chan struct{}
+	// abandoned counts such engines that are still running.
+	abandoned atomic.Int32
+}
+
 func (a *agent) loop(ctx context.Context, finished func() bool) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
-		if !a.flushAt.IsZero() && !time.Now().Before(a.flushAt) {
+		if !a.disk.flushAt.IsZero() && !time.Now().Before(a.disk.flushAt) {
 			a.flush()
 		}
 		a.absorb()
@@ -62,25 +73,18 @@ func (a *agent) schedule(now time.Time) (job, time.Time) {
 		}
 		return !at.After(now)
 	}
-	if !a.flushAt.IsZero() && reached(a.flushAt) {
+	if !a.disk.flushAt.IsZero() && reached(a.disk.flushAt) {
 		wakeAt = now
 	}
 	reached(a.nextPauseCheck(now))
-	if a.pauses.Stopped() != nil || !reached(a.heldUntil) {
+	if a.pauses.Stopped() != nil || !reached(a.lock.retryAt) {
 		return nil, wakeAt
 	}
 
-	trial := a.ledger.Trial
-	trying := trial != nil && !trial.Latched() && !trial.Withdrawn && !a.Observe
-	maintaining := !a.wholeAt.IsZero() && a.ledger.Current != nil && (a.Observe || state.Same(a.ledger.Current, a.ledger.Good))
-	switch {
-	case trying && trial.Failures == 0:
-		return a.attempt, now
-	case maintaining && reached(a.wholeAt):
-		return a.maintain, now
-	case trying && reached(a.trialAt):
-		return a.attempt, now
-	case a.program != nil && a.drift.pending() && reached(a.drift.nextDue()):
+	switch at, ever := a.state.Due(); {
+	case ever && reached(at):
+		return a.advance, now
+	case a.watches.program != nil && a.drift.pending() && reached(a.drift.nextDue()):
 		return a.repair, now
 	case a.orders.preview != nil:
 		return a.preview, now
@@ -113,21 +117,21 @@ func (a *agent) nextPauseCheck(now time.Time) time.Time {
 func (a *agent) exclusively(ctx context.Context, run job) {
 	unlock, err := a.dir.Lock()
 	if err != nil {
-		a.heldUntil = time.Now().Add(a.beat())
+		a.lock.retryAt = time.Now().Add(a.beat())
 		if !errors.Is(err, host.ErrLocked) {
 			a.Log.Error("cannot start a pass", "error", err)
-			a.heldUntil = time.Now().Add(a.RetryMin)
+			a.lock.retryAt = time.Now().Add(a.RetryMin)
 		}
 		return
 	}
 	defer func() {
-		if stuck := a.stuck; stuck != nil {
-			a.stuck = nil
-			a.abandoned.Add(1)
+		if stuck := a.lock.stuck; stuck != nil {
+			a.lock.stuck = nil
+			a.lock.abandoned.Add(1)
 			a.background.Go(func() {
 				<-stuck
 				unlock()
-				a.abandoned.Add(-1)
+				a.lock.abandoned.Add(-1)
 				signal(a.inbox.wakeLoop)
 			})
 		} else {
@@ -145,7 +149,7 @@ func (a *agent) exclusively(ctx context.Context, run job) {
 	switch err := run(ctx); {
 	case errors.Is(err, engine.ErrBusy):
 		a.Log.Info("the engine is busy; waiting", "error", err)
-		a.heldUntil = time.Now().Add(a.RetryMin)
+		a.lock.retryAt = time.Now().Add(a.RetryMin)
 	case err != nil:
 		a.Log.Info("the pass was interrupted", "cause", err)
 	}
@@ -171,13 +175,13 @@ func (a *agent) call(ctx context.Context, work *protocol.Work, step string, do f
 	select {
 	case got = <-outcomes:
 	case <-time.After(time.Until(deadline) + giveUpAfter):
-		a.stuck = returned
+		a.lock.stuck = returned
 	}
 
 	cause := context.Cause(ctx)
 	_, late := errors.AsType[timeLimit](cause)
 	switch {
-	case a.stuck == nil && got.err == nil && got.pass.Outcome != protocol.OutcomeFailed:
+	case a.lock.stuck == nil && got.err == nil && got.pass.Outcome != protocol.OutcomeFailed:
 		return got.pass, nil // it got to its end, as when its last act was to restart the agent
 	case late:
 		units := slices.Concat(got.pass.Resources, protocol.FailedPass(work.Hostname, "time limit", cause).Resources)

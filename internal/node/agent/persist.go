@@ -2,10 +2,13 @@ package agent
 
 import (
 	"errors"
+	"reflect"
+	"slices"
 	"time"
 
 	"kedge/internal/node/agent/metrics"
 	"kedge/internal/node/agent/state"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/protocol"
 )
 
@@ -16,44 +19,43 @@ const (
 	maxUnsavedDrift = 1000
 )
 
-// unsaved is what has changed only in memory. The agent goes on from there while the disk refuses it.
-type unsaved struct {
-	ledger, serverPause, view bool
+// disk is what the state directory holds, as against memory. The agent goes on from memory while the disk
+// refuses a write.
+type disk struct {
+	// These were stored last. Whatever differs from them is still to be stored.
+	ledger      trial.Ledger
+	serverPause *state.Pause
+	view        *view
 	// unlogged is drift for the local log, and unqueued for the control plane.
 	unlogged, unqueued []protocol.DriftRecord
+	// flushAt is zero when no flush is due.
+	flushAt time.Time
 }
 
 // recall picks up where the last agent stopped.
 func (a *agent) recall() (err error) {
-	if a.ledger, err = a.store.Ledger(); err != nil {
+	if a.disk.ledger, err = a.store.Ledger(); err != nil {
 		return err
 	}
 	if a.pauses.Server, err = a.store.ServerPause(); err != nil {
 		return err
 	}
-	ledger := &a.ledger
-	if a.Observe && !ledger.Observing {
-		ledger.Enforced = ledger.Current
-	} else if !a.Observe && ledger.Observing {
-		ledger.Current, ledger.Enforced = ledger.Enforced, nil
-	}
-	for _, work := range []**protocol.Work{&ledger.Good, &ledger.Current} {
-		if *work != nil && !a.releases.has((*work).Artifact.SHA256) {
-			a.Log.Warn("a release is missing from the state directory", "release", (*work).Artifact.Version)
-			*work = nil
+	a.disk.serverPause = a.pauses.Server
+	var started trial.Started
+	for _, work := range a.disk.ledger.Works() {
+		if digest := work.Artifact.SHA256; !a.releases.has(digest) && !slices.Contains(started.Missing, digest) {
+			a.Log.Warn("a release is missing from the state directory", "release", work.Artifact.Version)
+			started.Missing = append(started.Missing, digest)
 		}
 	}
-	if trial := ledger.Trial; trial != nil && !a.releases.has(trial.Work.Artifact.SHA256) {
-		ledger.Trial = nil
+	a.state = trial.New(a.disk.ledger, a.settings())
+	a.step(started)
+	if a.state.Trial != nil {
+		a.metrics.Update(func(m *metrics.Values) { m.Attempted = a.state.Trial.Work.Artifact })
 	}
-	a.withdraw() // work that the machine is not on may have been halted since, so it waits for the source's word
-	if ledger.Trial != nil {
-		a.metrics.Update(func(m *metrics.Values) { m.Attempted = ledger.Trial.Work.Artifact })
-	}
-	ledger.Observing, a.unsaved.ledger = a.Observe, true
-	a.wholeAt = time.Now()
 	if last, err := a.store.LastPass(); err == nil && last != nil { // the coming pass replaces a damaged one
 		a.view = newView(*last)
+		a.disk.view = a.view
 		a.drift.reopen(last.Resources, a.store.Drift)
 		a.metrics.Recall(last.Outcome, last.StartedAt, last.FinishedAt)
 	}
@@ -61,32 +63,37 @@ func (a *agent) recall() (err error) {
 	return a.releases.clearLeftovers()
 }
 
+// save writes value unless it is stored already.
+func save[T any](stored *T, value T, write func(T) error) error {
+	if !reflect.DeepEqual(*stored, value) {
+		if err := write(value); err != nil {
+			return err
+		}
+	}
+	*stored = value
+	return nil
+}
+
 func (a *agent) saveLedger() {
-	err := a.store.SaveLedger(a.ledger)
-	if a.unsaved.ledger = err != nil; err != nil {
+	if err := save(&a.disk.ledger, a.state.Ledger, a.store.SaveLedger); err != nil {
 		a.Log.Error("going on from memory", "error", err)
+		a.flushSoon()
 	}
 }
 
 func (a *agent) flushSoon() {
-	if at := time.Now().Add(flushDelay); a.flushAt.IsZero() || at.Before(a.flushAt) {
-		a.flushAt = at
+	if at := time.Now().Add(flushDelay); a.disk.flushAt.IsZero() || at.Before(a.disk.flushAt) {
+		a.disk.flushAt = at
 	}
 }
 
 // flush saves all that is unsaved, and cleans up.
 func (a *agent) flush() {
-	var failure error
-	save := func(needed *bool, write func() error) {
-		if *needed {
-			err := write()
-			*needed, failure = err != nil, errors.Join(failure, err)
-		}
-	}
-	u := &a.unsaved
-	save(&u.serverPause, func() error { return a.store.SaveServerPause(a.pauses.Server) })
-	save(&u.ledger, func() error { return a.store.SaveLedger(a.ledger) })
-	save(&u.view, func() error { return a.store.SaveLastPass(a.view.LastPass) })
+	u := &a.disk
+	pauseErr := save(&u.serverPause, a.pauses.Server, a.store.SaveServerPause)
+	ledgerErr := save(&u.ledger, a.state.Ledger, a.store.SaveLedger)
+	viewErr := save(&u.view, a.view, func(v *view) error { return a.store.SaveLastPass(v.LastPass) })
+	failure := errors.Join(pauseErr, ledgerErr, viewErr)
 	if len(u.unlogged) > 0 {
 		if err := a.store.AppendDrift(u.unlogged); err != nil {
 			u.unlogged, failure = u.unlogged[max(len(u.unlogged)-maxUnsavedDrift, 0):], errors.Join(failure, err)
@@ -95,15 +102,15 @@ func (a *agent) flush() {
 		}
 	}
 	a.queueDrift()
-	if !u.ledger { // or else the ledger on disk may name a release that the one in memory does not
+	if ledgerErr == nil { // or else the ledger on disk may name a release that the one in memory does not
 		failure = errors.Join(failure, a.releases.prune(a.neededReleases))
 	}
 	failure = errors.Join(failure, a.exportMetrics())
 
-	a.flushAt = time.Time{}
+	u.flushAt = time.Time{}
 	if failure != nil {
 		a.Log.Error("going on from memory", "error", failure)
-		a.flushAt = time.Now().Add(a.backoff(state.MaxFailures))
+		u.flushAt = time.Now().Add(a.backoff(trial.MaxFailures))
 	}
 	a.drift.forgetQuiet(time.Now())
 	if a.trimmer != nil {
@@ -114,7 +121,7 @@ func (a *agent) flush() {
 func (a *agent) neededReleases() []string {
 	orders := a.inbox.peek()
 	var needed []string
-	works := append(a.ledger.Works(), orders.work)
+	works := append(a.state.Works(), orders.Work)
 	if orders.preview != nil {
 		works = append(works, &orders.preview.Work)
 	}
@@ -128,27 +135,24 @@ func (a *agent) neededReleases() []string {
 
 func (a *agent) exportMetrics() error {
 	a.metrics.Update(func(m *metrics.Values) {
-		m.HostState, m.Resources = a.ledger.HostState(nil), map[protocol.UnitState]int{}
+		m.HostState, m.Resources = state.HostState(a.state.Ledger, nil), map[protocol.UnitState]int{}
 		if a.view != nil {
-			m.HostState, m.RebootRequired = a.ledger.HostState(&a.view.LastPass), a.view.reboot
+			m.HostState, m.RebootRequired = state.HostState(a.state.Ledger, &a.view.LastPass), a.view.reboot
 			for _, unit := range a.view.Resources {
 				m.Resources[unit.State]++
 			}
 		}
 		m.RebootRequired = m.RebootRequired || a.machine.WantsReboot()
-		m.Observing, m.Paused, m.SourceUp = a.Observe, a.pauses.Stopped() != nil, a.ledger.SourceProblem == ""
-		m.Failures, m.Latched = a.failures, false
-		if trial := a.ledger.Trial; trial != nil {
-			m.Failures, m.Latched = max(m.Failures, trial.Failures), trial.Latched()
-		}
-		applied := a.ledger.Good // and not work that failed with no revert
+		m.Observing, m.Paused, m.SourceUp = a.Observe, a.pauses.Stopped() != nil, a.state.SourceProblem == ""
+		m.Failures, m.Latched = a.state.Failures(), a.state.Trial != nil && a.state.Trial.Latched()
+		applied := a.state.Good // and not work that failed with no revert
 		if a.Observe {
-			applied = a.ledger.Current
+			applied = a.state.Current
 		}
 		if applied != nil {
 			m.Applied = applied.Artifact
 		}
-		if a.view != nil && state.Same(applied, a.ledger.Current) {
+		if a.view != nil && trial.Same(applied, a.state.Current) {
 			m.Manifest = a.view.Digest
 		}
 		m.Fights = a.drift.fights(time.Now())

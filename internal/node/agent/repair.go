@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"kedge/internal/node/agent/metrics"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/resource/software"
 	"kedge/internal/protocol"
@@ -32,36 +33,38 @@ func (a *agent) repair(ctx context.Context) error {
 	var pass protocol.Pass
 	if len(options.Only) > 0 {
 		var err error
-		if pass, err = a.run(ctx, a.ledger.Current, a.program, options); err != nil {
+		if pass, err = a.run(ctx, a.state.Current, a.watches.program, options); err != nil {
 			return err
 		}
 	}
 	a.record(a.drift.sawSome(hinted, pass.Resources, onlyLook, time.Now()))
 	if pass.Outcome == protocol.OutcomeFailed {
-		a.Log.Warn("a repair failed", "error", firstFailure(pass))
+		a.Log.Warn("a repair failed", "error", trial.FirstFailure(pass))
 	}
 
 	pass.Resources = slices.DeleteFunc(pass.Resources, a.drift.retrying)
-	was := a.view.HostState
-	if a.view.update(pass) {
-		a.unsaved.view = true
-		if a.view.HostState != was && !a.masksFailure() {
-			now := a.view.Pass
-			now.Resources = notable(now.Resources)
-			a.report(a.ledger.Current, now, started)
-		}
-	}
+	a.see(pass, started)
 	return nil
+}
+
+// see brings the view up to date with a partial pass, and reports a change of the host's state.
+func (a *agent) see(pass protocol.Pass, started time.Time) {
+	was := a.view.HostState
+	if a.view = a.view.with(pass); a.view.HostState != was && !a.state.MasksFailure() {
+		now := a.view.Pass
+		now.Resources = notable(now.Resources)
+		a.report(a.state.Current, now, started)
+	}
 }
 
 // record logs drift, and leaves it for the next flush.
 func (a *agent) record(findings []finding) {
 	for _, found := range findings {
-		a.unsaved.unlogged = append(a.unsaved.unlogged, found.DriftRecord)
+		a.disk.unlogged = append(a.disk.unlogged, found.DriftRecord)
 		if found.localDiff {
 			found.Diff = ""
 		}
-		a.unsaved.unqueued = append(a.unsaved.unqueued, found.DriftRecord)
+		a.disk.unqueued = append(a.disk.unqueued, found.DriftRecord)
 		if found.Repaired {
 			a.metrics.Update(func(m *metrics.Values) { m.Repairs++ })
 		}
@@ -75,12 +78,12 @@ func (a *agent) queueDrift() {
 	const room = protocol.MaxReportBytes / 8
 	var batch []protocol.DriftRecord
 	size := 0
-	for i, record := range a.unsaved.unqueued {
+	for i, record := range a.disk.unqueued {
 		batch, size = append(batch, record), size+len(record.Diff)+len(record.Reason)
-		if len(batch) == protocol.MaxReportRecords || size > room || i == len(a.unsaved.unqueued)-1 {
+		if len(batch) == protocol.MaxReportRecords || size > room || i == len(a.disk.unqueued)-1 {
 			a.queue(protocol.Report{Drift: batch})
 			batch, size = nil, 0
 		}
 	}
-	a.unsaved.unqueued = nil
+	a.disk.unqueued = nil
 }

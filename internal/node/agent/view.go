@@ -8,6 +8,7 @@ import (
 )
 
 // view is the state of every resource: the last whole pass, brought up to date by the repairs since.
+// It never changes once it is made.
 type view struct {
 	state.LastPass
 	index  map[string]int
@@ -24,10 +25,9 @@ func newView(last state.LastPass) *view {
 	return v
 }
 
-// update reports whether a partial pass changed the state of any resource.
-func (v *view) update(pass protocol.Pass) bool {
-	changed := pass.HostState == protocol.HostAwaitingReboot && !v.reboot
-	v.reboot = v.reboot || changed
+// with returns the view after a partial pass: v itself, unless the state of a resource has changed.
+func (v *view) with(pass protocol.Pass) *view {
+	var changed []protocol.Unit
 	for _, unit := range pass.Resources {
 		i, known := v.index[unit.Ref]
 		if !known || unit.State == protocol.UnitSkipped {
@@ -35,12 +35,18 @@ func (v *view) update(pass protocol.Pass) bool {
 		}
 		// A mere look at what could not be repaired is no improvement.
 		if was := v.Resources[i].State; was != unit.State && (was != protocol.UnitFailed || unit.State != protocol.UnitDrifted) {
-			unit.Diff = ""
-			v.Resources[i], changed = unit, true
+			changed = append(changed, unit)
 		}
 	}
-	if changed {
-		v.Pass = protocol.NewPass(v.Host, v.Digest, v.Resources, v.reboot)
+	reboot := v.reboot || pass.HostState == protocol.HostAwaitingReboot
+	if len(changed) == 0 && reboot == v.reboot {
+		return v
 	}
-	return changed
+	next, units := *v, slices.Clone(v.Resources)
+	for _, unit := range changed {
+		unit.Diff = ""
+		units[v.index[unit.Ref]] = unit
+	}
+	next.Pass, next.reboot = protocol.NewPass(v.Host, v.Digest, units, reboot), reboot
+	return &next
 }

@@ -21,6 +21,8 @@ const (
 
 // watches turn events on the machine into hints in the inbox.
 type watches struct {
+	// program is the current work, loaded. It is nil unless drift from it should be looked for.
+	program engine.Program
 	// files is nil when nothing is watched.
 	files *watch.Watcher
 	// services maps each watched service to its resources.
@@ -67,14 +69,14 @@ func (s *shared) pathsChanged(hints watch.Hints) {
 
 // follow watches what program manages; nil stops that. It comes before a pass, so no change falls between them.
 func (a *agent) follow(program engine.Program) {
-	a.program = nil
+	a.watches.program = nil
 	if a.watches.files == nil {
 		return
 	}
 	paths := []watch.Target{{Key: pauseKey, Root: "/", Path: a.store.LocalPausePath()}}
 	services := map[string][]string{}
 	if watchable, ok := program.(engine.Watchable); ok {
-		a.program = program
+		a.watches.program = program
 		for _, target := range watchable.Targets() {
 			if target.Service != "" {
 				services[target.Service] = append(services[target.Service], target.Ref)

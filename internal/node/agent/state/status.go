@@ -64,7 +64,7 @@ func (s Store) Status(now time.Time) (Status, error) {
 	}
 
 	status := Status{
-		HostState: ledger.HostState(last), AgentRunning: s.Claimed(), Observing: ledger.Observing,
+		HostState: HostState(ledger, last), AgentRunning: s.Claimed(), Observing: ledger.Observing,
 		SourceProblem: ledger.SourceProblem, QueuedReports: outbox.Len(), LastPass: last,
 	}
 	status.Pauses.Server, status.Pauses.Machine, status.Pauses.Resources = pauses.Server, pauses.Machine, pauses.Resources
