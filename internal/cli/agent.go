@@ -96,33 +96,45 @@ func (f *agentFlags) registerPass(cmd *cobra.Command) {
 	flags.StringVar(&f.config.AnsiblePlaybook, "ansible-playbook", "", "`program` that applies Ansible releases (default: the one on the PATH)")
 }
 
-// resolve checks the flags that the command has, and reads the files that they name.
+// check validates the flags that the command has. It reads no file.
+func (f *agentFlags) check(cmd *cobra.Command) error {
+	if listen := f.config.MetricsListen; listen != "" && !strings.EqualFold(listen, "none") {
+		if _, _, err := net.SplitHostPort(listen); err != nil {
+			return fmt.Errorf("--metrics-listen must be HOST:PORT or none, not %q", listen)
+		}
+	}
+	if !strings.EqualFold(f.mode, "observe") && !strings.EqualFold(f.mode, "enforce") {
+		return fmt.Errorf("--mode must be enforce or observe, not %q", f.mode)
+	}
+	for _, name := range []string{"interval", "pass-timeout", "confirm-timeout", "poll"} {
+		if duration, err := cmd.Flags().GetDuration(name); err == nil && duration < 100*time.Millisecond {
+			return fmt.Errorf("--%s must be at least 100ms, not %v", name, duration)
+		}
+	}
+	if f.git.Remote.URL != "" {
+		return f.git.Check()
+	}
+	for _, name := range gitOnlyFlags {
+		if cmd.Flags().Changed(name) {
+			return errors.New("--" + name + " needs --git")
+		}
+	}
+	return nil
+}
+
+// resolve checks the flags, and reads the files that they name.
 func (f *agentFlags) resolve(cmd *cobra.Command) (agent.Config, error) {
 	config := f.config
 	config.Root, config.StateDir, config.NoWatch = f.machine.root, f.machine.state, !f.watch
 	config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	trusted := []string{f.machine.secrets, f.git.AllowedSigners, f.sshKeyFile, f.knownHostsFile, f.tokenFile, cmd.Flag("config").Value.String()}
 	config.Protected = slices.DeleteFunc(trusted, func(path string) bool { return path == "" })
+	config.Observe = strings.EqualFold(f.mode, "observe")
 	if strings.EqualFold(config.MetricsListen, "none") {
 		config.MetricsListen = ""
-	} else if _, _, err := net.SplitHostPort(config.MetricsListen); err != nil && config.MetricsListen != "" {
-		return config, fmt.Errorf("--metrics-listen must be HOST:PORT or none, not %q", config.MetricsListen)
 	}
-	if config.Observe = strings.EqualFold(f.mode, "observe"); !config.Observe && !strings.EqualFold(f.mode, "enforce") {
-		return config, fmt.Errorf("--mode must be enforce or observe, not %q", f.mode)
-	}
-	for _, name := range []string{"interval", "pass-timeout", "poll"} {
-		if duration, err := cmd.Flags().GetDuration(name); err == nil && duration < 100*time.Millisecond {
-			return config, fmt.Errorf("--%s must be at least 100ms, not %v", name, duration)
-		}
-	}
-	if f.git.Remote.URL == "" {
-		for _, name := range gitOnlyFlags {
-			if cmd.Flags().Changed(name) {
-				return config, errors.New("--" + name + " needs --git")
-			}
-		}
-		return config, nil
+	if err := f.check(cmd); err != nil || f.git.Remote.URL == "" {
+		return config, err
 	}
 
 	target, targetErr := f.fleet.target()

@@ -53,6 +53,28 @@ func useSettings(cmd *cobra.Command, names ...string) {
 	}
 }
 
+// checkSettings says why an agent would refuse to start with this text as its settings file.
+// It does not open the files that the settings name, which the same pass may be about to write.
+func checkSettings(text []byte) error { return checkSettingsUnder(nil, text) }
+
+// checkSettingsUnder is checkSettings for an agent that is also given these flags, which win over the file.
+func checkSettingsUnder(given map[string]string, text []byte) error {
+	var f agentFlags
+	var cmd cobra.Command
+	f.register(&cmd)
+	flags := map[string]*pflag.Flag{}
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) { flags[flag.Name] = flag })
+	for name, value := range given {
+		if err := cmd.Flags().Set(name, value); err != nil {
+			return err
+		}
+	}
+	if problem := setFromFile(flags, text, true); problem != nil {
+		return fmt.Errorf("line %d, column %d: %s", problem.Line, problem.Column, problem.Message)
+	}
+	return f.check(&cmd)
+}
+
 func setFromEnvironment(flags map[string]*pflag.Flag) error {
 	for name, flag := range flags {
 		variable := "KEDGE_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))

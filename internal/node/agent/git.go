@@ -37,6 +37,14 @@ type GitSource struct {
 	Secret        func(name string) (string, error)
 }
 
+// Check refuses a source that could never work. It reads no file and reaches no network.
+func (g GitSource) Check() error {
+	if g.Accept != "" && !git.IsWholeID(strings.ToLower(g.Accept)) {
+		return fmt.Errorf("cannot accept %q: give the commit's full id", g.Accept)
+	}
+	return cmp.Or(g.Remote.Check(), git.CheckRef(cmp.Or(g.Ref, git.Head)))
+}
+
 // gitFollower is the source of a machine with no control plane.
 type gitFollower struct {
 	*shared
@@ -72,11 +80,9 @@ func newGitFollower(s *shared) (*gitFollower, error) {
 	}
 	data, err := json.Marshal([]any{g.Host, g.Labels, g.Values, g.Facts})
 	g.valuesHash = release.Digest(data)
-	if g.Accept = strings.ToLower(g.Accept); g.Accept != "" && !git.IsWholeID(g.Accept) {
-		return nil, fmt.Errorf("cannot accept %q: give the commit's full id", g.Accept)
-	}
+	g.Accept = strings.ToLower(g.Accept)
 	_, signersErr := g.signers()
-	return g, cmp.Or(err, g.Remote.Check(), git.CheckRef(g.Ref), signersErr)
+	return g, cmp.Or(err, g.Check(), signersErr)
 }
 
 func (g *gitFollower) signers() (string, error) {
