@@ -17,19 +17,6 @@ import (
 	"kedge/internal/testbed"
 )
 
-// session stands in for a test. After a fatal error the machine removes itself.
-type session struct{ cleanups []func() }
-
-func (*session) Helper()                           {}
-func (s *session) Cleanup(cleanup func())          { s.cleanups = append(s.cleanups, cleanup) }
-func (*session) Fatalf(format string, args ...any) { log.Fatalf(format, args...) }
-
-func (s *session) close() {
-	for _, cleanup := range slices.Backward(s.cleanups) {
-		cleanup()
-	}
-}
-
 func main() {
 	log.SetFlags(0)
 	workloadNames := flag.String("workloads", "small,medium,large,files-only", "the workloads to run")
@@ -44,8 +31,8 @@ func main() {
 	chosen := choose("workload", *workloadNames, sizes, func(s size) string { return s.name })
 	tools := append([]tool{kedge}, choose("peer", *peerNames, peers, func(t tool) string { return t.name })...)
 
-	var t session
-	defer t.close()
+	var t testbed.Session
+	defer t.Close()
 	log.Print("starting the machine; the first run builds its image")
 	machine := testbed.Start(&t, image)
 	machine.Install("./bench/peers/stopwatch")

@@ -89,10 +89,10 @@ func TestTheClusterExampleNeverHasTwoNodesDown(t *testing.T) {
 	for i := range 3 {
 		m := testbed.Debian(t)
 		m.AddDebs(shop("1.0", "1.0"), shop("2.0", "2.0"), shop("3.0", "broken"))
-		installAgentUnit(t, m)
+		m.InstallAgentUnit()
 		token, err := f.EnrollmentToken(t.Context(), protocol.EnrollmentRequest{EnvironmentSlug: "prod", RingSlug: "cluster"})
 		f.Check(err)
-		go forward(m.ListenOn("8443"), func() (net.Conn, error) { return net.Dial("tcp", serverAddress) })
+		m.Forward("8443", func() (net.Conn, error) { return net.Dial("tcp", serverAddress) })
 		m.Run(`kedge enroll --server https://127.0.0.1:8443 --token "$1" --hostname "$2" && systemctl start kedge-agent`,
 			token, fmt.Sprint("node-", i))
 		nodes = append(nodes, m)

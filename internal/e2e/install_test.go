@@ -29,7 +29,7 @@ func TestGettingStartedWorksAsWrittenFromThePackages(t *testing.T) {
 		m.Run(`rm "$(command -v kedge)"; echo '127.0.0.1 localhost kedge.example.com' >>/etc/hosts`)
 	}
 	web.Run(`apt-get install -y sudo`)
-	go forward(web.ListenOn("8443"), func() (net.Conn, error) { return server.DialContext(t.Context(), "tcp", "127.0.0.1:8443") })
+	web.Forward("8443", func() (net.Conn, error) { return server.DialContext(t.Context(), "tcp", "127.0.0.1:8443") })
 
 	var printed string
 	for _, block := range shellBlocks(t, "getting-started.md") {

@@ -4,7 +4,6 @@ package e2e_test
 
 import (
 	"encoding/json"
-	"os"
 	"testing"
 
 	"kedge/internal/protocol"
@@ -54,22 +53,12 @@ func decode[T any](t *testing.T, text string) (value T) {
 	return value
 }
 
-func installAgentUnit(t *testing.T, m *testbed.Machine) {
-	t.Helper()
-	unit, err := os.ReadFile("../../deploy/systemd/kedge-agent.service")
-	if err != nil {
-		t.Fatal(err)
-	}
-	m.Write("/etc/systemd/system/kedge-agent.service", string(unit))
-	m.Run(`[ -e /usr/bin/kedge ] || ln -s "$(command -v kedge)" /usr/bin/kedge`)
-}
-
 func TestAPushedTagInstallsConfiguresAndStartsAService(t *testing.T) {
 	t.Parallel()
 	m := testbed.Debian(t)
 	m.Install("./cmd/kedge-server")
 	m.Write("/usr/local/bin/api", api)
-	installAgentUnit(t, m)
+	m.InstallAgentUnit()
 	m.Run(`git init -q --bare /srv/fleet.git
 		systemd-run -q --unit kedge-server "$(command -v kedge-server)" serve --data /srv/data --repo /srv/fleet.git --tag-poll 1s`)
 	m.Await(`curl -sf --cacert /srv/data/ca.pem https://127.0.0.1:8443/healthz`)

@@ -5,6 +5,7 @@ package testbed
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"runtime"
@@ -25,6 +26,33 @@ func (m *Machine) ListenOn(port string) net.Listener {
 	m.check(err)
 	m.t.Cleanup(func() { listener.Close() })
 	return listener
+}
+
+// Forward joins each connection to a port of the machine's loopback to one that dial opens. It is the only
+// way out of a container.
+func (m *Machine) Forward(port string, dial func() (net.Conn, error)) {
+	m.t.Helper()
+	go forward(m.ListenOn(port), dial)
+}
+
+func forward(listener net.Listener, dial func() (net.Conn, error)) {
+	for {
+		inside, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		outside, err := dial()
+		if err != nil {
+			inside.Close()
+			continue
+		}
+		for _, ends := range [][2]net.Conn{{inside, outside}, {outside, inside}} {
+			go func() {
+				_, _ = io.Copy(ends[0], ends[1]) // it ends when either side closes
+				ends[0].Close()
+			}()
+		}
+	}
 }
 
 // DialContext connects from inside the machine, and fits http.Transport. The address must hold an IP, not a name.

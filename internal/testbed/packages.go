@@ -23,6 +23,8 @@ type Package struct {
 	Files map[string]string
 	// PostInstall is a shell script. In an rpm it is Lua, because no package there provides a shell.
 	PostInstall string
+	// PostRemove is the postrm script of a deb.
+	PostRemove string
 }
 
 // AddDebs builds packages into the machine's offline repository, and updates apt's lists.
@@ -53,8 +55,10 @@ func (m *Machine) BuildDebs(dir string, packages ...Package) {
 			}
 		}
 		add("DEBIAN/conffiles", conffiles.String())
-		if p.PostInstall != "" {
-			add("DEBIAN/postinst", "#!/bin/sh -e\n"+p.PostInstall+"\n")
+		for name, script := range map[string]string{"postinst": p.PostInstall, "postrm": p.PostRemove} {
+			if script != "" {
+				add("DEBIAN/"+name, "#!/bin/sh -e\n"+script+"\n")
+			}
 		}
 	}
 	m.Copy("/tmp/debs", tree)

@@ -31,13 +31,31 @@ func (m *Machine) installProgram(name string, program []byte) {
 	m.mustPipe(bytes.NewReader(program), `cat >"$1"; chmod 755 "$1"`, "/usr/local/bin/"+name)
 }
 
-// build keeps its output in the cache, where `go build` sees that it is up to date and does not link again.
-func build(pkg string) (program []byte, err error) {
+// InstallAgentUnit installs the shipped kedge-agent.service, and does not start it.
+func (m *Machine) InstallAgentUnit() {
+	m.t.Helper()
+	module, err := moduleRoot()
+	m.check(err)
+	unit, err := os.ReadFile(filepath.Join(module, "deploy/systemd/kedge-agent.service"))
+	m.check(err)
+	m.Write("/etc/systemd/system/kedge-agent.service", string(unit))
+	m.Run(`[ -e /usr/bin/kedge ] || ln -s "$(command -v kedge)" /usr/bin/kedge`)
+}
+
+func moduleRoot() (string, error) {
 	goMod, err := exec.Command("go", "env", "GOMOD").Output()
 	if err != nil {
-		return nil, fmt.Errorf("cannot find the module: %w", err)
+		return "", fmt.Errorf("cannot find the module: %w", err)
 	}
-	module := filepath.Dir(strings.TrimSpace(string(goMod)))
+	return filepath.Dir(strings.TrimSpace(string(goMod))), nil
+}
+
+// build keeps its output in the cache, where `go build` sees that it is up to date and does not link again.
+func build(pkg string) (program []byte, err error) {
+	module, err := moduleRoot()
+	if err != nil {
+		return nil, err
+	}
 	key := sha256.Sum256([]byte(filepath.Join(module, pkg)))
 	err = withCache(fmt.Sprintf("%s-%x", filepath.Base(pkg), key[:6]), func(path string) error {
 		cmd := exec.Command("go", "build", "-buildvcs=false", "-ldflags=-s -w", "-o", path, pkg)
