@@ -2,6 +2,7 @@ package sandboxtest
 
 import (
 	"crypto/rand"
+	"errors"
 
 	"kedge/internal/client"
 	"kedge/internal/protocol"
@@ -75,4 +76,20 @@ func (m *Scripted) Finish(pass protocol.Pass) protocol.Work {
 func (m *Scripted) Fail(ref, reason string) {
 	m.fleet.T.Helper()
 	m.Apply(protocol.Unit{Ref: ref, Action: protocol.ActionUpdate, State: protocol.UnitFailed, Reason: reason})
+}
+
+// LeaveRemains fails the work on offer, with Exec[migrate] not undone and File[old] as a leftover. It then
+// answers a preview of a version with the same leftover, and returns the preview's UUID.
+func (m *Scripted) LeaveRemains(version string) string {
+	m.fleet.T.Helper()
+	leftover := protocol.Leftover{Ref: "File[old]", Reason: "/etc/old stays"}
+	pass := protocol.FailedPass(m.Hostname, "Service[shop]", errors.New("it died"))
+	pass.Undone, pass.NotUndone = true, []protocol.Remnant{{Ref: "Exec[migrate]", Reason: "it has no undo"}}
+	pass.Leftovers = []protocol.Leftover{leftover}
+	m.Finish(pass)
+	preview := Post[protocol.Preview](m.fleet, client.Item(protocol.PathReleases, version)+"/preview", JSON{})
+	m.fleet.Check(m.AnswerPreview(m.fleet.T.Context(), protocol.PreviewAnswer{UUID: preview.UUID, Units: []protocol.Unit{
+		{Ref: leftover.Ref, Action: protocol.ActionNone, State: protocol.UnitSkipped, Reason: leftover.Reason},
+	}}))
+	return preview.UUID
 }

@@ -1,7 +1,6 @@
 package web_test
 
 import (
-	"errors"
 	"html"
 	"net/http"
 	"regexp"
@@ -107,14 +106,7 @@ func TestPagesShowWhatStaysOnAMachine(t *testing.T) {
 	f := sandboxtest.Standard(t)
 	m := f.Scripted("web-1", "staging", "web")
 	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
-	pass := protocol.FailedPass("web-1", "Service[shop]", errors.New("it died"))
-	pass.Undone, pass.NotUndone = true, []protocol.Remnant{{Ref: "Exec[migrate]", Reason: "it has no undo"}}
-	pass.Leftovers = []protocol.Leftover{{Ref: "File[old]", Reason: "/etc/old stays"}}
-	m.Finish(pass)
-	preview := sandboxtest.Post[protocol.Preview](f, protocol.PathReleases+"/v1.0.0/preview", JSON{}).UUID
-	f.Check(m.AnswerPreview(t.Context(), protocol.PreviewAnswer{UUID: preview, Units: []protocol.Unit{
-		{Ref: "File[old]", Action: protocol.ActionNone, State: protocol.UnitSkipped, Reason: "/etc/old stays"},
-	}}))
+	preview := m.LeaveRemains("v1.0.0")
 
 	v := signedIn(f, f.Login.Token)
 	v.get("/machines/web-1").want(http.StatusOK, "partly undone", ">Exec[migrate]<", ">File[old]<", "/etc/old stays")
