@@ -136,6 +136,12 @@ func (r Remote) Lookup(ctx context.Context, ref string) (string, error) {
 	return refs[name], nil
 }
 
+// Ping finds out whether the remote answers, and takes its credentials.
+func (r Remote) Ping(ctx context.Context) error {
+	_, err := r.list(ctx, []string{"--heads"}, []string{Head})
+	return err
+}
+
 // ListTags asks the remote for its tags, without fetching, and maps each name to its commit.
 func (r Remote) ListTags(ctx context.Context) (map[string]string, error) {
 	refs, err := r.list(ctx, []string{"--tags"}, nil)

@@ -10,6 +10,7 @@ const (
 	PathPoll    = "/agent/v1/poll"    // Poll → Assignment, or 204 when the wait ends with no change
 	PathReport  = "/agent/v1/report"  // Report → 204 once it is durable
 	PathPreview = "/agent/v1/preview" // PreviewAnswer → 204
+	PathPing    = "/agent/v1/ping"    // nothing → Pong; a server that is too old for it answers 404
 )
 
 // AgentALPN is offered by agents beside "http/1.1". The server then shows the certificate from its own
@@ -42,6 +43,12 @@ type Identity struct {
 	Hostname    string `json:"hostname"`
 	Certificate string `json:"certificate"` // PEM
 	CA          string `json:"ca"`          // PEM
+}
+
+// Pong shows a machine that it can reach its server.
+type Pong struct {
+	// UptimeMS is how long that process has been serving, which tells an outage from a fault of the machine.
+	UptimeMS int64 `json:"uptime_ms"`
 }
 
 // Poll asks for the assignment, waiting while it still has the given ETag.

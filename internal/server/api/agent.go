@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
+	"time"
 
 	"kedge/internal/protocol"
 	"kedge/internal/server/control"
@@ -18,6 +19,8 @@ const (
 	smallReportBytes  = 16 << 10
 	largeReportsBytes = 8 * protocol.MaxReportBytes
 )
+
+var errNoCertificate = &protocol.Problem{Status: http.StatusUnauthorized, Detail: "this needs a machine's certificate"}
 
 // agentHandler returns the body of an answer, or nil for none.
 type agentHandler func(http.ResponseWriter, *http.Request) (any, error)
@@ -47,8 +50,19 @@ func Agents(plane *control.Plane, parking *Parking, log *slog.Logger) http.Handl
 	handle(protocol.PathPreview, inTurn(room, asMachine(plane, protocol.MaxReportBytes, func(ctx context.Context, a control.Agent, body protocol.PreviewAnswer) (any, error) {
 		return nil, a.AnswerPreview(ctx, body)
 	})))
+	handle(protocol.PathPing, pong(time.Now()))
 	mux.Handle("POST "+protocol.PathPoll, newPolls(plane, parking, log))
 	return mux
+}
+
+// pong asks nothing of the database, since a whole fleet pings around each change.
+func pong(started time.Time) agentHandler {
+	return func(_ http.ResponseWriter, request *http.Request) (any, error) {
+		if _, ok := pki.MachineOf(request.TLS); !ok {
+			return nil, errNoCertificate
+		}
+		return protocol.Pong{UptimeMS: max(time.Since(started).Milliseconds(), 1)}, nil
+	}
 }
 
 func answerAgent(ctx context.Context, w http.ResponseWriter, log *slog.Logger, body any, err error) {
@@ -94,7 +108,7 @@ func asMachine[B any](plane *control.Plane, most int64, serve func(context.Conte
 func fromMachine[B any](plane *control.Plane, w http.ResponseWriter, request *http.Request, most int64) (agent control.Agent, body B, err error) {
 	identity, ok := pki.MachineOf(request.TLS)
 	if !ok {
-		return agent, body, &protocol.Problem{Status: http.StatusUnauthorized, Detail: "this needs a machine's certificate"}
+		return agent, body, errNoCertificate
 	}
 	body, err = decode[B](w, request, most)
 	return plane.Agent(identity, pki.KeyOf(request.TLS)), body, err
