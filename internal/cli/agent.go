@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"kedge/internal/node/agent"
+	"kedge/internal/node/agent/self"
+	"kedge/internal/node/agent/state"
 	"kedge/internal/node/host"
 )
 
@@ -22,6 +25,8 @@ type agentFlags struct {
 	fleet   fleetFlags
 	config  agent.Config
 	git     agent.GitSource
+	// given are flags from outside the settings file that bear on its check.
+	given map[string]string
 
 	mode                                  string
 	watch                                 bool
@@ -50,12 +55,29 @@ Each flag can also be a variable, such as KEDGE_METRICS_LISTEN, or a key in ` + 
 			if err != nil {
 				return err
 			}
+			machine, dir, err := f.machine.open()
+			if err != nil {
+				return err
+			}
+			defer machine.Close()
+			order := state.GuardOrder{ConfirmTimeout: config.ConfirmTimeout, PassTimeout: config.PassTimeout}
+			if service := self.Find(cmd.Context(), machine, dir, order); service != nil {
+				config.Service = service
+			}
 			config.TrimMemory = true
 			return lockedExit(agent.Run(cmd.Context(), config))
 		},
 	}
 	f.register(cmd)
 	useSettings(cmd)
+	// The remote may come from outside the file, which may then hold the settings that go with one.
+	readSettings := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if remote := cmp.Or(f.git.Remote.URL, os.Getenv("KEDGE_GIT")); remote != "" {
+			f.given = map[string]string{"git": remote}
+		}
+		return readSettings(cmd, args)
+	}
 	return cmd
 }
 
@@ -86,12 +108,13 @@ func (f *agentFlags) register(cmd *cobra.Command) {
 }
 
 // passSettings shape each pass, also that of enroll --wait.
-var passSettings = []string{"mode", "pass-timeout", "salt-call", "ansible-playbook"}
+var passSettings = []string{"mode", "pass-timeout", "confirm-timeout", "salt-call", "ansible-playbook"}
 
 func (f *agentFlags) registerPass(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.mode, "mode", "enforce", "enforce, or observe to record drift and change nothing")
 	flags.DurationVar(&f.config.PassTimeout, "pass-timeout", agent.DefaultPassTimeout, "time limit of one pass")
+	flags.DurationVar(&f.config.ConfirmTimeout, "confirm-timeout", agent.DefaultConfirmTimeout, "undo new work after which the source does not answer for this long")
 	flags.StringVar(&f.config.SaltCall, "salt-call", "", "`program` that applies Salt releases (default /usr/bin/salt-call)")
 	flags.StringVar(&f.config.AnsiblePlaybook, "ansible-playbook", "", "`program` that applies Ansible releases (default: the one on the PATH)")
 }
@@ -128,7 +151,8 @@ func (f *agentFlags) resolve(cmd *cobra.Command) (agent.Config, error) {
 	config.Root, config.StateDir, config.NoWatch = f.machine.root, f.machine.state, !f.watch
 	config.Log = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	trusted := []string{f.machine.secrets, f.git.AllowedSigners, f.sshKeyFile, f.knownHostsFile, f.tokenFile, cmd.Flag("config").Value.String()}
-	config.Protected = slices.DeleteFunc(trusted, func(path string) bool { return path == "" })
+	config.Protected = slices.DeleteFunc(trusted, func(path string) bool { return path == "" || path == settingsFile })
+	config.CheckSettings = func(text []byte) error { return checkSettingsUnder(f.given, text) }
 	config.Observe = strings.EqualFold(f.mode, "observe")
 	if strings.EqualFold(config.MetricsListen, "none") {
 		config.MetricsListen = ""

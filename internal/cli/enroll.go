@@ -66,9 +66,9 @@ prefer --token-file or ` + enrollTokenVariable + ` for a token that can be used 
 }
 
 func (f *enrollFlags) forget(cmd *cobra.Command) error {
-	store, _, err := f.openStore()
+	_, dir, err := f.openStore()
 	if err == nil {
-		err = store.Forget()
+		err = agent.Reset(agent.Config{Root: f.root, StateDir: dir.Path()})
 	}
 	if err != nil {
 		return fmt.Errorf("cannot reset: %w", err)

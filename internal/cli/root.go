@@ -41,7 +41,7 @@ func localRoot() *cobra.Command {
   kedge deploy v1.30.0 --preview    # roll a release out to a fleet`,
 		Version: version.Get().String(),
 	}
-	root.AddCommand(terminal.VersionCommand(root.Name()))
+	root.AddCommand(terminal.VersionCommand(root.Name()), guardCommand())
 	addGroup(root, "In a fleet repository:", repositoryCommands()...)
 	addGroup(root, "On a machine:", machineCommands()...)
 	return root

@@ -17,10 +17,10 @@ import (
 
 	"kedge/internal/fleet/suggest"
 	"kedge/internal/fleet/yamldoc"
-	"kedge/internal/node/host"
+	"kedge/internal/node/agent/self"
 )
 
-const settingsFile = host.ConfigDir + "/agent.yaml"
+const settingsFile = self.SettingsFile
 
 // useSettings makes a command fill in the named flags, where they are not given, from KEDGE_* variables
 // and then from the agent's settings file. No names mean all flags, and then the file may hold no others.

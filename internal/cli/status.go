@@ -40,11 +40,16 @@ func statusCommand() *cobra.Command {
 	return cmd
 }
 
+// statusTable is the rows of kedge status.
+type statusTable [][]terminal.Cell
+
+func (t *statusTable) add(name string, style terminal.Style, format string, args ...any) {
+	*t = append(*t, []terminal.Cell{{Text: name, Style: terminal.Dim}, {Text: fmt.Sprintf(format, args...), Style: style}})
+}
+
 func printStatus(w io.Writer, status state.Status) error {
-	var rows [][]terminal.Cell
-	add := func(name string, style terminal.Style, format string, args ...any) {
-		rows = append(rows, []terminal.Cell{{Text: name, Style: terminal.Dim}, {Text: fmt.Sprintf(format, args...), Style: style}})
-	}
+	var rows statusTable
+	add := rows.add
 	style := map[protocol.HostState]terminal.Style{protocol.HostConverged: terminal.Green, protocol.HostFailed: terminal.Red}[status.HostState]
 	add("State", style, "%s", status.HostState)
 	switch {
@@ -58,15 +63,7 @@ func printStatus(w io.Writer, status state.Status) error {
 	if enrollment := status.Enrollment; enrollment != nil {
 		add("Enrolled", terminal.Plain, "with %s as %s", enrollment.Server, enrollment.Hostname)
 	}
-	if release := status.Release; release != nil {
-		add("Release", terminal.Plain, "%s (%s, commit %.12s)", release.Version, release.Engine, release.GitSHA)
-	}
-	if failing := status.Failing; failing != nil {
-		add("Failing", terminal.Red, "%s: %s", failing.Release.Version, failing.Error)
-		if failing.Latched {
-			add("", terminal.Plain, "given up after %s; kedge unpause tries again", phrase.Count(failing.Failures, "attempt"))
-		}
-	}
+	rows.addWork(status)
 	for _, line := range describePauses(status) {
 		add("Pause", terminal.Yellow, "%s", line)
 	}
@@ -87,5 +84,34 @@ func printStatus(w io.Writer, status state.Status) error {
 			}
 		}
 	}
+	for _, leftover := range status.Leftovers {
+		add("Leftover", terminal.Plain, "%s: %s", leftover.Ref, leftover.Reason)
+	}
 	return terminal.Table(w, terminal.PainterFor(w), nil, rows)
+}
+
+func (t *statusTable) addWork(status state.Status) {
+	if release := status.Release; release != nil {
+		name := fmt.Sprintf("%s (%s, commit %.12s)", release.Version, release.Engine, release.GitSHA)
+		switch {
+		case status.Restoring:
+			t.add("Restoring", terminal.Yellow, "%s; no pass of it has succeeded yet", name)
+		case status.OnTrial:
+			t.add("Release", terminal.Plain, "%s, on trial", name)
+		default:
+			t.add("Release", terminal.Plain, "%s", name)
+		}
+	}
+	if failing := status.Failing; failing != nil {
+		t.add("Failing", terminal.Red, "%s: %s", failing.Release.Version, failing.Error)
+		if failing.Latched {
+			t.add("", terminal.Plain, "given up after %s; kedge unpause tries again", phrase.Count(failing.Failures, "attempt"))
+		}
+	}
+	if deferred := status.Deferred; deferred != nil {
+		t.add("Deferred", terminal.Yellow, "%s: the source stopped answering after it, so it waits until that is back", deferred.Version)
+	}
+	for _, remnant := range status.NotUndone {
+		t.add("Not undone", terminal.Yellow, "%s of %s: %s", remnant.Ref, remnant.Release, remnant.Reason)
+	}
 }

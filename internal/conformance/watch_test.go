@@ -27,24 +27,27 @@ func TestWatchTellsACrashFromAStop(t *testing.T) {
 			unit healing 'ExecStart=/bin/sleep 1003' Restart=on-failure
 			systemctl start app stubborn healing dead; until systemctl is-failed dead; do sleep 0.02; done`,
 			[]step{
-				{"true", "dead true"},
-				{"systemctl stop app", "app false"},
-				{"systemctl start app", "app false"},
-				{"systemctl kill -s KILL healing; systemctl restart app; systemctl daemon-reload; systemctl stop stubborn", "stubborn false"},
-				{"systemctl kill -s KILL app", "app true"},
-				{"systemctl daemon-reexec; systemctl start app", "app false"},
-				{"systemctl kill -s TERM app", "app false"},
+				{"true", "dead died"},
+				{"systemctl stop app", "app handled"},
+				{"systemctl start app", "app handled"},
+				{"systemctl kill -s KILL healing", "healing respawned"},
+				{"systemctl restart healing app; systemctl daemon-reload; systemctl stop stubborn", "stubborn handled"},
+				{"systemctl kill -s KILL app", "app died"},
+				{"systemctl daemon-reexec; systemctl start app", "app handled"},
+				{"systemctl kill -s TERM app", "app handled"},
 			},
 		},
 		"openrc": {
 			testbed.OpenRC,
 			scriptFunction + `for name in app dead; do script $name command=/bin/sleep command_args=1001 command_background=true; rc-service $name start; done
+			script healing command=/bin/sleep command_args=1003 supervisor=supervise-daemon; rc-service healing start
 			kill -KILL $(cat /run/dead.pid)`,
 			[]step{
-				{"true", "dead true"},
-				{"rc-service app stop", "app false"},
-				{"rc-service app start", "app false"},
-				{"kill -KILL $(cat /run/app.pid)", "app true"},
+				{"true", "dead died"},
+				{"rc-service app stop", "app handled"},
+				{"rc-service app start", "app handled"},
+				{"kill -KILL $(cat /run/openrc/options/healing/child_pid)", "healing respawned"},
+				{"kill -KILL $(cat /run/app.pid)", "app died"},
 			},
 		},
 	} {

@@ -24,6 +24,8 @@ import (
 // source finds work and leaves it in the inbox, until ctx ends.
 type source interface {
 	follow(ctx context.Context)
+	// link may be called from any goroutine.
+	link() (link, error)
 }
 
 // shared is what the loop and its source both use. All of it is safe for concurrent use.
@@ -50,20 +52,22 @@ type agent struct {
 	background sync.WaitGroup
 
 	// state changes only through step.
-	state  trial.State
-	orders orders
-	pauses state.Pauses
-	view   *view
-	drift  *drift
-	lock   passLock
-	disk   disk
+	state   trial.State
+	orders  orders
+	pauses  state.Pauses
+	view    *view
+	drift   *drift
+	health  *health
+	lookout lookout
+	lock    passLock
+	disk    disk
 	// onPass, if set, sees each pass that is reported.
 	onPass func(protocol.WorkID, protocol.Pass)
 }
 
 // Run keeps the machine converged until ctx ends. It fails only if it cannot start.
 func Run(ctx context.Context, config Config) error {
-	a, closeAgent, err := open(config)
+	a, closeAgent, err := open(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -75,8 +79,8 @@ func Run(ctx context.Context, config Config) error {
 
 // Once waits for work from the source, tries it once, reports, and returns that pass.
 func Once(ctx context.Context, config Config) (protocol.Pass, error) {
-	config.NoWatch = true
-	a, closeAgent, err := open(config)
+	config.NoWatch, config.Service = true, nil
+	a, closeAgent, err := open(ctx, config)
 	if err != nil {
 		return protocol.Pass{}, err
 	}
@@ -84,7 +88,7 @@ func Once(ctx context.Context, config Config) (protocol.Pass, error) {
 	var last protocol.Result
 	a.onPass = func(id protocol.WorkID, pass protocol.Pass) { last.WorkID, last.Pass = id, pass }
 	tried := func() bool { return a.orders.Work != nil && last.WorkID == a.orders.Work.WorkID }
-	a.serve(ctx, func() bool { return tried() && !a.state.Restoring && (a.outbox == nil || a.outbox.Len() == 0) })
+	a.serve(ctx, func() bool { return tried() && (a.outbox == nil || a.outbox.Len() == 0) })
 	if tried() {
 		return last.Pass, nil
 	}
@@ -114,32 +118,41 @@ func openMachine(config Config) (*host.Host, *host.State, error) {
 	return machine, dir, nil
 }
 
-func open(config Config) (_ *agent, closeAgent func(), err error) {
+// newAgent has neither read nor claimed the state directory. The caller closes its machine.
+func newAgent(config Config) (*agent, error) {
 	config.Timings = config.withDefaults()
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	machine, dir, err := openMachine(config)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	if config.Engines == nil {
 		config.Engines = builtInEngines(machine, dir, config)
 	}
 	store := state.In(dir)
-	a := &agent{
+	return &agent{
 		shared: &shared{
 			Config: config, store: store, inbox: newInbox(),
 			releases: &releases{dir: store.ReleasesDir()}, metrics: &metrics.Registry{},
 		},
-		machine: machine, dir: dir, drift: newDrift(config.Timings),
-	}
-	release, err := store.Claim()
+		machine: machine, dir: dir, drift: newDrift(config.Timings), health: newHealth(),
+	}, nil
+}
+
+func open(ctx context.Context, config Config) (_ *agent, closeAgent func(), err error) {
+	a, err := newAgent(config)
 	if err != nil {
-		machine.Close()
+		return nil, nil, err
+	}
+	a.awaitGuard(ctx)
+	release, err := a.store.Claim()
+	if err != nil {
+		a.machine.Close()
 		return nil, nil, err
 	}
 	closeAgent = func() {
 		release()
-		machine.Close()
+		a.machine.Close()
 	}
 	if config.Git != nil {
 		a.source, err = newGitFollower(a.shared)
@@ -179,6 +192,7 @@ func (a *agent) serve(ctx context.Context, finished func() bool) {
 	}
 	a.background.Go(func() { a.source.follow(ctx) })
 	a.loop(ctx, finished)
+	a.stop(ctx)
 	a.flush()
 }
 

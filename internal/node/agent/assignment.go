@@ -87,7 +87,7 @@ func (c *controlPlane) fetchWork(ctx context.Context, work *protocol.Work, pull 
 	}
 	c.pull.fail(c.Timings, err)
 	if c.pull.failures == trial.MaxFailures {
-		c.queueResult(work, protocol.FailedPass(work.Hostname, "download", err), started)
+		c.queueResult(trial.Result{Work: work, Pass: protocol.FailedPass(work.Hostname, "download", err), StartedAt: started}, c.Observe)
 	}
 	return err
 }

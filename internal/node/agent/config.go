@@ -37,6 +37,11 @@ type Config struct {
 	// TrimMemory shrinks the whole process whenever the agent falls idle.
 	TrimMemory bool
 
+	// Service is nil unless an init system runs the agent. Without it, work that changes the agent has no guard.
+	Service Service
+	// CheckSettings lets a release manage the agent's settings file. See native.Engine.
+	CheckSettings func(text []byte) error
+
 	// Engines, if set, replace the built-in ones.
 	Engines map[protocol.Engine]engine.Engine
 	Dial    client.Dialer
@@ -48,23 +53,27 @@ type Timings struct {
 	Interval time.Duration
 	// PassTimeout limits one pass.
 	PassTimeout time.Duration
+	// ConfirmTimeout is how long the source may take to answer after new work, and a restarted agent to reach it.
+	ConfirmTimeout time.Duration
 	// RetryMin is the first wait after a failure. It doubles up to RetryMax.
 	RetryMin, RetryMax time.Duration
 }
 
 // The default timings.
 const (
-	DefaultInterval    = 30 * time.Minute
-	DefaultPassTimeout = time.Hour
-	DefaultPoll        = time.Minute
+	DefaultInterval       = 30 * time.Minute
+	DefaultPassTimeout    = time.Hour
+	DefaultConfirmTimeout = time.Minute
+	DefaultPoll           = time.Minute
 )
 
 func (t Timings) withDefaults() Timings {
 	return Timings{
-		Interval:    cmp.Or(t.Interval, DefaultInterval),
-		PassTimeout: cmp.Or(t.PassTimeout, DefaultPassTimeout),
-		RetryMin:    cmp.Or(t.RetryMin, 5*time.Second),
-		RetryMax:    cmp.Or(t.RetryMax, 5*time.Minute),
+		Interval:       cmp.Or(t.Interval, DefaultInterval),
+		PassTimeout:    cmp.Or(t.PassTimeout, DefaultPassTimeout),
+		ConfirmTimeout: cmp.Or(t.ConfirmTimeout, DefaultConfirmTimeout),
+		RetryMin:       cmp.Or(t.RetryMin, 5*time.Second),
+		RetryMax:       cmp.Or(t.RetryMax, 5*time.Minute),
 	}
 }
 
@@ -80,7 +89,10 @@ func (t Timings) beat() time.Duration { return t.RetryMin / 5 }
 func jitter(limit time.Duration) time.Duration { return limit - rand.N(limit/2+1) }
 
 func (c Config) settings() trial.Settings {
-	settings := trial.Settings{Observe: c.Observe, Interval: c.Interval, Backoff: c.backoff, Seed: rand.Uint64()}
+	settings := trial.Settings{
+		Observe: c.Observe, Interval: c.Interval, ConfirmTimeout: c.ConfirmTimeout, Supervised: c.Service != nil,
+		Trim: outgoingPass, Backoff: c.backoff, Seed: rand.Uint64(),
+	}
 	if c.Git != nil {
 		settings.Accept = c.Git.Accept
 	}

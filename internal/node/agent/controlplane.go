@@ -97,9 +97,10 @@ func (c *controlPlane) follow(ctx context.Context) {
 	timings.RetryMax = min(timings.RetryMax, maxReconnectWait)
 	var reconnect retry
 	for c.polls.Wait(ctx) == nil {
-		err := c.exchange(ctx, reconnect.failures > 0)
+		round, end := c.untilSourceIsBack(ctx)
+		err := c.exchange(round, reconnect.failures > 0)
 		switch {
-		case ctx.Err() != nil:
+		case round.Err() != nil:
 		case err == nil:
 			reconnect = retry{}
 		default:
@@ -108,10 +109,43 @@ func (c *controlPlane) follow(ctx context.Context) {
 			}
 			c.complain(err)
 			reconnect.fail(timings, err)
-			sleep(ctx, time.Until(reconnect.at))
+			sleep(round, time.Until(reconnect.at))
 			c.delivery.at = time.Time{}
 		}
+		if end() {
+			c.client.Close()
+			c.etag, c.delivery.at = "", time.Time{}
+		}
 	}
+}
+
+// untilSourceIsBack returns a context that also ends when the loop finds the server back, since what is under
+// way is then a backoff or hangs on a dead connection. end reports whether that has happened.
+func (c *controlPlane) untilSourceIsBack(ctx context.Context) (_ context.Context, end func() bool) {
+	ctx, cancel := context.WithCancel(ctx)
+	back := make(chan bool, 1)
+	go func() {
+		select {
+		case <-c.inbox.sourceBack:
+			cancel()
+			back <- true
+		case <-ctx.Done():
+			back <- false
+		}
+	}()
+	return ctx, func() bool {
+		cancel()
+		return <-back
+	}
+}
+
+// link reads the identity itself, as the follower's copy belongs to another goroutine.
+func (c *controlPlane) link() (link, error) {
+	credentials, err := c.store.Credentials()
+	if err != nil {
+		return nil, err
+	}
+	return client.NewLink(credentials, c.Dial)
 }
 
 func (s *shared) complain(err error) {

@@ -23,11 +23,12 @@ func builtInEngines(machine *host.Host, dir *host.State, config Config) map[prot
 	}
 }
 
-// load prepares work. The program is nil after an error, and when the pass says why it cannot run here.
-func (a *agent) load(ctx context.Context, work *protocol.Work) (engine.Program, protocol.Pass, error) {
+// load prepares work, to follow previous if that is set.
+// The program is nil after an error, and when the pass says why it cannot run here.
+func (a *agent) load(ctx context.Context, work, previous *protocol.Work) (engine.Program, protocol.Pass, error) {
 	input := engine.Input{
 		Dir: a.releases.path(work.Artifact.SHA256), Host: work.Hostname, Enrolled: a.Git == nil,
-		Labels: work.Labels, Values: work.Values, Facts: work.Facts, KnownSecrets: a.knownSecrets(work),
+		Labels: work.Labels, Values: work.Values, Facts: work.Facts, KnownSecrets: a.knownSecrets(work), Previous: previous,
 		Secret: func(name string) (string, error) {
 			if secret, sent := work.Secrets[name]; sent {
 				return secret, nil

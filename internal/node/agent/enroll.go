@@ -7,6 +7,7 @@ import (
 
 	"kedge/internal/client"
 	"kedge/internal/node/agent/state"
+	"kedge/internal/node/engine"
 )
 
 // Enrollment is a request to join a control plane.
@@ -41,4 +42,31 @@ func Enroll(ctx context.Context, config Config, enrollment Enrollment) (state.En
 		return state.Enrollment{}, fmt.Errorf("cannot enrol: %w", err)
 	}
 	return state.EnrollmentOf(credentials), store.SaveCredentials(credentials)
+}
+
+// Reset erases the machine's identity and the agent's work. What is on the machine becomes final, so that
+// no later failure undoes it. It fails with state.ErrClaimed while an agent runs. Of config it uses Root and StateDir.
+func Reset(config Config) error {
+	a, err := newAgent(config)
+	if err != nil {
+		return err
+	}
+	defer a.machine.Close()
+	release, err := a.store.Claim()
+	if err != nil {
+		return err
+	}
+	defer release()
+	unlock, err := a.dir.Lock()
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if err := a.store.Forget(); err != nil {
+		return err
+	}
+	if undoer := a.undoer(); undoer != nil {
+		return errors.Join(undoer.Commit(engine.AgentJournal), undoer.Commit(engine.ApplyJournal))
+	}
+	return nil
 }

@@ -16,8 +16,12 @@ import (
 func withOldState(t *testing.T) *machine {
 	m := newMachine(t)
 	check(t, os.CopyFS(m.config.StateDir, os.DirFS("testdata/state-v1")))
-	m.config.Dial = func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("no network") }
+	m.config.Dial = unreachable
 	return m
+}
+
+func unreachable(context.Context, string, string) (net.Conn, error) {
+	return nil, errors.New("no network")
 }
 
 func TestAStateDirectoryOfFormat1StillOpens(t *testing.T) {

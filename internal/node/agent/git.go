@@ -116,6 +116,15 @@ func (g *gitFollower) follow(ctx context.Context) {
 	}
 }
 
+// gitLink connects anew for each Ping.
+type gitLink struct{ git.Remote }
+
+func (g *gitFollower) link() (link, error) { return gitLink{g.Remote}, nil }
+
+func (l gitLink) Ping(ctx context.Context) (time.Duration, error) { return 0, l.Remote.Ping(ctx) }
+
+func (gitLink) Close() {}
+
 // check asks where the ref is, and fetches only if it has moved. After an error, asking again may help.
 func (g *gitFollower) check(ctx context.Context) error {
 	signers, err := g.signers()

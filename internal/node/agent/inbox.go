@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +13,10 @@ import (
 	"kedge/internal/protocol"
 )
 
-var errPaused = errors.New("the machine was paused")
+var (
+	errPaused = errors.New("the machine was paused")
+	errYanked = errors.New("the release was yanked")
+)
 
 // orders are the source's latest word. Only the latest matters, so they replace each other.
 type orders struct {
@@ -54,12 +58,16 @@ type standing struct {
 
 // inbox passes news between the loop and the goroutines around it.
 type inbox struct {
-	// wakeLoop and wakeSource hold one pending signal each.
-	wakeLoop, wakeSource chan struct{}
+	// These hold one pending signal each. sourceBack ends the source's wait for a server that was out of reach.
+	wakeLoop, wakeSource, sourceBack chan struct{}
 
 	mu     sync.Mutex
 	orders orders
 	hints  map[string]hint
+	// crashes counts those of each service resource.
+	crashes map[string]int
+	// yankable is the release whose yank interrupts what is running, if any.
+	yankable string
 	// settled is for orders that the loop has yet to take, and settling for those that it is acting on.
 	settled, settling chan struct{}
 	interrupt         context.CancelCauseFunc
@@ -68,7 +76,7 @@ type inbox struct {
 }
 
 func newInbox() *inbox {
-	return &inbox{wakeLoop: make(chan struct{}, 1), wakeSource: make(chan struct{}, 1)}
+	return &inbox{wakeLoop: make(chan struct{}, 1), wakeSource: make(chan struct{}, 1), sourceBack: make(chan struct{}, 1)}
 }
 
 func signal(wake chan struct{}) {
@@ -85,6 +93,9 @@ func (in *inbox) order(edit func(*orders)) <-chan struct{} {
 	edit(&in.orders)
 	if in.orders.pause != nil && in.interrupt != nil {
 		in.interrupt(errPaused)
+	}
+	if in.yankable != "" && slices.Contains(in.orders.Yanked, in.yankable) {
+		in.interrupt(errYanked)
 	}
 	if in.settled == nil {
 		in.settled = make(chan struct{})
@@ -120,6 +131,24 @@ func (in *inbox) hint(ref string, h hint) {
 	}
 	in.hints[ref] = h.after(in.hints[ref])
 	signal(in.wakeLoop)
+}
+
+func (in *inbox) crashed(ref string) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.crashes == nil {
+		in.crashes = map[string]int{}
+	}
+	in.crashes[ref]++
+	signal(in.wakeLoop)
+}
+
+func (in *inbox) takeCrashes() map[string]int {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	crashes := in.crashes
+	in.crashes = nil
+	return crashes
 }
 
 // after merges h into an earlier hint, which may be zero.
@@ -169,6 +198,30 @@ func (in *inbox) beginPass(interrupt context.CancelCauseFunc) bool {
 	defer in.mu.Unlock()
 	in.interrupt = interrupt
 	return in.settled == nil
+}
+
+// interruptOnYank lets a yank of release interrupt the pass too, until the function that it returns is called.
+func (in *inbox) interruptOnYank(release string) (end func()) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	in.yankable = release
+	return func() { in.interruptOnYank("") }
+}
+
+// awaitNews reports whether the loop has been woken, or at has come, before ctx ends. A zero at never comes.
+// The loop is still woken afterwards.
+func (in *inbox) awaitNews(ctx context.Context, at time.Time) bool {
+	var reached <-chan time.Time
+	if !at.IsZero() {
+		reached = time.After(time.Until(at))
+	}
+	select {
+	case <-in.wakeLoop:
+		signal(in.wakeLoop)
+	case <-reached:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
 }
 
 // pausePass interrupts the pass that is running, if any.

@@ -3,30 +3,17 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"kedge/internal/node/agent/state"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
-	"kedge/internal/protocol"
 )
 
-// giveUpAfter is how long past its time limit an engine may take to return what it has.
-const giveUpAfter = 10 * time.Second
-
-// A job makes one pass, under the pass lock. After an error, which means that it was interrupted or
+// A job runs under the pass lock. After an error, which means that it was interrupted or
 // found the engine busy, the job is still due.
 type job func(ctx context.Context) error
-
-// timeLimit is the cause with which a pass's context ends when it has run too long.
-type timeLimit time.Duration
-
-func (t timeLimit) Error() string {
-	return fmt.Sprintf("the pass reached its time limit of %v", time.Duration(t))
-}
 
 // passLock is what the loop knows of the lock under which passes run.
 type passLock struct {
@@ -46,6 +33,8 @@ func (a *agent) loop(ctx context.Context, finished func() bool) {
 			a.flush()
 		}
 		a.absorb()
+		a.lookOut(ctx)
+		a.watchHealth(time.Now())
 		due, wakeAt := a.schedule(time.Now())
 		if due != nil {
 			a.exclusively(ctx, due)
@@ -81,15 +70,29 @@ func (a *agent) schedule(now time.Time) (job, time.Time) {
 		return nil, wakeAt
 	}
 
-	switch at, ever := a.state.Due(); {
-	case ever && reached(at):
+	if at, ever := a.state.Due(); ever && reached(at) {
 		return a.advance, now
-	case a.watches.program != nil && a.drift.pending() && reached(a.drift.nextDue()):
+	}
+	if a.repairing(now) && a.watches.files != nil && a.drift.pending() && reached(a.drift.nextDue()) {
 		return a.repair, now
-	case a.orders.preview != nil:
+	}
+	if a.orders.preview != nil && !a.state.Underway(now) {
 		return a.preview, now
 	}
+	for _, service := range a.health.services {
+		reached(service.last.Add(calmSpell))
+	}
+	for _, check := range a.health.checks {
+		if a.repairing(now) && reached(check.due) {
+			return a.probe, now
+		}
+	}
 	return nil, wakeAt
+}
+
+// repairing reports whether the machine is settled on work that is watched between whole passes.
+func (a *agent) repairing(now time.Time) bool {
+	return a.watches.program != nil && a.view != nil && a.state.Enforcing() && !a.state.Underway(now) && a.pauses.Stopped() == nil
 }
 
 // nextPauseCheck is when a local pause may end, or begin, with no event to say so.
@@ -113,7 +116,7 @@ func (a *agent) nextPauseCheck(now time.Time) time.Time {
 	return next
 }
 
-// exclusively runs a job under the pass lock and the time limit, unless a pause comes first.
+// exclusively runs a job under the pass lock, unless a pause comes first.
 func (a *agent) exclusively(ctx context.Context, run job) {
 	unlock, err := a.dir.Lock()
 	if err != nil {
@@ -140,8 +143,6 @@ func (a *agent) exclusively(ctx context.Context, run job) {
 	}()
 	ctx, interrupt := context.WithCancelCause(ctx)
 	defer interrupt(nil)
-	ctx, cancel := context.WithTimeoutCause(ctx, a.PassTimeout, timeLimit(a.PassTimeout))
-	defer cancel()
 	// `kedge pause` writes its file and then takes the lock, so only a look from under the lock is final.
 	if !a.inbox.beginPass(interrupt) || a.readLocalPauses() {
 		return
@@ -154,44 +155,4 @@ func (a *agent) exclusively(ctx context.Context, run job) {
 		a.Log.Info("the pass was interrupted", "cause", err)
 	}
 	a.flushSoon()
-}
-
-// call makes a call into an engine and turns its failure into a failed pass, whose one unit is named step.
-// An error means that there is nothing to report: the call was interrupted, or the engine was busy.
-// An engine that ignores the time limit is left behind, so that the failure is still reported.
-func (a *agent) call(ctx context.Context, work *protocol.Work, step string, do func() (protocol.Pass, error)) (protocol.Pass, error) {
-	type outcome struct {
-		pass protocol.Pass
-		err  error
-	}
-	var got outcome
-	outcomes, returned := make(chan outcome, 1), make(chan struct{})
-	go func() {
-		defer close(returned)
-		pass, err := do()
-		outcomes <- outcome{pass, err}
-	}()
-	deadline, _ := ctx.Deadline()
-	select {
-	case got = <-outcomes:
-	case <-time.After(time.Until(deadline) + giveUpAfter):
-		a.lock.stuck = returned
-	}
-
-	cause := context.Cause(ctx)
-	_, late := errors.AsType[timeLimit](cause)
-	switch {
-	case a.lock.stuck == nil && got.err == nil && got.pass.Outcome != protocol.OutcomeFailed:
-		return got.pass, nil // it got to its end, as when its last act was to restart the agent
-	case late:
-		units := slices.Concat(got.pass.Resources, protocol.FailedPass(work.Hostname, "time limit", cause).Resources)
-		return protocol.NewPass(work.Hostname, got.pass.Digest, units, false), nil
-	case cause != nil:
-		return protocol.Pass{}, cause
-	case errors.Is(got.err, engine.ErrBusy):
-		return protocol.Pass{}, got.err
-	case got.err != nil:
-		return protocol.FailedPass(work.Hostname, step, a.redactor(work).Error(got.err)), nil
-	}
-	return got.pass, nil
 }

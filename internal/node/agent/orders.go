@@ -21,6 +21,9 @@ const (
 func (a *agent) absorb() {
 	orders, fresh, hints := a.inbox.take()
 	a.drift.hint(hints)
+	for ref, times := range a.inbox.takeCrashes() {
+		a.health.crashed(ref, times, time.Now())
+	}
 	if fresh {
 		a.orders = orders
 		a.step(trial.SourceChanged{Problem: orders.problem})
@@ -31,7 +34,9 @@ func (a *agent) absorb() {
 		a.flushSoon()
 	}
 	a.readLocalPauses()
-	a.publish()
+	if !a.state.Attempting() { // the server would take work that may yet fail for the release on disk
+		a.publish()
+	}
 }
 
 func (a *agent) setServerPause(pause *state.Pause) {
@@ -84,6 +89,8 @@ func (a *agent) publish() {
 		PauseConfirmed:  a.pauses.Server != nil && a.pauses.Server == a.disk.serverPause && a.lock.abandoned.Load() == 0,
 		PausedResources: slices.Sorted(maps.Keys(a.pauses.Resources))[:min(len(a.pauses.Resources), maxShownPauses)],
 		Observing:       a.Observe,
+		Restoring:       a.state.Restoring && !a.Observe,
+		Features:        []protocol.Feature{protocol.FeaturePrune},
 	}}
 	now.spentAccept = a.state.SpentAccept
 	if pause := a.pauses.Machine; pause != nil {

@@ -13,7 +13,7 @@ import (
 // maintain makes a whole pass of the work that the machine is on.
 func (a *agent) maintain(ctx context.Context, task trial.Maintain) (trial.Event, error) {
 	work, started := task.Work, time.Now()
-	program, pass, err := a.load(ctx, work)
+	program, pass, err := a.load(ctx, work, nil)
 	if program != nil {
 		a.follow(program)
 		pass, err = a.run(ctx, work, program, engine.Options{Plan: a.Observe})
@@ -21,27 +21,42 @@ func (a *agent) maintain(ctx context.Context, task trial.Maintain) (trial.Event,
 	if err != nil {
 		return nil, err
 	}
-	a.finish(work, pass, started, true)
 	if program != nil && !task.Restore {
 		a.record(a.drift.sawAll(pass.Resources, time.Now()))
 	}
-	if !a.state.MasksFailure() {
-		a.report(work, withoutQuietUnits(pass), started)
+	ended := trial.Maintained{Failed: pass.Outcome == protocol.OutcomeFailed}
+	if program != nil {
+		pass = trial.WithFailures(pass, a.crashFights()...) // to have started a service once more proves nothing
 	}
-	return trial.Maintained{Failed: pass.Outcome == protocol.OutcomeFailed}, nil
+	a.finish(work, pass, started, true)
+	if !a.state.MasksFailure() {
+		pass.Leftovers = nil // they change with the work, whose own result has them
+		a.report(trial.Result{Work: work, Pass: withoutQuietUnits(pass), StartedAt: started}, a.Observe)
+	}
+	return ended, nil
 }
 
 // preview plans somebody else's release. Nothing of it reaches the ledger, the last pass or the metrics.
 func (a *agent) preview(ctx context.Context) error {
+	ctx, cancel := a.withTimeLimit(ctx)
+	defer cancel()
 	order := a.orders.preview
-	program, pass, err := a.load(ctx, &order.Work)
+	program, pass, err := a.load(ctx, &order.Work, a.state.Previous(&order.Work))
 	if program != nil {
-		pass, err = a.run(ctx, &order.Work, program, engine.Options{Plan: true, NoExecution: !order.AllowExecution})
+		pass, err = a.run(ctx, &order.Work, program, engine.Options{
+			Plan: true, NoExecution: !order.AllowExecution, New: true, Prune: a.state.Pruning(&order.Work),
+		})
 	}
 	if err != nil {
 		return err
 	}
-	a.inbox.answerPreview(protocol.PreviewAnswer{UUID: order.UUID, Units: outgoing(notable(pass.Resources), previewDiffBytes)})
+	units := notable(pass.Resources)
+	for _, leftover := range pass.Leftovers {
+		if leftover.New {
+			units = append(units, protocol.Unit{Ref: leftover.Ref, Action: protocol.ActionNone, State: protocol.UnitSkipped, Reason: leftover.Reason})
+		}
+	}
+	a.inbox.answerPreview(protocol.PreviewAnswer{UUID: order.UUID, Units: outgoing(units, previewDiffBytes)})
 	return nil
 }
 
@@ -49,7 +64,7 @@ func (a *agent) preview(ctx context.Context) error {
 func (a *agent) finish(work *protocol.Work, pass protocol.Pass, started time.Time, current bool) {
 	now := time.Now()
 	if current {
-		a.view = newView(state.LastPass{Pass: pass, StartedAt: started, FinishedAt: now})
+		a.view = newView(state.LastPass{Pass: pass, StartedAt: started, FinishedAt: now, Crashing: a.health.crashing()})
 	}
 	a.metrics.Pass(pass.Outcome, started, now)
 	log := a.Log.With("release", work.Artifact.Version, "took", now.Sub(started).Round(time.Millisecond))

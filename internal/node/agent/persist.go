@@ -56,6 +56,9 @@ func (a *agent) recall() (err error) {
 	if last, err := a.store.LastPass(); err == nil && last != nil { // the coming pass replaces a damaged one
 		a.view = newView(*last)
 		a.disk.view = a.view
+		for _, ref := range last.Crashing {
+			a.health.crashed(ref, fightCrashes, time.Now())
+		}
 		a.drift.reopen(last.Resources, a.store.Drift)
 		a.metrics.Recall(last.Outcome, last.StartedAt, last.FinishedAt)
 	}
@@ -148,6 +151,9 @@ func (a *agent) exportMetrics() error {
 		applied := a.state.Good // and not work that failed with no revert
 		if a.Observe {
 			applied = a.state.Current
+		}
+		if m.Restoring = a.state.Restoring && !a.Observe; m.Restoring {
+			m.Applied, applied = protocol.Artifact{}, nil
 		}
 		if applied != nil {
 			m.Applied = applied.Artifact

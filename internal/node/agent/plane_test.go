@@ -43,6 +43,10 @@ type plane struct {
 type planeState struct {
 	assignment protocol.Assignment
 	down       bool
+	// startedAt is when it last came up. While that is zero it is too old to answer a ping.
+	startedAt time.Time
+	// filtered, if set, says whether the packets of new connections are being dropped.
+	filtered func() bool
 	// fault may answer a request in the plane's place, and says whether it did.
 	fault func(http.ResponseWriter, *http.Request) bool
 
@@ -61,7 +65,7 @@ type planeState struct {
 
 func newPlane(t *testing.T, listener net.Listener) *plane {
 	p := &plane{t: t, tarballs: map[string][]byte{}, changed: make(chan struct{})}
-	p.requests = map[string]int{}
+	p.requests, p.startedAt = map[string]int{}, time.Now().Add(-time.Hour)
 	if listener == nil {
 		p.pipes = &pipeListener{conns: make(chan net.Conn), closed: make(chan struct{})}
 		listener = p.pipes
@@ -88,8 +92,16 @@ func (p *plane) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	near, far := net.Pipe()
 	p.mu.Lock()
 	p.dials, p.conns = append(p.dials, time.Now()), append(p.conns, far)
-	down := p.down
+	down, filtered := p.down, p.filtered
 	p.mu.Unlock()
+	if filtered != nil && filtered() {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-time.After(2 * time.Minute):
+			return nil, errors.New("connection timed out")
+		}
+	}
 	if down {
 		return nil, errors.New("connection refused")
 	}
@@ -124,7 +136,14 @@ func (p *plane) seen() planeState {
 	return state
 }
 
-func (p *plane) setDown(down bool) { p.edit(func(s *planeState) { s.down = down }) }
+func (p *plane) setDown(down bool) {
+	p.edit(func(s *planeState) {
+		if s.down && !down && !s.startedAt.IsZero() {
+			s.startedAt = time.Now()
+		}
+		s.down = down
+	})
+}
 
 func (p *plane) pause(paused bool) { p.edit(func(s *planeState) { s.assignment.Paused = paused }) }
 
@@ -205,6 +224,12 @@ func (p *plane) serve(w http.ResponseWriter, r *http.Request) {
 		p.edit(func(s *planeState) {
 			s.results, s.drift = append(s.results, report.Results...), append(s.drift, report.Drift...)
 		})
+	case protocol.PathPing:
+		if started := p.seen().startedAt; started.IsZero() {
+			w.WriteHeader(http.StatusNotFound)
+		} else {
+			_ = json.NewEncoder(w).Encode(protocol.Pong{UptimeMS: time.Since(started).Milliseconds() + 1})
+		}
 	case protocol.PathPreview:
 		var answer protocol.PreviewAnswer
 		_ = body.Decode(&answer)

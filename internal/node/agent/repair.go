@@ -14,6 +14,8 @@ import (
 
 // repair makes a pass over the resources that events point at. An event is a hint; the pass finds the truth.
 func (a *agent) repair(ctx context.Context) error {
+	ctx, cancel := a.withTimeLimit(ctx)
+	defer cancel()
 	started := time.Now()
 	if software.Busy(a.machine) != "" {
 		a.drift.postpone(started.Add(a.beat()))
@@ -42,18 +44,24 @@ func (a *agent) repair(ctx context.Context) error {
 		a.Log.Warn("a repair failed", "error", trial.FirstFailure(pass))
 	}
 
-	pass.Resources = slices.DeleteFunc(pass.Resources, a.drift.retrying)
+	pass.Resources = slices.DeleteFunc(pass.Resources, func(unit protocol.Unit) bool {
+		return a.drift.retrying(unit) || a.health.fighting(unit.Ref)
+	})
 	a.see(pass, started)
 	return nil
 }
 
 // see brings the view up to date with a partial pass, and reports a change of the host's state.
 func (a *agent) see(pass protocol.Pass, started time.Time) {
-	was := a.view.HostState
-	if a.view = a.view.with(pass); a.view.HostState != was && !a.state.MasksFailure() {
+	was := a.view
+	if a.view = was.with(pass, a.health.crashing()); a.view == was {
+		return
+	}
+	a.flushSoon()
+	if a.view.HostState != was.HostState && !a.state.MasksFailure() {
 		now := a.view.Pass
-		now.Resources = notable(now.Resources)
-		a.report(a.state.Current, now, started)
+		now.Resources, now.Leftovers = notable(now.Resources), nil
+		a.report(trial.Result{Work: a.state.Current, Pass: now, StartedAt: started}, a.Observe)
 	}
 }
 

@@ -4,16 +4,22 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/protocol"
+	"kedge/internal/values"
 )
 
 const (
 	maxReasonBytes = 8 << 10
 	maxDiffBytes   = 64 << 10
+	// A result lists this many leftovers, and as many remnants, with a remark on each.
+	maxRemarks     = 200
+	maxRemarkBytes = 1 << 10
 	// A whole fleet sends the diffs of a release, so a result has less room for them than a preview.
 	resultDiffBytes  = 256 << 10
 	previewDiffBytes = 2 << 20
@@ -21,21 +27,21 @@ const (
 	maxUnitsBytes = protocol.MaxReportBytes / 2
 )
 
-// report queues the result of a pass.
-func (a *agent) report(work *protocol.Work, pass protocol.Pass, started time.Time) {
+// report queues the result of a pass, which may only have observed.
+func (a *agent) report(result trial.Result, observed bool) {
 	if a.onPass != nil {
-		a.onPass(work.WorkID, pass)
+		a.onPass(result.Work.WorkID, result.Pass)
 	}
-	a.queueResult(work, pass, started)
+	a.queueResult(result, observed)
 }
 
-func (s *shared) queueResult(work *protocol.Work, pass protocol.Pass, started time.Time) {
+func (s *shared) queueResult(of trial.Result, observed bool) {
 	if s.outbox == nil {
 		return
 	}
-	pass.Resources = outgoing(pass.Resources, resultDiffBytes)
+	pass := outgoingPass(of.Pass)
 	result := protocol.Result{
-		ID: rand.Text(), WorkID: work.WorkID, StartedAt: started, FinishedAt: time.Now(), Observed: s.Observe, Pass: pass,
+		ID: rand.Text(), WorkID: of.Work.WorkID, StartedAt: of.StartedAt, FinishedAt: time.Now(), Observed: observed, Pass: pass,
 	}
 	if pass.Outcome == protocol.OutcomeFailed {
 		result.ExitCode = cmp.Or(pass.ExitCode, 1)
@@ -71,6 +77,28 @@ func withoutQuietUnits(pass protocol.Pass) protocol.Pass {
 		pass.Resources = found
 	}
 	return pass
+}
+
+// outgoingPass is what may leave the machine of a pass.
+func outgoingPass(pass protocol.Pass) protocol.Pass {
+	pass.Resources = outgoing(pass.Resources, resultDiffBytes)
+	pass.NotUndone = pass.NotUndone[:min(len(pass.NotUndone), maxRemarks)]
+	pass.Leftovers = slices.Clone(pass.Leftovers[:min(len(pass.Leftovers), maxRemarks)])
+	for i, leftover := range pass.Leftovers {
+		pass.Leftovers[i].Reason = clip(leftover.Reason, maxRemarkBytes)
+	}
+	return pass
+}
+
+// outgoingRemnants hides secrets, and says how many remnants there is no room for.
+func outgoingRemnants(remnants []protocol.Remnant, redactor *values.Redactor) (kept []protocol.Remnant) {
+	for i, remnant := range remnants {
+		if i == maxRemarks-1 && len(remnants) > maxRemarks {
+			return append(kept, protocol.Remnant{Ref: "undo", Reason: fmt.Sprintf("%d more changes were not undone", len(remnants)-i)})
+		}
+		kept = append(kept, protocol.Remnant{Ref: redactor.String(remnant.Ref), Reason: clip(redactor.String(remnant.Reason), maxRemarkBytes)})
+	}
+	return kept
 }
 
 // outgoing is what may leave the machine of units: no local diff, and no more than a request can carry.

@@ -26,7 +26,7 @@ func newView(last state.LastPass) *view {
 }
 
 // with returns the view after a partial pass: v itself, unless the state of a resource has changed.
-func (v *view) with(pass protocol.Pass) *view {
+func (v *view) with(pass protocol.Pass, crashing []string) *view {
 	var changed []protocol.Unit
 	for _, unit := range pass.Resources {
 		i, known := v.index[unit.Ref]
@@ -48,5 +48,6 @@ func (v *view) with(pass protocol.Pass) *view {
 		units[v.index[unit.Ref]] = unit
 	}
 	next.Pass, next.reboot = protocol.NewPass(v.Host, v.Digest, units, reboot), reboot
+	next.Leftovers, next.Crashing = v.Leftovers, crashing
 	return &next
 }

@@ -69,21 +69,23 @@ func (s *shared) pathsChanged(hints watch.Hints) {
 
 // follow watches what program manages; nil stops that. It comes before a pass, so no change falls between them.
 func (a *agent) follow(program engine.Program) {
+	var targets []engine.Target
 	a.watches.program = nil
+	if watchable, ok := program.(engine.Watchable); ok {
+		a.watches.program, targets = program, watchable.Targets()
+	}
+	a.health.repeat(targets, time.Now())
 	if a.watches.files == nil {
 		return
 	}
 	paths := []watch.Target{{Key: pauseKey, Root: "/", Path: a.store.LocalPausePath()}}
 	services := map[string][]string{}
-	if watchable, ok := program.(engine.Watchable); ok {
-		a.watches.program = program
-		for _, target := range watchable.Targets() {
-			if target.Service != "" {
-				services[target.Service] = append(services[target.Service], target.Ref)
-			}
-			if target.Path != "" {
-				paths = append(paths, watch.Target{Key: target.Ref, Root: a.machine.Root(), Path: target.Path, Entries: target.Entries})
-			}
+	for _, target := range targets {
+		if target.Service != "" {
+			services[target.Service] = append(services[target.Service], target.Ref)
+		}
+		if target.Path != "" {
+			paths = append(paths, watch.Target{Key: target.Ref, Root: a.machine.Root(), Path: target.Path, Entries: target.Entries})
 		}
 	}
 	if err := a.watches.files.Set(paths); err != nil {
@@ -102,17 +104,27 @@ func (a *agent) watchServices(services map[string][]string) {
 		return
 	}
 	a.background.Go(func() {
-		err := service.Watch(ctx, a.machine, slices.Sorted(maps.Keys(services)), func(name string, crashed bool) {
-			event := hint{since: time.Now(), due: time.Now(), service: serviceHandled}
-			if crashed {
-				event.service = serviceCrashed
-			}
+		err := service.Watch(ctx, a.machine, slices.Sorted(maps.Keys(services)), func(name string, event service.Event) {
 			for _, ref := range services[name] {
-				a.inbox.hint(ref, event)
+				a.serviceChanged(ref, event)
 			}
 		})
 		if err != nil {
 			a.Log.Error("leaving services to the timed passes", "error", err)
 		}
 	})
+}
+
+// serviceChanged runs on the watcher's goroutine. A service that the init system respawns needs no repair.
+func (s *shared) serviceChanged(ref string, event service.Event) {
+	now := time.Now()
+	switch event {
+	case service.Handled:
+		s.inbox.hint(ref, hint{since: now, due: now, service: serviceHandled})
+	case service.Died:
+		s.inbox.crashed(ref)
+		s.inbox.hint(ref, hint{since: now, due: now, service: serviceCrashed})
+	case service.Respawned:
+		s.inbox.crashed(ref)
+	}
 }

@@ -14,7 +14,7 @@ import (
 func main() {
 	h, err := host.Open("/")
 	if err == nil {
-		err = service.Watch(context.Background(), h, os.Args[1:], func(name string, died bool) { fmt.Println(name, died) })
+		err = service.Watch(context.Background(), h, os.Args[1:], func(name string, event service.Event) { fmt.Println(name, event) })
 	}
 	log.Fatal(err)
 }

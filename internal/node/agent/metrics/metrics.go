@@ -32,8 +32,8 @@ type Values struct {
 	Attempted, Applied protocol.Artifact
 	Manifest           string
 
-	Observing, RebootRequired, Paused, Latched, SourceUp bool
-	Failures, Fights, Repairs                            int
+	Observing, RebootRequired, Paused, Latched, Restoring, SourceUp bool
+	Failures, Fights, Repairs                                       int
 }
 
 // Registry holds the metrics of one agent. Its zero value is ready, and safe for concurrent use.

@@ -53,6 +53,7 @@ func (r *Registry) Text() []byte {
 
 	p.flag("kedge_paused", "1 while a pause stops all passes.", v.Paused)
 	p.flag("kedge_latched", "1 when the agent has stopped retrying the work on offer.", v.Latched)
+	p.flag("kedge_restoring", "1 from a revert until a pass of the good work has succeeded.", v.Restoring)
 	p.flag("kedge_source_up", "1 while new work can reach the host.", v.SourceUp)
 	p.gauge("kedge_fights", "Resources that something keeps changing back.", v.Fights)
 	p.header("kedge_drift_repairs_total", "counter", "Drift that was repaired.")

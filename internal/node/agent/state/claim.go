@@ -13,9 +13,14 @@ import (
 var ErrClaimed = errors.New("an agent is already running with this state directory")
 
 // Claim makes the caller the store's only agent, until it calls release or dies.
-// It is an open file description lock because, unlike flock, that can be tested without taking it.
-func (s Store) Claim() (release func(), err error) {
-	file, err := s.lockFile(claimFile)
+func (s Store) Claim() (release func(), err error) { return s.claim(claimFile) }
+
+// Claimed reports whether an agent is running.
+func (s Store) Claimed() bool { return s.claimed(claimFile) }
+
+// claim takes an open file description lock because, unlike flock, that can be tested without taking it.
+func (s Store) claim(name string) (release func(), err error) {
+	file, err := s.lockFile(name)
 	if err != nil {
 		return nil, err
 	}
@@ -33,9 +38,8 @@ func (s Store) Claim() (release func(), err error) {
 	}, nil
 }
 
-// Claimed reports whether an agent is running.
-func (s Store) Claimed() bool {
-	file, err := os.Open(s.dir.Path(claimFile))
+func (s Store) claimed(name string) bool {
+	file, err := os.Open(s.dir.Path(name))
 	if err != nil {
 		return false
 	}

@@ -15,6 +15,8 @@ func HostState(ledger trial.Ledger, last *LastPass) protocol.HostState {
 		return protocol.HostFailed
 	case last == nil:
 		return protocol.HostUnknown
+	case ledger.Restoring && !ledger.Observing && last.HostState != protocol.HostFailed:
+		return protocol.HostDrifted // that pass was of other work
 	}
 	return last.HostState
 }
@@ -30,6 +32,8 @@ type LastPass struct {
 	protocol.Pass
 	StartedAt  time.Time `json:"started_at"`
 	FinishedAt time.Time `json:"finished_at"`
+	// Crashing lists the services that are in a crash fight, which a restart of the agent does not end.
+	Crashing []string `json:"crashing,omitempty"`
 }
 
 // LastPass is nil before any pass.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"kedge/internal/client"
+	"kedge/internal/node/agent/trial"
 	"kedge/internal/protocol"
 )
 
@@ -18,8 +19,18 @@ type Status struct {
 	Enrollment *Enrollment `json:"enrollment"`
 	// Release is the one that the agent enforces.
 	Release *protocol.Artifact `json:"release"`
-	Failing *Failing           `json:"failing"`
-	Pauses  struct {
+	// Restoring means that the machine is going back to Release, and no pass of it has succeeded since.
+	Restoring bool `json:"restoring"`
+	// OnTrial means that Release has been begun, and has neither applied nor failed yet.
+	OnTrial bool     `json:"on_trial"`
+	Failing *Failing `json:"failing"`
+	// Deferred is a release after which the source stopped answering. It is judged when the source is back.
+	Deferred *protocol.Artifact `json:"deferred"`
+	// NotUndone are the changes of a failed release that are still on the machine.
+	NotUndone []Remnant `json:"not_undone"`
+	// Leftovers are those of the last whole pass.
+	Leftovers []protocol.Leftover `json:"leftovers"`
+	Pauses    struct {
 		Server    *Pause           `json:"server"`
 		Machine   *Pause           `json:"machine"`
 		Resources map[string]Pause `json:"resources"`
@@ -49,6 +60,12 @@ type Failing struct {
 	Error    string            `json:"error"`
 }
 
+// Remnant is a change that was not undone, and the version of the release that made it.
+type Remnant struct {
+	protocol.Remnant
+	Release string `json:"release"`
+}
+
 // Status reads the store, whether or not an agent is running.
 func (s Store) Status(now time.Time) (Status, error) {
 	ledger, ledgerErr := s.Ledger()
@@ -66,16 +83,36 @@ func (s Store) Status(now time.Time) (Status, error) {
 	status := Status{
 		HostState: HostState(ledger, last), AgentRunning: s.Claimed(), Observing: ledger.Observing,
 		SourceProblem: ledger.SourceProblem, QueuedReports: outbox.Len(), LastPass: last,
+		NotUndone: []Remnant{}, Leftovers: []protocol.Leftover{},
 	}
 	status.Pauses.Server, status.Pauses.Machine, status.Pauses.Resources = pauses.Server, pauses.Machine, pauses.Resources
 	if credentials.Server != "" {
 		status.Enrollment = new(EnrollmentOf(credentials))
 	}
-	if ledger.Current != nil {
-		status.Release = &ledger.Current.Artifact
-	}
-	if trial := ledger.Trial; ledger.Failing() {
-		status.Failing = &Failing{Release: trial.Work.Artifact, Failures: trial.Failures, Latched: trial.Latched(), Error: trial.Error}
+	status.describeWork(ledger)
+	if last != nil {
+		status.Leftovers = append(status.Leftovers, last.Leftovers...)
 	}
 	return status, nil
+}
+
+func (s *Status) describeWork(ledger trial.Ledger) {
+	s.Restoring = ledger.Restoring && !ledger.Observing
+	if ledger.Current != nil {
+		s.Release = &ledger.Current.Artifact
+	}
+	if remains := ledger.Remains; remains != nil {
+		for _, remnant := range remains.Remnants {
+			s.NotUndone = append(s.NotUndone, Remnant{Remnant: remnant, Release: remains.Release.Version})
+		}
+	}
+	switch offered := ledger.Trial; {
+	case offered == nil:
+	case ledger.Failing():
+		s.Failing = &Failing{Release: offered.Work.Artifact, Failures: offered.Failures, Latched: offered.Latched(), Error: offered.Failure()}
+	case offered.CutOff != nil:
+		s.Deferred = &offered.Work.Artifact
+	default:
+		s.OnTrial = trial.Same(offered.Work, ledger.Current) && !ledger.Observing
+	}
 }

@@ -23,6 +23,12 @@ const (
 	probeFile       = "agent/probe"
 	claimFile       = "agent/agent.lock"
 	pauseLockFile   = "agent/pause.lock"
+
+	guardClaimFile   = "agent/guard.lock"
+	guardDir         = "agent/guard"
+	guardOrderFile   = guardDir + "/order.json"
+	guardProgramFile = guardDir + "/kedge"
+	takenOverFile    = guardDir + "/taken-over"
 )
 
 // ErrNotEnrolled means that the machine has no identity.
@@ -63,13 +69,8 @@ func (s Store) CheckWritable() error {
 }
 
 // Forget erases the machine's identity and all that the agent has learned. Local pauses stay.
-// It fails with ErrClaimed while an agent runs.
+// The caller holds the claim.
 func (s Store) Forget() error {
-	release, err := s.Claim()
-	if err != nil {
-		return err
-	}
-	defer release()
 	for _, name := range []string{
 		ledgerFile, serverPauseFile, lastPassFile, driftFile, oldDriftFile, outboxDir, releasesDir, mirrorDir, credentialsFile,
 	} {

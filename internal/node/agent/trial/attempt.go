@@ -2,99 +2,240 @@ package trial
 
 import (
 	"fmt"
+	"slices"
 	"strings"
-	"time"
 
+	"kedge/internal/node/engine"
 	"kedge/internal/protocol"
 )
 
 // maxErrorBytes bounds the summary of a failure.
 const maxErrorBytes = 8 << 10
 
-// attempt is one try of the trial's work. After an interruption it starts over.
+// stage is the next step of an attempt.
+type stage int
+
+const (
+	loading stage = iota
+	applying
+	onProbation
+	confirming
+	concluding
+)
+
+// attempt is one try of the trial's work. After an interruption it starts over, with the same journal.
 type attempt struct {
-	startedAt time.Time
+	stage stage
+	Result
+	loaded Loaded
+	// restart means that the work has changed the agent itself.
+	restart bool
 }
 
 func (t *transition) beginAttempt() {
 	trial := t.Trial
-	// A release that was yanked before its first pass could end is not finished off.
-	if trial.Yanked && !sameRelease(trial.Work, t.Good) && t.revert() {
-		t.Trial = nil
+	t.attempt = &attempt{Result: Result{Work: trial.Work, StartedAt: t.now}}
+	if trial.Unfinished >= MaxFailures {
+		t.attempt.Pass = protocol.FailedPass(trial.Work.Hostname, "agent",
+			fmt.Errorf("the agent or the machine died during each of %d attempts", trial.Unfinished))
+		if t.Journal != nil {
+			t.Journal.Changed = true // nobody lived to say
+		}
+		t.fail(true)
 		return
 	}
-	t.attempt = &attempt{startedAt: t.now}
-	if trial.Unfinished < MaxFailures {
-		t.task = Load{Work: trial.Work, First: trial.Failures == 0}
-		return
+	trial.Unfinished++
+	t.task = Load{Work: trial.Work, Previous: t.Previous(trial.Work), First: trial.Failures == 0, NewJournal: t.Journal == nil}
+}
+
+func (t *transition) continueAttempt() {
+	switch t.attempt.stage {
+	case applying:
+		t.beginPass()
+	case onProbation:
+		t.task = Probation{Work: t.Trial.Work}
+	case confirming:
+		t.task = Confirm{}
+	case concluding:
+		t.conclude()
 	}
-	trial.Failures = MaxFailures - 1
-	t.endAttempt(protocol.FailedPass(trial.Work.Hostname, "agent",
-		fmt.Errorf("the agent or the machine died during each of %d attempts", trial.Unfinished)))
 }
 
 func (e Loaded) apply(t *transition) {
 	if e.Failure != nil {
-		t.endAttempt(*e.Failure)
+		t.attempt.Pass = *e.Failure
+		t.fail(false)
+		return
+	}
+	t.attempt.stage, t.attempt.loaded = applying, e
+}
+
+// beginPass moves the machine to the trial's work, which the ledger says before anything changes.
+func (t *transition) beginPass() {
+	trial, loaded := t.Trial, t.attempt.loaded
+	t.task = Apply{Work: trial.Work, Options: engine.Options{
+		Journal: engine.AgentJournal, New: !t.onlyRetriesOther(), Forced: trial.Forced, Prune: t.Pruning(trial.Work),
+	}}
+	trial.Forced = false
+	if t.Current != nil && !sameRelease(t.Current, trial.Work) {
+		t.Origin = t.Current
+	}
+	t.moveTo(trial.Work)
+	t.Restoring = false
+
+	if t.Journal == nil {
+		t.Journal = &Journal{}
+	} else if t.Journal.Incomplete {
+		t.Journal.Changed = true // an earlier pass may have been cut short, and only it knew
+	}
+	t.Journal.Incomplete = t.Journal.Incomplete || !loaded.Undoable
+	// Work that has just come shows that the source answers, even if it went down a moment later.
+	if loaded.SourceAnswers || t.offer != nil && t.SourceProblem == "" {
+		t.Journal.AnsweredAt = t.now
 	}
 }
 
-// continueAttempt moves the machine to the trial's work, which the ledger says before anything changes.
-func (t *transition) continueAttempt() {
-	t.moveTo(t.Trial.Work)
-	t.Trial.Unfinished++
-	t.task = Apply{Work: t.Trial.Work}
-}
-
 func (e Applied) apply(t *transition) {
-	t.Trial.Unfinished = 0
-	t.endAttempt(e.Pass)
+	attempt := t.attempt
+	attempt.Pass, attempt.restart = e.Pass, e.Restart
+	t.Journal.Changed = t.Journal.Changed || e.Changed
+	switch {
+	case e.Pass.Outcome == protocol.OutcomeFailed && !onlyFailedBefore(e.Pass.Resources):
+		t.fail(false)
+	case t.Trial.Passed != nil && e.Pass.Outcome == protocol.OutcomeConverged:
+		attempt.stage = concluding // the rest was done before the restart
+	default:
+		attempt.stage = onProbation
+	}
 }
 
-func (Interrupted) apply(t *transition) {
+func (e Watched) apply(t *transition) {
+	attempt := t.attempt
+	attempt.Pass = WithFailures(attempt.Pass, e.Failed...)
+	switch {
+	case len(e.Failed) > 0 && !onlyFailedBefore(e.Failed):
+		t.fail(!e.Inconclusive)
+	case attempt.Pass.Outcome == protocol.OutcomeFailed:
+		t.stayOn(t.countFailure(false))
+	case t.Journal.needsConfirming():
+		attempt.stage = confirming
+	default:
+		attempt.stage = concluding
+	}
+}
+
+// conclude ends an attempt that has passed every test, unless the agent has yet to survive it.
+func (t *transition) conclude() {
+	attempt, trial := t.attempt, t.Trial
+	t.endAttempt()
+	if attempt.restart && !trial.Restarted {
+		if t.canGuard() {
+			t.restartUnderGuard(attempt.Result)
+			return
+		}
+		t.RestartOwed = true
+	}
+	t.emit(Finished{Result: attempt.Result, Began: true})
+	if trial.Passed != nil {
+		t.accept(*trial.Passed) // the pass that made the changes
+	} else {
+		t.accept(attempt.Result)
+	}
+}
+
+// accept makes the trial's work the good one.
+func (t *transition) accept(result Result) {
+	t.emit(Report{result})
+	if t.Reverted = t.KeepsPackages(result.Work); !t.Reverted {
+		t.Remains = nil
+	}
+	t.Good, t.Origin, t.Trial = result.Work, nil, nil
+	t.failures, t.wholeAt = 0, t.nextInterval()
+	t.closeJournal()
+}
+
+func (t *transition) endAttempt() {
 	if t.attempt != nil {
 		t.attempt, t.Trial.Unfinished = nil, 0
 	}
 }
 
-func (t *transition) endAttempt(pass protocol.Pass) {
-	trial := t.Trial
-	result := Result{Work: trial.Work, Pass: pass, StartedAt: t.attempt.startedAt}
-	t.attempt = nil
-	t.emit(Finished{Result: result, Began: Same(trial.Work, t.Current)})
-	t.emit(Report{result})
-	if pass.Outcome != protocol.OutcomeFailed {
-		t.Reverted = t.KeepsPackages(trial.Work)
-		t.Good, t.Trial, t.Restoring = trial.Work, nil, false
-		t.failures, t.wholeAt = 0, t.nextInterval()
-		return
+// fail ends the attempt with its failed pass, and goes back if it can.
+func (t *transition) fail(latch bool) {
+	if result := t.countFailure(latch); t.canGoBack() {
+		t.beginUndo(&result)
+	} else {
+		t.stayOn(result)
 	}
+}
+
+// countFailure ends the attempt, and returns the result that is still to be reported.
+func (t *transition) countFailure(latch bool) Result {
+	attempt := t.attempt
+	t.endAttempt()
+	t.emit(Finished{Result: attempt.Result, Began: Same(attempt.Work, t.Current)})
+	t.RestartOwed = t.RestartOwed || attempt.restart && t.holds() // the journal that knows of it is about to go
+	t.blame(FirstFailure(attempt.Pass), latch)
+	return attempt.Result
+}
+
+// blame counts a failure against the trial. With latch it is the last, as a retry would repeat an outage.
+func (t *transition) blame(summary string, latch bool) {
+	trial := t.Trial
 	trial.Failures++
-	trial.Error = FirstFailure(pass)
+	trial.Error, trial.GivenUp, trial.Passed = summary, latch, nil
 	t.retryAt = t.now.Add(t.settings.Backoff(trial.Failures))
 	if trial.Latched() {
 		t.emit(Warn{"giving up until the work changes or the machine is unpaused", trial.Work})
 	}
-	t.revert()
 }
 
-// revert turns the machine back to the last good work, unless there is none or the ring says to hold.
-func (t *transition) revert() bool {
-	if t.Good == nil || t.OnFailure == protocol.OnFailureHold || Same(t.Current, t.Good) {
-		return false
+// stayOn reports a failure and leaves the machine as it is, provided that it has not been cut off.
+func (t *transition) stayOn(result Result) {
+	t.emit(Report{result})
+	if t.holds() {
+		t.closeJournal()
+	} else if t.Journal != nil && Same(result.Work, t.Current) {
+		t.Journal.Unconfirmed = t.Journal.needsConfirming()
 	}
-	t.emit(Warn{"reverting", t.Good})
-	t.moveTo(t.Good)
-	t.Reverted, t.Restoring, t.wholeAt = true, true, t.now
-	return true
+}
+
+// onlyFailedBefore reports whether units have failed, and all of them were failing before the work.
+func onlyFailedBefore(units []protocol.Unit) (only bool) {
+	for _, unit := range units {
+		if unit.State == protocol.UnitFailed {
+			if only = unit.FailedBefore; !only {
+				break
+			}
+		}
+	}
+	return only
+}
+
+// WithFailures fails these units of a pass, which keep the account of what the pass did to them.
+func WithFailures(pass protocol.Pass, failed ...protocol.Unit) protocol.Pass {
+	if len(failed) == 0 {
+		return pass
+	}
+	units := slices.Clone(pass.Resources)
+	for _, unit := range failed {
+		if i := slices.IndexFunc(units, func(u protocol.Unit) bool { return u.Ref == unit.Ref }); i >= 0 {
+			units[i].State, units[i].Reason, units[i].FailedBefore = protocol.UnitFailed, unit.Reason, unit.FailedBefore
+		} else {
+			units = append(units, unit)
+		}
+	}
+	pass.Resources, pass.Outcome, pass.HostState = units, protocol.OutcomeFailed, protocol.HostFailed
+	return pass
 }
 
 // FirstFailure sums up a pass that has failed.
 func FirstFailure(pass protocol.Pass) string {
-	for _, unit := range pass.Resources {
+	summary := "some resources are blocked"
+	for _, unit := range slices.Backward(pass.Resources) {
 		if unit.State == protocol.UnitFailed {
-			return unit.Ref + ": " + strings.ToValidUTF8(unit.Reason[:min(len(unit.Reason), maxErrorBytes)], "")
+			summary = unit.Ref + ": " + strings.ToValidUTF8(unit.Reason[:min(len(unit.Reason), maxErrorBytes)], "")
 		}
 	}
-	return "some resources are blocked"
+	return summary
 }

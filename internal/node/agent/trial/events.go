@@ -42,83 +42,81 @@ type Begin struct{}
 // Interrupted means that the agent lets go of the pass lock, with a task unfinished or another to follow.
 type Interrupted struct{}
 
+// Delayed means that an Undo is taking long. It still runs.
+type Delayed struct{}
+
+// Reached means that a new connection to the source has worked. See AwaitsSource.
+type Reached struct {
+	// Uptime is how long the server has been running, or 0 if it does not say.
+	Uptime time.Duration
+}
+
+// Stopping is the last event of a process that has been told to stop.
+type Stopping struct {
+	// SelfChanged means that the journal's passes have changed the agent itself.
+	SelfChanged bool
+}
+
+// GuardExpired means that a restarted agent has had its time to reach the source.
+type GuardExpired struct {
+	// Healthy means that it has kept running, so the source may be at fault.
+	Healthy bool
+	// Detail, if set, ends the sentence that says that it did not come back.
+	Detail string
+}
+
 // Loaded ends a Load.
 type Loaded struct {
 	// Failure, if set, says why the work cannot run here.
 	Failure *protocol.Pass
+	// Undoable means that its engine keeps a journal.
+	Undoable bool
+	// SourceAnswers means that a new connection to the source has just worked.
+	SourceAnswers bool
 }
 
-// Applied ends an Apply.
-type Applied struct{ Pass protocol.Pass }
+// Applied ends an Apply. Besides the pass it sums up the whole journal.
+type Applied struct {
+	Pass    protocol.Pass
+	Changed bool
+	// Restart means that the agent itself has been changed, or is owed a restart.
+	Restart bool
+}
+
+// Watched ends a Probation.
+type Watched struct {
+	Failed []protocol.Unit
+	// Inconclusive means that the probation itself failed, and not what it watched.
+	Inconclusive bool
+}
+
+// Confirmed ends a Confirm.
+type Confirmed struct {
+	// Error is empty if the source has answered.
+	Error string
+	// OldWorked means that a connection from before the pass has worked throughout.
+	OldWorked bool
+	// Refused means that the source's host, or a proxy, said that nothing serves there.
+	Refused bool
+}
+
+// Undone ends an Undo.
+type Undone struct {
+	// Error is empty if the undo got to its end.
+	Error    string
+	Remnants []protocol.Remnant
+	// Restart means that this process started under the work that was undone.
+	Restart bool
+}
+
+// Committed ends a Commit, even one that has failed: the next Load would commit again.
+type Committed struct{}
+
+// Restarting ends a Restart.
+type Restarting struct {
+	// Error is empty if the init system has taken the request.
+	Error string
+}
 
 // Maintained ends a Maintain.
 type Maintained struct{ Failed bool }
-
-// Effect is something for the agent to do.
-type Effect interface{ effect() }
-
-// Save stores the ledger of the new state.
-type Save struct{}
-
-// Moved says that Current is other work, whose drift nobody has looked for yet.
-type Moved struct{}
-
-// Finished gives the pass with which an attempt has ended, for the machine's own records.
-type Finished struct {
-	Result
-	// Began means that the machine was on that work, so the pass describes it.
-	Began bool
-}
-
-// Report sends a result to the source.
-type Report struct{ Result }
-
-// Result is the outcome of an attempt.
-type Result struct {
-	Work      *protocol.Work
-	Pass      protocol.Pass
-	StartedAt time.Time
-}
-
-// Warn is a line for the log about some work.
-type Warn struct {
-	Text string
-	Work *protocol.Work
-}
-
-// Task is an effect that takes time and may be cut short. It is the last effect of a Begin, and the
-// next event is the one that ends it, or Interrupted.
-type Task interface {
-	Effect
-	task()
-}
-
-// Load prepares new work, and changes nothing.
-type Load struct {
-	Work *protocol.Work
-	// First means that the work has not failed before.
-	First bool
-}
-
-// Apply makes a pass of the work that was loaded.
-type Apply struct{ Work *protocol.Work }
-
-// Maintain loads the work that the machine is on and makes a whole pass: at start, on the timer, and to revert.
-type Maintain struct {
-	Work *protocol.Work
-	// Restore means that what the pass changes is the way back from failed work, and no drift.
-	Restore bool
-}
-
-func (Save) effect()     {}
-func (Moved) effect()    {}
-func (Finished) effect() {}
-func (Report) effect()   {}
-func (Warn) effect()     {}
-func (Load) effect()     {}
-func (Apply) effect()    {}
-func (Maintain) effect() {}
-
-func (Load) task()     {}
-func (Apply) task()    {}
-func (Maintain) task() {}

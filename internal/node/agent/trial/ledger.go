@@ -18,9 +18,19 @@ type Ledger struct {
 	Current *protocol.Work `json:"current"`
 	// Trial is the work on offer, from its first attempt until it applies or is withdrawn.
 	Trial *Trial `json:"trial"`
+	// Origin is the last work of another release that the machine was on, while Current is not Good.
+	Origin *protocol.Work `json:"origin,omitempty"`
+	// Journal is set from the first pass of new work until its changes are final or undone.
+	Journal  *Journal  `json:"journal,omitempty"`
+	Reversal *Reversal `json:"reversal,omitempty"`
+	// Remains are kept until other work has applied.
+	Remains *Remains `json:"remains,omitempty"`
+	Guard   *Guard   `json:"guard,omitempty"`
+	// RestartOwed means that the agent is to be restarted with no guard, as there is nothing to undo.
+	RestartOwed bool `json:"restart_owed,omitempty"`
 	// Reverted means that the machine came back to Good from later work, whose packages must stay.
 	Reverted bool `json:"reverted,omitempty"`
-	// Restoring means that no whole pass has yet completed that return.
+	// Restoring means that no pass of Good has succeeded since that return.
 	Restoring bool               `json:"restoring,omitempty"`
 	OnFailure protocol.OnFailure `json:"on_failure,omitempty"`
 	Observing bool               `json:"observing,omitempty"`
@@ -47,13 +57,43 @@ type Trial struct {
 	Yanked    bool `json:"yanked,omitempty"`
 	// Stay means that it only refreshes the release that the machine is on.
 	Stay bool `json:"stay,omitempty"`
+	// Forced means that it is a reapply whose first pass has yet to begin.
+	Forced bool `json:"forced,omitempty"`
+	// GivenUp means that it has failed in a way that is not worth a retry.
+	GivenUp bool `json:"given_up,omitempty"`
+	// Restarted means that the agent has been restarted for it, and Passed is then its result.
+	Restarted bool    `json:"restarted,omitempty"`
+	Passed    *Result `json:"passed,omitempty"`
+	// CutOff is set while it waits for the source to answer again.
+	CutOff *CutOff `json:"cut_off,omitempty"`
+	// Doubts counts the times that it may have cut the machine off.
+	Doubts int `json:"doubts,omitempty"`
 }
 
 // Latched reports whether the agent has stopped trying.
-func (t *Trial) Latched() bool { return t.Failures >= MaxFailures || t.Yanked && t.Failures > 0 }
+func (t *Trial) Latched() bool {
+	return t.Failures >= MaxFailures || t.Failures > 0 && (t.Yanked || t.GivenUp)
+}
+
+// Failure sums up how the work failed when it was last tried, or is empty.
+func (t *Trial) Failure() string {
+	if t.CutOff != nil && t.CutOff.guilty() {
+		return t.CutOff.Error
+	}
+	return t.Error
+}
 
 // Failing reports whether the work on offer failed when it was last tried.
-func (l Ledger) Failing() bool { return l.Trial != nil && l.Trial.Error != "" }
+func (l Ledger) Failing() bool { return l.Trial != nil && l.Trial.Failure() != "" }
+
+// clone copies all that a transition may change in place.
+func (l Ledger) clone() Ledger {
+	l.Trial, l.Journal, l.Reversal, l.Guard = clone(l.Trial), clone(l.Journal), clone(l.Reversal), clone(l.Guard)
+	if l.Trial != nil {
+		l.Trial.CutOff = clone(l.Trial.CutOff)
+	}
+	return l
+}
 
 // Same reports whether a and b are the same work. Nil is the same as nothing.
 func Same(a, b *protocol.Work) bool { return a != nil && b != nil && a.WorkID == b.WorkID }
@@ -64,9 +104,12 @@ func sameRelease(a, b *protocol.Work) bool {
 
 // Works lists all the work in the ledger.
 func (l Ledger) Works() []*protocol.Work {
-	works := []*protocol.Work{l.Good, l.Current, l.Enforced}
+	works := []*protocol.Work{l.Good, l.Current, l.Enforced, l.Origin}
 	if l.Trial != nil {
 		works = append(works, l.Trial.Work)
+	}
+	if l.Reversal != nil {
+		works = append(works, l.Reversal.Work)
 	}
 	return slices.DeleteFunc(works, func(work *protocol.Work) bool { return work == nil })
 }

@@ -19,6 +19,12 @@ type Settings struct {
 	Accept string
 	// Interval is the longest time between whole passes; the shortest is half of it.
 	Interval time.Duration
+	// ConfirmTimeout is how long the source may take to answer after a change.
+	ConfirmTimeout time.Duration
+	// Supervised means that an init system runs the agent, and can run a guard beside it.
+	Supervised bool
+	// Trim cuts a pass down to what may be stored and sent.
+	Trim func(protocol.Pass) protocol.Pass
 	// Backoff is the wait after that many failures in a row.
 	Backoff func(failures int) time.Duration
 	// Seed spreads the passes of a fleet over time.
@@ -35,18 +41,23 @@ type State struct {
 	attempt *attempt
 	// failures counts the whole passes of the good work that failed in a row.
 	failures int
-	// wholeAt is when the next whole pass is due, and retryAt the next attempt.
-	wholeAt, retryAt time.Time
+	// commitDue means that the engine may hold records which the ledger has closed.
+	commitDue bool
+	// undoing means that an Undo is running.
+	undoing bool
+	// These are when the next whole pass, attempt and undo are due, and when a guard has had its time.
+	wholeAt, retryAt, undoAt, guardAt time.Time
 }
 
-// New is the state of an agent that has read its ledger. Its first event is Started.
+// New is the state of an agent that has read its ledger. Its first event is Started,
+// or GuardExpired in a guard.
 func New(ledger Ledger, settings Settings) State { return State{Ledger: ledger, settings: settings} }
 
 // Step applies an event. The effects are to be carried out in order. Whenever the ledger has changed they
 // include a Save, after any report and before any Task, so a kill may repeat either but loses neither.
 func Step(s State, event Event, now time.Time) (State, []Effect) {
 	t := transition{State: s, now: now}
-	t.Trial, t.attempt = clone(s.Trial), clone(s.attempt)
+	t.Ledger, t.attempt = s.clone(), clone(s.attempt)
 	event.apply(&t)
 	t.reconsider()
 	t.spendAccept()
@@ -78,7 +89,7 @@ func clone[T any](value *T) *T {
 
 // moveTo puts the machine on other work.
 func (t *transition) moveTo(work *protocol.Work) {
-	t.Current = work
+	t.Current, t.failures = work, 0
 	t.emit(Moved{})
 }
 
@@ -107,5 +118,8 @@ func (s State) Failures() int {
 	return s.failures
 }
 
-// MasksFailure reports whether a result for the current work would follow, and so hide, a standing failure.
-func (s State) MasksFailure() bool { return s.Failing() && !s.Observing }
+// MasksFailure reports whether a result for the current work would follow, and so hide, a failure that stands
+// or is yet to be judged.
+func (s State) MasksFailure() bool {
+	return !s.Observing && s.Trial != nil && (s.Failing() || s.Trial.CutOff != nil)
+}

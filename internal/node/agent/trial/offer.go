@@ -23,6 +23,21 @@ func (e Started) apply(t *transition) {
 	if t.Trial != nil && missing(t.Trial.Work) {
 		t.Trial = nil
 	}
+	if missing(t.Origin) {
+		t.Origin = nil
+	}
+	if t.Journal != nil && t.Trial == nil {
+		t.Journal.Unconfirmed = false
+	}
+	t.Restoring = t.Restoring && t.Good != nil
+	if t.Trial != nil && t.Trial.CutOff != nil && t.Trial.CutOff.BackAt.IsZero() && t.Reversal == nil && !t.Restoring {
+		t.Trial.CutOff.BackAt = t.now // there is no good work left to wait for
+	}
+	t.commitDue, t.RestartOwed = true, false
+	t.reportAhead()
+	if t.Guard != nil {
+		t.resumeGuard()
+	}
 	t.withdraw() // work that the machine is not on may have been halted since, so it waits for the source's word
 }
 
@@ -32,20 +47,23 @@ func (e SourceChanged) apply(t *transition) { t.SourceProblem = e.Problem }
 
 func (e Unpaused) apply(t *transition) {
 	if trial := t.Trial; trial != nil && !trial.Yanked {
-		trial.Failures, trial.Unfinished = 0, 0
+		trial.Failures, trial.GivenUp, trial.Doubts, trial.Unfinished = 0, false, 0, 0
 	}
-	t.Unpauses, t.failures, t.wholeAt = e.Count, 0, t.now
+	t.Unpauses, t.failures, t.wholeAt, t.retryAt = e.Count, 0, t.now, t.now
 }
 
-// reconsider brings the trial in line with the offer. An attempt that is under way ends first.
+// reconsider brings the trial in line with the offer. What is under way ends first.
 func (t *transition) reconsider() {
-	if t.offer == nil || t.attempt != nil {
+	if t.offer == nil {
 		return
 	}
+	switch work := t.offer.Work; {
+	case t.attempt != nil || t.Guard != nil:
+	case !t.Observing && (t.Reversal != nil || t.Journal != nil && t.Journal.Unconfirmed):
 	// The server's idea of the release on disk can lag, and must never move the machine.
-	if work := t.offer.Work; work == nil || t.offer.Stay && !sameRelease(work, t.Current) || t.overtaken() {
+	case work == nil || t.offer.Stay && !sameRelease(work, t.Current) || t.overtaken():
 		t.withdraw()
-	} else {
+	default:
 		t.take(work)
 	}
 	if t.Trial != nil && slices.Contains(t.offer.Yanked, t.Trial.Work.ReleaseUUID) {
@@ -74,19 +92,36 @@ func (t *transition) take(work *protocol.Work) {
 		}
 		t.Trial = nil
 	default:
-		t.Trial = &Trial{Work: work, Stay: t.offer.Stay}
+		before := t.Current
+		if t.Trial != nil {
+			before = t.Trial.Work
+		}
+		t.Trial, t.retryAt = &Trial{Work: work, Stay: t.offer.Stay}, t.now
+		// The generation also rises when work comes round again, and then other work has come between.
+		t.Trial.Forced = sameInput(work, before) && !t.onlyRetriesOther()
 		if t.Observing {
+			if t.Journal != nil {
+				t.Journal.Unconfirmed = false
+			}
 			t.moveTo(work)
 			t.wholeAt = t.now
 		}
 	}
 }
 
+func sameInput(a, b *protocol.Work) bool { return sameRelease(a, b) && a.ValuesHash == b.ValuesHash }
+
+// onlyRetriesOther reports whether the trial is the good work again, with the generation that a server
+// has raised to retry the release that failed. That must forgive none of the release's failed commands.
+func (s State) onlyRetriesOther() bool {
+	return s.Reverted && s.Trial.Stay && sameInput(s.Trial.Work, s.Good) && !s.Trial.Work.Prune
+}
+
 // withdraw keeps the machine on what it has. Other work is not tried again, but its failures are remembered.
 func (t *transition) withdraw() {
 	switch trial := t.Trial; {
 	case trial == nil || trial.Withdrawn || Same(trial.Work, t.Current):
-	case t.Failing():
+	case t.Failing() || trial.Unfinished > 0 || trial.CutOff != nil || trial.Doubts > 0:
 		trial.Withdrawn = true
 	default:
 		t.Trial = nil

@@ -52,6 +52,27 @@ type watchedUnit struct {
 	// lastUp is when the unit was last seen running, and lastJob when its last job succeeded, if it did.
 	// A unit that is down after a later job was stopped, even if it went badly.
 	lastUp, lastJob dbus.Sequence
+	// restarts is systemd's last count of its own restarts, and failed means that the unit has failed since.
+	restarts uint32
+	failed   bool
+	// respawns counts the restarts after a failure that have yet to be notified.
+	respawns int
+}
+
+// hearService reports whether a change of the service's properties shows a respawn. The restart of
+// a process that has ended well is none: some workers do that by design.
+func (u *watchedUnit) hearService(changed map[string]dbus.Variant) (respawned bool) {
+	restarts, ok := changed["NRestarts"].Value().(uint32)
+	if !ok {
+		return false
+	}
+	if respawned = u.failed && restarts > u.restarts; respawned {
+		u.respawns++
+	}
+	result, _ := changed["Result"].Value().(string)
+	u.failed = result != "success" && !respawned
+	u.restarts = restarts
+	return respawned
 }
 
 func (w *unitWatch) hear(signal *dbus.Signal) {
@@ -73,6 +94,7 @@ func (w *unitWatch) hear(signal *dbus.Signal) {
 		if state, ok := changed["ActiveState"].Value().(string); ok && state != u.signalled {
 			news, u.signalled = true, state
 		}
+		news = u.hearService(changed) || news
 	}
 	if news {
 		select {
@@ -109,6 +131,9 @@ func (w *unitWatch) look(ctx context.Context, connection *bus) error {
 		return w.look(ctx, connection)
 	}
 	for i, u := range units {
+		for range w.takeRespawns(u) {
+			w.seen.notify(w.names[i], Respawned)
+		}
 		if now := u.phase(); u.JobID == 0 && (now == running || now.atRest()) {
 			asked := w.wasAsked(u, at)
 			w.seen.see(w.names[i], now == running, now == crashed && !asked)
@@ -127,6 +152,14 @@ func (w *unitWatch) adopt(units []unit) (added bool) {
 		}
 	}
 	return added
+}
+
+func (w *unitWatch) takeRespawns(u unit) (respawns int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	watched := w.units[u.Path]
+	respawns, watched.respawns = watched.respawns, 0
+	return respawns
 }
 
 // wasAsked reports whether a job has acted on the unit since it was last seen running.

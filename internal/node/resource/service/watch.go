@@ -8,12 +8,24 @@ import (
 	"kedge/internal/node/host"
 )
 
-// Watch calls notify when one of the named services has gone down or come up, until ctx ends. died
-// means that it failed and nobody had asked it to stop; a clean exit counts as a stop. Watch is silent
-// during a restart, and while the init system itself brings a service back.
+// Event is what has happened to a service.
+type Event string
+
+// The events.
+const (
+	// Handled means that somebody has stopped or started it. A clean exit counts as a stop.
+	Handled Event = "handled"
+	// Died means that it has failed and is down, and nobody had asked it to stop.
+	Died Event = "died"
+	// Respawned means that it has failed, and the init system itself brings it back.
+	Respawned Event = "respawned"
+)
+
+// Watch calls notify when one of the named services has gone down or come up, until ctx ends.
+// It is silent during a restart that somebody has asked for.
 //
 // It returns at once when no init system runs this root. notify is never called concurrently.
-func Watch(ctx context.Context, h *host.Host, names []string, notify func(name string, died bool)) error {
+func Watch(ctx context.Context, h *host.Host, names []string, notify func(name string, event Event)) error {
 	seen := &transitions{notify: notify, up: map[string]bool{}}
 	switch {
 	case len(names) == 0:
@@ -27,7 +39,7 @@ func Watch(ctx context.Context, h *host.Host, names []string, notify func(name s
 
 // transitions turns what a watcher sees of services into notifications.
 type transitions struct {
-	notify func(name string, died bool)
+	notify func(name string, event Event)
 	up     map[string]bool
 }
 
@@ -36,8 +48,11 @@ type transitions struct {
 func (t *transitions) see(name string, up, died bool) {
 	was, known := t.up[name]
 	t.up[name] = up
-	if known && was != up || !known && died {
-		t.notify(name, died)
+	switch {
+	case died && (was || !known):
+		t.notify(name, Died)
+	case known && was != up:
+		t.notify(name, Handled)
 	}
 }
 
@@ -54,7 +69,12 @@ func watchOpenRC(ctx context.Context, rc *openRC, names []string, seen *transiti
 				continue
 			}
 			var now status
+			before := pids[name]
 			now, pids[name] = rc.inspect(name)
+			// The supervisor comes first, and outlives its child only if that has ended by itself.
+			if len(before) > 1 && !gone(before[0]) && (now.phase == respawning || now.phase == running) {
+				seen.notify(name, Respawned)
+			}
 			// Being down counts the second time, since a restart passes through it.
 			if now.phase == running || now.phase.atRest() && now.phase == phases[name] {
 				seen.see(name, now.phase == running, now.phase == crashed)
