@@ -60,6 +60,7 @@ linters:
             - "**/internal/manifest/**"
             - "**/internal/protocol/**"
             - "**/internal/release/**"
+            - "**/internal/schema/**"
             - "**/internal/terminal/**"
             - "**/internal/values/**"
             - "!$test"

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/template"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 // Action is what a change of the repository does to a resource's place in a manifest.

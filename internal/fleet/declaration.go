@@ -8,10 +8,10 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/template"
 	"kedge/internal/fleet/yamldoc"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 // declaration is what one layer says of one resource.
@@ -116,14 +116,14 @@ func (f *documentFile) decodeResource(document *yaml.Node, kind manifest.Type, n
 	d := &declaration{at: f.at(name), kind: kind, name: f.decodeText(name, "name", template.Facts, template.Secrets)}
 	if !template.Has(name.Value) {
 		var err error
-		if d.name.raw, err = schema.ResourceName(kind, name.Value); err != nil {
+		if d.name.raw, err = manifest.ResourceName(kind, name.Value); err != nil {
 			f.fail(name, "name %v", err)
 		}
 	}
 	if len(f.problems) > before {
 		return false
 	}
-	fields := schema.For(kind)
+	fields := kind.Definition()
 	for key, value := range yamldoc.Pairs(document) {
 		switch {
 		case isHeader(key.Value):
@@ -141,7 +141,7 @@ func (f *documentFile) decodeResource(document *yaml.Node, kind manifest.Type, n
 	return true
 }
 
-func (f *documentFile) decodeSetting(d *declaration, fields *schema.Type, outer bool, key, value *yaml.Node) {
+func (f *documentFile) decodeSetting(d *declaration, fields *manifest.Definition, outer bool, key, value *yaml.Node) {
 	field := fields.Field(key.Value)
 	if field == nil || field.Is(schema.Outer) != outer {
 		f.failUnknownField(d.kind, field, outer, key)
@@ -185,7 +185,7 @@ func (f *documentFile) failUnknownField(kind manifest.Type, misplaced *schema.Fi
 	case misplaced != nil:
 		f.fail(key, "%s belongs beside desired, not under it", key.Value)
 	default:
-		for _, field := range schema.For(kind).Fields {
+		for _, field := range kind.Definition().Fields {
 			if field.Is(schema.Outer) == outer {
 				known = append(known, field.Name)
 			}

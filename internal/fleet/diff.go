@@ -8,8 +8,8 @@ import (
 
 	"github.com/aymanbagabas/go-udiff"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 // diffOf shows how a resource's fields and content differ. Content that is sensitive on either side is not shown.

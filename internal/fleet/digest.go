@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strconv"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 func digestOf(encoded []byte) string {

@@ -10,9 +10,9 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 	"go.yaml.in/yaml/v4"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/suggest"
 	"kedge/internal/fleet/yamldoc"
+	"kedge/internal/manifest"
 )
 
 // Version is the version of the format, which every document states.
@@ -109,7 +109,7 @@ func (f *documentFile) decode(document *yaml.Node) bool {
 	case strings.EqualFold(kind.Value, "Layer"):
 		f.decodeLayer(document, name)
 	default:
-		resourceType, err := schema.ParseType(kind.Value, "Fleet", "Host", "Layer")
+		resourceType, err := manifest.FindType(kind.Value, "Fleet", "Host", "Layer")
 		if err != nil {
 			f.fail(kind, "%v", err)
 			return false

@@ -10,9 +10,9 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/template"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 // set gives the instance the value of one setting, or a problem.
@@ -184,7 +184,7 @@ func (r renderer) secret(s *setting, name string) (any, error) {
 	case isContent:
 		return secret, nil
 	}
-	return schema.PasswordHash(secret)
+	return manifest.PasswordHash(secret)
 }
 
 // templateText reads the template file that a setting names.

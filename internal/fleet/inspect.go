@@ -8,9 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/suggest"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 	"kedge/internal/values"
 )
 
@@ -121,7 +121,7 @@ func (i *Inspection) Text(ref manifest.Ref) (string, bool) {
 
 // Explain gives each field of a resource in the order of its type.
 func (i *Inspection) Explain(ref manifest.Ref) (*Explanation, error) {
-	if name, err := schema.ResourceName(ref.Type, ref.Name); err == nil {
+	if name, err := manifest.ResourceName(ref.Type, ref.Name); err == nil {
 		ref.Name = name
 	}
 	in := i.instance(ref)

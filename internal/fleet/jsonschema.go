@@ -3,8 +3,8 @@ package fleet
 import (
 	"maps"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 type object = map[string]any
@@ -42,7 +42,7 @@ func JSONSchema() map[string]any {
 	})
 	for _, t := range manifest.Types {
 		outer, desired := object{}, object{}
-		for _, field := range schema.For(t).Fields {
+		for _, field := range t.Definition().Fields {
 			into := desired
 			if field.Is(schema.Outer) {
 				into = outer
@@ -50,7 +50,7 @@ func JSONSchema() map[string]any {
 			into[field.Name] = described(field.About, kindSchema(field.Kind, scalar))
 		}
 		outer["desired"] = described("The fields to manage. Others are left as they are.", closed(desired))
-		add(string(t), schema.For(t).About, outer)
+		add(string(t), t.Definition().About, outer)
 	}
 	return object{
 		"$schema":    "http://json-schema.org/draft-07/schema#",

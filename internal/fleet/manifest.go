@@ -8,9 +8,9 @@ import (
 	"strings"
 	"sync"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/template"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 	"kedge/internal/values"
 )
 

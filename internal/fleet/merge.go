@@ -7,8 +7,9 @@ import (
 	"strings"
 	"sync"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/template"
+	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 // maxRenderings bounds how many renderings of one resource are kept for other hosts.
@@ -17,7 +18,7 @@ const maxRenderings = 256
 // merged is the declarations of one resource, lowest layer first.
 type merged struct {
 	declarations []*declaration
-	fields       *schema.Type
+	fields       *manifest.Definition
 
 	// prepare sets the rest.
 	prepare sync.Once
@@ -38,7 +39,7 @@ type merged struct {
 
 func (r *Repository) merge(declarations []*declaration) *merged {
 	return r.merged.get(idsKey(declarations, func(d *declaration) int { return d.id }), func() *merged {
-		m := &merged{declarations: slices.Clone(declarations), fields: schema.For(declarations[0].kind)}
+		m := &merged{declarations: slices.Clone(declarations), fields: declarations[0].kind.Definition()}
 		m.renderings.limit = maxRenderings
 		return m
 	})

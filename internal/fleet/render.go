@@ -6,9 +6,9 @@ import (
 	"slices"
 	"sync"
 
-	"kedge/internal/fleet/schema"
 	"kedge/internal/fleet/template"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 // maxResources bounds the manifest of one host.
@@ -47,9 +47,7 @@ type instance struct {
 type sourceFile string
 
 // dropped reports whether state: absent has taken the resource out of the manifest.
-func (in *instance) dropped() bool {
-	return (in.ref.Type == manifest.TypeExec || in.ref.Type == manifest.TypeCheck) && in.values.Absent()
-}
+func (in *instance) dropped() bool { return in.from.fields.Drops(in.values) }
 
 func (m *merged) render(h *host) *rendering {
 	result, scope := &rendering{}, &template.Scope{Data: h}
@@ -106,7 +104,7 @@ func (m *merged) name(scope *template.Scope) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if name, err = schema.ResourceName(d.kind, name); err != nil {
+	if name, err = manifest.ResourceName(d.kind, name); err != nil {
 		return "", fmt.Errorf("name %w", err)
 	}
 	return name, nil

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"kedge/internal/fleet/schema"
+	"kedge/internal/schema"
 	"kedge/internal/values"
 )
 

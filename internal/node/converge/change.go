@@ -42,8 +42,8 @@ func (p *pass) converge(ctx context.Context, provider resource.Provider, batch [
 			it.unit.Reason = join(it.change.Reason, it.change.Unfixable, it.change.Skipped)
 			p.ledger.owe(p.Program, it.index)
 			p.announce(it)
-			kind := it.change.Ref.Type
-			p.veils[it.index] = kind == manifest.TypeSymlink || kind == manifest.TypeMount && it.unit.Action != protocol.ActionUpdate
+			form := p.nodes[it.index].footprint.Form
+			p.veils[it.index] = form == manifest.FormLink || form == manifest.FormMount && it.unit.Action != protocol.ActionUpdate
 		}
 	default:
 		p.apply(ctx, provider, work)
@@ -56,14 +56,14 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 		it.block(fmt.Sprint("the pass was stopped: ", context.Cause(ctx)))
 		return
 	}
-	r := p.nodes[it.index].Resource
+	r, footprint := p.nodes[it.index].Resource, &p.nodes[it.index].footprint
 	request := resource.Request{Resource: r, Trigger: p.ledger.Owed[it.unit.Ref]}
 	difference, err := provider.Look(ctx, request)
-	if veil := p.veil(it.index); veil != nil && err == nil && !needsWork(difference) && !placeOf(r).absent {
+	if veil := p.veil(it.index); veil != nil && err == nil && !needsWork(difference) && !footprint.Absent {
 		difference = resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until " + veil.Ref.String() + " has changed"}
 	}
 	if err == nil && needsWork(difference) {
-		err = p.machine.guard(r, p.machine.throughLinks)
+		err = p.machine.guard(footprint, p.machine.throughLinks)
 	}
 	// A repair is spared this, so that its cost does not depend on the other resources.
 	if err == nil && needsWork(difference) && difference.Action != protocol.ActionCreate && p.wanted == nil {

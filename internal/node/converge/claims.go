@@ -36,14 +36,11 @@ func (p *Program) claims(env *resource.Env) claims {
 	for _, name := range p.machine.own {
 		c.add(nil, name, resource.Reserved)
 	}
-	purges := slices.ContainsFunc(p.nodes, func(n node) bool {
-		dir, is := n.Desired.(*manifest.Directory)
-		return is && dir.Purge
-	})
-	for _, n := range p.nodes {
-		r := n.Resource
-		level := c.addDeclared(r)
-		for _, name := range p.pathsOf(r) {
+	purges := slices.ContainsFunc(p.nodes, func(n node) bool { return n.footprint.Purges })
+	for i := range p.nodes {
+		n := &p.nodes[i]
+		r, level := n.Resource, c.addDeclared(n)
+		for _, name := range p.pathsOf(n) {
 			c.add(r, name, level)
 		}
 		if brings := p.machine.kinds[r.Ref.Type].Brings; purges && brings != nil {
@@ -56,30 +53,20 @@ func (p *Program) claims(env *resource.Env) claims {
 }
 
 // addDeclared adds the paths that a resource names besides its targets, and returns its claim to those.
-func (c claims) addDeclared(r *manifest.Resource) resource.Claim {
-	switch d := r.Desired.(type) {
-	case *manifest.File:
-		if d.Content == nil && !d.Absent && r.Err == nil {
-			return resource.Shared
+func (c claims) addDeclared(n *node) resource.Claim {
+	f := &n.footprint
+	c.add(n.Resource, f.Uses, resource.Shared)
+	// The directories of a tree are among the targets.
+	for _, entry := range f.Entries {
+		if !entry.IsDir() {
+			c.add(n.Resource, path.Join(f.Path, entry.Path), resource.Managed)
 		}
-	case *manifest.Directory:
-		// Its directories are among its targets.
-		for _, entry := range d.Tree {
-			if !entry.IsDir() {
-				c.add(r, path.Join(d.Path, entry.Path), resource.Managed)
-			}
-		}
-		if !d.Absent {
-			return resource.Shared
-		}
-	case *manifest.Line, *manifest.Archive:
+	}
+	switch {
+	case f.Form == manifest.FormEdit, f.Form == manifest.FormUnpacked:
 		return resource.Edited
-	case *manifest.Mount:
+	case f.MayHold(), f.Form == manifest.FormFile && !f.Whole:
 		return resource.Shared
-	case *manifest.User:
-		c.add(r, d.Home, resource.Shared)
-	case *manifest.Exec:
-		c.add(r, d.Creates, resource.Shared)
 	}
 	return resource.Managed
 }
@@ -124,7 +111,7 @@ func (f *files) Occupant(name string) (first *manifest.Resource) {
 	top := f.program.machine.throughLinks(name)
 	for at, claims := range f.claims().made {
 		for _, made := range claims {
-			stays := made.by != nil && made.level > resource.Brought && !placeOf(made.by).absent
+			stays := made.by != nil && made.level > resource.Brought && !made.by.Desired.Footprint().Absent
 			if stays && host.Within(at, top) && (first == nil || made.by.Ref.String() < first.Ref.String()) {
 				first = made.by
 			}
@@ -136,14 +123,13 @@ func (f *files) Occupant(name string) (first *manifest.Resource) {
 // contested refuses to replace a file that another resource would put back. The repository cannot see
 // that two paths are one through a link, nor which files a User or a Repository has on this machine.
 func (f *files) contested(r *manifest.Resource) error {
-	file, isFile := r.Desired.(*manifest.File)
-	if r.Ref.Type != manifest.TypeSymlink && (!isFile || file.Content == nil && !file.Absent) {
+	at := r.Desired.Footprint()
+	if at.Form != manifest.FormLink && !at.Whole {
 		return nil
 	}
-	at := placeOf(r)
-	for _, made := range f.claims().made[f.program.machine.throughLinks(at.path)] {
-		if made.by != r && made.level == resource.Managed && (!at.absent || !placeOf(made.by).absent) {
-			return fmt.Errorf("cannot manage %s: %s manages it too", at.path, made.by.Ref)
+	for _, made := range f.claims().made[f.program.machine.throughLinks(at.Path)] {
+		if made.by != r && made.level == resource.Managed && (!at.Absent || !made.by.Desired.Footprint().Absent) {
+			return fmt.Errorf("cannot manage %s: %s manages it too", at.Path, made.by.Ref)
 		}
 	}
 	return nil

@@ -48,26 +48,18 @@ func (m *Machine) throughLinks(name string) string {
 
 // guard refuses a resource that would change Kedge's identity, trust or state. Whoever can push
 // one bad release must not be able to cut the machine off from the next.
-func (m *Machine) guard(r *manifest.Resource, locate func(string) string) error {
-	at := placeOf(r)
-	if at.path == "" {
+func (m *Machine) guard(at *manifest.Footprint, locate func(string) string) error {
+	if at.Path == "" {
 		return nil
 	}
-	names := []string{locate(at.path)}
-	// A directory, an archive or a mount may hold Kedge's own; anything else would take the place of what does.
-	mayHold := r.Ref.Type == manifest.TypeMount
-	switch d := r.Desired.(type) {
-	case *manifest.Directory:
-		mayHold = !d.Absent
-	case *manifest.Archive:
-		mayHold = true
-	case *manifest.Line:
-		names = append(names, path.Dir(locate(at.path+"/x")))
+	names := []string{locate(at.Path)}
+	if at.Form == manifest.FormEdit {
+		names = append(names, path.Dir(locate(at.Path+"/x")))
 	}
 	for _, own := range m.own {
 		for _, name := range names {
-			if host.Within(name, own) || !mayHold && host.Within(own, name) {
-				return fmt.Errorf("cannot manage %s: %s is Kedge's own", at.path, own)
+			if host.Within(name, own) || !at.MayHold() && host.Within(own, name) {
+				return fmt.Errorf("cannot manage %s: %s is Kedge's own", at.Path, own)
 			}
 		}
 	}

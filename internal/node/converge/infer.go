@@ -36,21 +36,17 @@ func (p *Program) linkInferred() {
 	for i := range p.nodes {
 		in.afterAccounts(i)
 	}
-	for i, n := range p.nodes {
-		if user, ok := n.Desired.(*manifest.User); ok && user.Home != "" && !user.Absent {
-			in.afterContainer(i, place{path: user.Home})
-		} else if at := placeOf(n.Resource); at.path != "" {
-			p.nodes[i].container = in.afterContainer(i, at)
+	for i := range p.nodes {
+		if f := &p.nodes[i].footprint; f.Path != "" {
+			p.nodes[i].container = in.afterContainer(i, f.Path, f.Absent)
+		} else if f.After != "" {
+			in.afterContainer(i, f.After, false)
 		}
 	}
-	// A link must not switch to something that failed to arrive.
-	for i, n := range p.nodes {
-		if link, ok := n.Desired.(*manifest.Symlink); ok && !link.Absent {
-			target := path.Clean(link.Target)
-			if !path.IsAbs(target) {
-				target = path.Join(path.Dir(link.Path), target)
-			}
-			in.afterContainer(i, place{path: target})
+	// What a path leads to counts for less than what it lies in.
+	for i := range p.nodes {
+		if f := &p.nodes[i].footprint; f.Path != "" && f.After != "" {
+			in.afterContainer(i, f.After, false)
 		}
 	}
 	in.orderUnits()
@@ -59,8 +55,8 @@ func (p *Program) linkInferred() {
 // orderUnits puts a unit that is to be validated after the links that it names, and a drop-in after
 // its unit, since systemd rejects either while the program is missing.
 func (in *inference) orderUnits() {
-	for i, n := range in.nodes {
-		file, is := n.Desired.(*manifest.File)
+	for i := range in.nodes {
+		file, is := in.nodes[i].Desired.(*manifest.File)
 		if !is || file.Validator != "systemd-unit" || file.Content == nil || file.Content.Size > manifest.MaxShown {
 			continue
 		}
@@ -70,8 +66,8 @@ func (in *inference) orderUnits() {
 			}
 		}
 		text, _ := file.Content.Bytes() // writing it will fail for the same reason
-		for j, other := range in.nodes {
-			if link, is := other.Desired.(*manifest.Symlink); is && !link.Absent && bytes.Contains(text, []byte(link.Path)) {
+		for j := range in.nodes {
+			if link := &in.nodes[j].footprint; link.Form == manifest.FormLink && !link.Absent && bytes.Contains(text, []byte(link.Path)) {
 				in.link(j, i)
 			}
 		}
@@ -79,14 +75,15 @@ func (in *inference) orderUnits() {
 }
 
 func (in *inference) note(i int) {
-	switch d := in.nodes[i].Desired.(type) {
-	case *manifest.User:
-		in.users[d.Name] = i
-	case *manifest.Group:
-		in.groups[d.Name] = i
+	f := &in.nodes[i].footprint
+	switch f.Target.Type {
+	case manifest.TypeUser:
+		in.users[f.Target.Name] = i
+	case manifest.TypeGroup:
+		in.groups[f.Target.Name] = i
 	}
-	if at := placeOf(in.nodes[i].Resource); at.path != "" {
-		in.atPath[at.path] = append(in.atPath[at.path], i)
+	if f.Path != "" {
+		in.atPath[f.Path] = append(in.atPath[f.Path], i)
 	}
 }
 
@@ -95,47 +92,44 @@ func (in *inference) afterAccounts(i int) {
 		j, ok := accounts[name]
 		return ok && in.link(j, i)
 	}
-	switch d := in.nodes[i].Desired.(type) {
-	case *manifest.User:
-		for _, name := range slices.Concat([]string{d.PrimaryGroup}, d.Groups, d.MemberOf) {
-			after(in.groups, name)
-		}
+	f := &in.nodes[i].footprint
+	after(in.users, f.Owners.Owner)
+	if !after(in.groups, f.Owners.Group) {
+		after(in.users, f.Owners.Group)
+	}
+	for _, name := range f.Groups {
+		after(in.groups, name)
+	}
+	switch f.Target.Type {
+	case manifest.TypeUser:
 		// A new user's primary group is the one of its own name, unless it has another.
-		if j, ok := in.groups[d.Name]; ok && !in.nodes[j].Desired.(*manifest.Group).Absent {
+		if j, ok := in.groups[f.Target.Name]; ok && !in.nodes[j].footprint.Absent {
 			in.link(j, i)
 		}
-	case *manifest.Group:
+	case manifest.TypeGroup:
 		// A group can go only once it is nobody's primary group.
-		for j := 0; d.Absent && j < len(in.nodes); j++ {
-			if in.nodes[j].Ref.Type == manifest.TypeUser {
+		for j := 0; f.Absent && j < len(in.nodes); j++ {
+			if in.nodes[j].footprint.Target.Type == manifest.TypeUser {
 				in.link(j, i)
 			}
-		}
-	case *manifest.Exec:
-		after(in.users, d.User)
-	default:
-		at := placeOf(in.nodes[i].Resource)
-		after(in.users, at.Owner)
-		if !after(in.groups, at.Group) {
-			after(in.users, at.Group)
 		}
 	}
 }
 
 // afterContainer puts a resource after the nearest one at or above its path, or before that one if both are to go.
 // It returns the one that now comes first, or -1.
-func (in *inference) afterContainer(i int, at place) int {
-	for dir := at.path; ; dir = path.Dir(dir) {
+func (in *inference) afterContainer(i int, name string, absent bool) int {
+	for dir := name; ; dir = path.Dir(dir) {
 		for _, j := range slices.Backward(in.atPath[dir]) {
-			if !in.contains(j, i, dir == at.path) {
+			if !in.contains(j, i, dir == name) {
 				continue
 			}
-			switch goes := placeOf(in.nodes[j].Resource).absent; {
-			case goes && at.absent:
+			switch goes := in.nodes[j].footprint.Absent; {
+			case goes && absent:
 				if in.link(i, j) {
 					return -1
 				}
-			case goes && in.nodes[j].Ref.Type == manifest.TypeDirectory:
+			case goes && in.nodes[j].footprint.Form == manifest.FormDirectory:
 				// It will refuse to go, which must not block what it holds.
 			case in.link(j, i):
 				return j
@@ -148,12 +142,12 @@ func (in *inference) afterContainer(i int, at place) int {
 }
 
 func (in *inference) contains(outer, inner int, samePath bool) bool {
-	kind := in.nodes[outer].Ref.Type
+	kind, form := in.nodes[outer].Ref.Type, in.nodes[outer].footprint.Form
 	if !samePath {
-		return kind != manifest.TypeLine
+		return form != manifest.FormEdit
 	}
 	innerKind := in.nodes[inner].Ref.Type
-	return kind == manifest.TypeMount && outer != inner || slices.Index(manifest.Types, kind) < slices.Index(manifest.Types, innerKind)
+	return form == manifest.FormMount && outer != inner || slices.Index(manifest.Types, kind) < slices.Index(manifest.Types, innerKind)
 }
 
 // link makes then need first, unless that would contradict the edges that are there.

@@ -91,8 +91,8 @@ func (l *ledger) markSensitive(path string) {
 
 // fingerprint changes with the desired state. Unlike the digest, it does so when a file's secret is rotated.
 func fingerprint(r *manifest.Resource) string {
-	if file, ok := r.Desired.(*manifest.File); ok && file.Content != nil {
-		return fmt.Sprintf("%s %x", r.Digest, file.Content.Sum)
+	if content := r.Desired.Footprint().Content; content != nil {
+		return fmt.Sprintf("%s %x", r.Digest, content.Sum)
 	}
 	return r.Digest
 }

@@ -147,7 +147,7 @@ func (p *pass) admit(it item, provider resource.Provider, noProvider error) {
 	case n.Err != nil:
 		it.fail(n.Err)
 	default:
-		if err := p.machine.guard(n.Resource, asWritten); err != nil {
+		if err := p.machine.guard(&n.footprint, asWritten); err != nil {
 			it.fail(err)
 		}
 	}

@@ -5,6 +5,7 @@ package converge
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 	"sync"
 
@@ -49,8 +50,9 @@ type Program struct {
 // node is a resource and its place among the others, which are known by their indexes.
 type node struct {
 	*manifest.Resource
-	step  int
-	needs []int
+	footprint manifest.Footprint
+	step      int
+	needs     []int
 	// container is the Directory, Mount or Symlink that the target lies in, or -1.
 	container int
 	triggers  []trigger
@@ -70,9 +72,9 @@ func (m *Machine) Load(desired *manifest.Manifest) (*Program, error) {
 		nodes: make([]node, len(desired.Resources)), index: make(map[manifest.Ref]int, len(desired.Resources)),
 	}
 	for i, r := range desired.Resources {
-		p.nodes[i], p.index[r.Ref] = node{Resource: r, container: -1}, i
+		p.nodes[i], p.index[r.Ref] = node{Resource: r, footprint: r.Desired.Footprint(), container: -1}, i
 		if r.Sensitive {
-			p.sensitive = append(p.sensitive, p.pathsOf(r)...)
+			p.sensitive = append(p.sensitive, p.pathsOf(&p.nodes[i])...)
 		}
 	}
 	if err := p.order(); err != nil {
@@ -84,8 +86,9 @@ func (m *Machine) Load(desired *manifest.Manifest) (*Program, error) {
 // Targets implements engine.Watchable.
 func (p *Program) Targets() []engine.Target {
 	targets := make([]engine.Target, 0, len(p.nodes))
-	for _, n := range p.nodes {
-		for _, target := range p.targetsOf(n.Resource) {
+	for i := range p.nodes {
+		n := &p.nodes[i]
+		for _, target := range p.targetsOf(n) {
 			target.Ref = n.Ref.String()
 			targets = append(targets, target)
 		}
@@ -93,17 +96,33 @@ func (p *Program) Targets() []engine.Target {
 	return targets
 }
 
-func (p *Program) targetsOf(r *manifest.Resource) []engine.Target {
-	if find := p.machine.kinds[r.Ref.Type].Targets; find != nil && r.Desired != nil {
-		return find(p.machine.host, r)
+// targetsOf says where a resource's drift would show: in its footprint, and in this machine's own files.
+func (p *Program) targetsOf(n *node) (targets []engine.Target) {
+	switch f := &n.footprint; f.Form {
+	case manifest.FormNone, manifest.FormMount:
+	case manifest.FormEdit:
+		targets = []engine.Target{{Path: f.Path}}
+		if resolved, err := p.machine.host.Resolve(f.Path); err == nil && resolved != f.Path {
+			targets = append(targets, engine.Target{Path: resolved})
+		}
+	default:
+		targets = []engine.Target{{Path: f.Path, Entries: f.Form == manifest.FormUnpacked || f.Purges || len(f.Entries) > 0}}
+		for _, entry := range f.Entries {
+			if entry.IsDir() {
+				targets = append(targets, engine.Target{Path: path.Join(f.Path, entry.Path), Entries: true})
+			}
+		}
 	}
-	return nil
+	if find := p.machine.kinds[n.Ref.Type].Targets; find != nil {
+		targets = append(targets, find(p.machine.host, n.Resource)...)
+	}
+	return targets
 }
 
 // pathsOf lists the paths that a resource writes to, some perhaps twice.
-func (p *Program) pathsOf(r *manifest.Resource) []string {
-	paths := []string{placeOf(r).path}
-	for _, target := range p.targetsOf(r) {
+func (p *Program) pathsOf(n *node) []string {
+	paths := []string{n.footprint.Path}
+	for _, target := range p.targetsOf(n) {
 		paths = append(paths, target.Path)
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })

@@ -98,7 +98,7 @@ func (w *world) expect(t *testing.T, program *converge.Program, options engine.O
 }
 
 func declare(kind manifest.Type, name string, requires ...*manifest.Resource) *manifest.Resource {
-	r := &manifest.Resource{Ref: manifest.Ref{Type: kind, Name: name}}
+	r := &manifest.Resource{Ref: manifest.Ref{Type: kind, Name: name}, Desired: &manifest.Check{}}
 	for _, other := range requires {
 		r.Requires = append(r.Requires, other.Ref)
 	}

@@ -46,13 +46,10 @@ func (w *written) note(state *host.State, r *manifest.Resource) {
 			sums[name], w.dirty = sum, true
 		}
 	}
-	switch d := r.Desired.(type) {
-	case *manifest.File:
-		record(d.Path, d.Content)
-	case *manifest.Directory:
-		for _, entry := range d.Tree {
-			record(path.Join(d.Path, entry.Path), entry.Content)
-		}
+	f := r.Desired.Footprint()
+	record(f.Path, f.Content)
+	for _, entry := range f.Entries {
+		record(path.Join(f.Path, entry.Path), entry.Content)
 	}
 }
 

@@ -17,7 +17,7 @@ type Kind struct {
 	// Its error goes to the resource at hand, and a Skip says that the machine has no provider.
 	// After an error it is asked again for the next step, as an earlier one may install the tools.
 	Open func(ctx context.Context, env *Env) (Provider, error)
-	// Targets says where a resource's drift would show. It leaves Ref empty, and may be nil.
+	// Targets says where a resource's drift would show on this machine, beyond its footprint. It leaves Ref empty, and may be nil.
 	Targets func(h *host.Host, r *manifest.Resource) []engine.Target
 	// Brings lists the paths that a resource has a use for and does not name, which purging spares. It may be nil.
 	Brings func(env *Env, r *manifest.Resource) []string

@@ -10,7 +10,6 @@ import (
 	"syscall"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/resource/tree"
@@ -20,10 +19,7 @@ import (
 // Kind implements Archive.
 func Kind() resource.Kind {
 	return resource.Kind{
-		Open: resource.Always(func(env *resource.Env) provider { return provider{env} }),
-		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
-			return []engine.Target{{Path: r.Desired.(*manifest.Archive).Path, Entries: true}}
-		},
+		Open:   resource.Always(func(env *resource.Env) provider { return provider{env} }),
 		Brings: members,
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/resource/tree"
@@ -18,20 +17,8 @@ import (
 // Kind implements Directory.
 func Kind() resource.Kind {
 	return resource.Kind{
-		Open:    resource.Always(func(env *resource.Env) provider { return provider{PosixFiles: resource.PosixFiles{Env: env}} }),
-		Targets: targets,
+		Open: resource.Always(func(env *resource.Env) provider { return provider{PosixFiles: resource.PosixFiles{Env: env}} }),
 	}
-}
-
-func targets(_ *host.Host, r *manifest.Resource) []engine.Target {
-	dir := r.Desired.(*manifest.Directory)
-	found := []engine.Target{{Path: dir.Path, Entries: dir.Purge || len(dir.Tree) > 0}}
-	for _, entry := range dir.Tree {
-		if entry.IsDir() {
-			found = append(found, engine.Target{Path: path.Join(dir.Path, entry.Path), Entries: true})
-		}
-	}
-	return found
 }
 
 type provider struct {

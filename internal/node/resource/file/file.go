@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
@@ -15,9 +14,6 @@ import (
 func Kind() resource.Kind {
 	return resource.Kind{
 		Open: resource.Always(func(env *resource.Env) provider { return provider{resource.PosixFiles{Env: env}} }),
-		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
-			return []engine.Target{{Path: r.Desired.(*manifest.File).Path}}
-		},
 	}
 }
 

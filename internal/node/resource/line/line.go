@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
@@ -22,13 +21,6 @@ const maxSize = 64 << 20
 func Kind() resource.Kind {
 	return resource.Kind{
 		Open: resource.Always(func(env *resource.Env) provider { return provider{resource.PosixFiles{Env: env}} }),
-		Targets: func(h *host.Host, r *manifest.Resource) []engine.Target {
-			path := r.Desired.(*manifest.Line).Path
-			if resolved, err := h.Resolve(path); err == nil && resolved != path {
-				return []engine.Target{{Path: path}, {Path: resolved}}
-			}
-			return []engine.Target{{Path: path}}
-		},
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"context"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/engine"
-	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
 
@@ -14,9 +12,6 @@ import (
 func Kind() resource.Kind {
 	return resource.Kind{
 		Open: resource.Always(func(env *resource.Env) provider { return provider{PosixFiles: resource.PosixFiles{Env: env}} }),
-		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
-			return []engine.Target{{Path: r.Desired.(*manifest.Symlink).Path}}
-		},
 	}
 }
 

@@ -1,26 +1,11 @@
-// Package schema says which fields each resource type has, checks their values, and builds the typed
-// desired state from them. What passes here is safe to hand to a provider.
+// Package schema describes the fields of a resource and checks their values. What passes here is safe to
+// hand to a provider.
 package schema
 
 import (
 	"errors"
 	"fmt"
-	"slices"
-
-	"kedge/internal/manifest"
 )
-
-// Type describes one type of resource.
-type Type struct {
-	About  string
-	Fields []*Field
-	// check looks at fields in combination. It may be nil.
-	check func(Values) error
-	build func(Values) manifest.Desired
-}
-
-// For describes a type.
-func For(t manifest.Type) *Type { return types()[t] }
 
 // Field is a key of desired, or of the document around it.
 type Field struct {
@@ -76,14 +61,6 @@ func (f *Field) Slot() string {
 	return f.Name
 }
 
-// Field finds a field by name, or returns nil.
-func (t *Type) Field(name string) *Field {
-	if i := slices.IndexFunc(t.Fields, func(f *Field) bool { return f.Name == name }); i >= 0 {
-		return t.Fields[i]
-	}
-	return nil
-}
-
 // Values holds one resource's fields by slot, each as its Kind returned it, or Pending.
 type Values map[string]any
 
@@ -99,17 +76,22 @@ func Get[T any](v Values, slot string) T {
 	return value
 }
 
-func optional[T any](v Values, slot string) *T {
+// Optional returns a field, or nil if it is unset or pending.
+func Optional[T any](v Values, slot string) *T {
 	if value, set := v[slot].(T); set {
 		return &value
 	}
 	return nil
 }
 
-func (v Values) text(slot string) string   { return Get[string](v, slot) }
-func (v Values) list(slot string) []string { return Get[[]string](v, slot) }
+// Text is Get for a text.
+func (v Values) Text(slot string) string { return Get[string](v, slot) }
 
-func (v Values) count(slots ...string) (n int) {
+// List is Get for a list of texts.
+func (v Values) List(slot string) []string { return Get[[]string](v, slot) }
+
+// Count says how many of the fields are set.
+func (v Values) Count(slots ...string) (n int) {
 	for _, slot := range slots {
 		if v[slot] != nil {
 			n++
@@ -118,12 +100,8 @@ func (v Values) count(slots ...string) (n int) {
 	return n
 }
 
-func (v Values) ownership() manifest.Ownership {
-	return manifest.Ownership{Owner: v.text("owner"), Group: v.text("group")}
-}
-
 // Absent reports whether the resource is to be removed.
-func (v Values) Absent() bool { return v.text("state") == "absent" }
+func (v Values) Absent() bool { return v.Text("state") == "absent" }
 
 // ErrIncomplete marks a fault that another layer could mend by setting a field.
 var ErrIncomplete = errors.New("is incomplete")
@@ -133,20 +111,5 @@ type FieldError struct{ Slot, Message string }
 
 func (e FieldError) Error() string { return e.Message }
 
-func incomplete(needs string) error { return fmt.Errorf("%w: it needs %s", ErrIncomplete, needs) }
-
-// Check looks at the merged fields of a resource as a whole.
-func (t *Type) Check(v Values) error {
-	for _, field := range t.Fields {
-		if field.Is(Required) && v[field.Name] == nil && (field.Is(Identity) || !v.Absent()) {
-			return incomplete("desired." + field.Name)
-		}
-	}
-	if t.check == nil {
-		return nil
-	}
-	return t.check(v)
-}
-
-// Build types checked values, in which content is a *manifest.Content and a tree a []manifest.TreeEntry.
-func (t *Type) Build(v Values) manifest.Desired { return t.build(v) }
+// Incomplete is the error of a resource that lacks something.
+func Incomplete(needs string) error { return fmt.Errorf("%w: it needs %s", ErrIncomplete, needs) }

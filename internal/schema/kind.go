@@ -13,9 +13,9 @@ import (
 // Kind reads the text of a field. Its errors complete the sentence "the field ...".
 type Kind struct {
 	// A nil function means that the field cannot have that shape.
-	one   func(string) (any, error)
-	many  func([]string) (any, error)
-	pairs func(map[string]string) (any, error)
+	One   func(string) (any, error)
+	Many  func([]string) (any, error)
+	Pairs func(map[string]string) (any, error)
 
 	// Scalar and Choices describe the single value to editors. Scalar is a JSON type, or "" for text.
 	Scalar  string
@@ -25,37 +25,38 @@ type Kind struct {
 }
 
 // TakesList reports whether the field may be a list.
-func (k *Kind) TakesList() bool { return k.many != nil }
+func (k *Kind) TakesList() bool { return k.Many != nil }
 
 // TakesMap reports whether the field is a map.
-func (k *Kind) TakesMap() bool { return k.pairs != nil }
+func (k *Kind) TakesMap() bool { return k.Pairs != nil }
 
 // Read checks a string, a []string or a map[string]string, and returns its one spelling.
 func (k *Kind) Read(written any) (any, error) {
 	switch written := written.(type) {
 	case string:
-		if k.one != nil {
-			return k.one(written)
+		if k.One != nil {
+			return k.One(written)
 		}
 	case []string:
-		if k.many != nil {
-			return k.many(written)
+		if k.Many != nil {
+			return k.Many(written)
 		}
 	case map[string]string:
-		if k.pairs != nil {
-			return k.pairs(written)
+		if k.Pairs != nil {
+			return k.Pairs(written)
 		}
 	}
 	switch {
-	case k.pairs != nil:
+	case k.Pairs != nil:
 		return nil, errors.New("must be a map of single values")
-	case k.many != nil:
+	case k.Many != nil:
 		return nil, errors.New("must be a list of single values")
 	}
 	return nil, errors.New("must be a single value")
 }
 
-func mustBe(what, text string) error {
+// MustBe words the error of a text that is not what it must be.
+func MustBe(what, text string) error {
 	// Long text is left out rather than cut, since half of a secret would get past redaction.
 	if len(text) > 200 {
 		return fmt.Errorf("must be %s", what)
@@ -63,31 +64,33 @@ func mustBe(what, text string) error {
 	return fmt.Errorf("must be %s, not %q", what, text)
 }
 
-// A rule checks text and returns its one spelling.
-type rule func(string) (string, error)
+// A Rule checks text and returns its one spelling.
+type Rule func(string) (string, error)
 
-// matching is the rule for text that needs no respelling.
-func matching(what string, holds func(string) bool) rule {
+// Matching is the rule for text that needs no respelling.
+func Matching(what string, holds func(string) bool) Rule {
 	return func(text string) (string, error) {
 		if !holds(text) {
-			return "", mustBe(what, text)
+			return "", MustBe(what, text)
 		}
 		return text, nil
 	}
 }
 
-func textOf(check rule) *Kind {
-	return &Kind{one: func(text string) (any, error) { return check(text) }}
+// TextOf is the kind of a text that obeys a rule.
+func TextOf(check Rule) *Kind {
+	return &Kind{One: func(text string) (any, error) { return check(text) }}
 }
 
-func pathOf(check rule) *Kind {
-	kind := textOf(check)
+// PathOf is TextOf for a path on the machine.
+func PathOf(check Rule) *Kind {
+	kind := TextOf(check)
 	kind.IsPath = true
 	return kind
 }
 
-// listOf also takes one string, which it splits at the separators.
-func listOf[T any](check func(string) (T, error), separators string) *Kind {
+// ListOf also takes one string, which it splits at the separators.
+func ListOf[T any](check func(string) (T, error), separators string) *Kind {
 	many := func(texts []string) (any, error) {
 		list := make([]T, len(texts))
 		for i, text := range texts {
@@ -98,25 +101,27 @@ func listOf[T any](check func(string) (T, error), separators string) *Kind {
 		}
 		return list, nil
 	}
-	return &Kind{many: many, one: func(text string) (any, error) {
+	return &Kind{Many: many, One: func(text string) (any, error) {
 		return many(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) }))
 	}}
 }
 
-func choice(choices ...string) *Kind {
-	return &Kind{Choices: choices, one: func(text string) (any, error) {
+// Choice is the kind of one of some words, in any letter case.
+func Choice(choices ...string) *Kind {
+	return &Kind{Choices: choices, One: func(text string) (any, error) {
 		if lower := strings.ToLower(text); slices.Contains(choices, lower) {
 			return lower, nil
 		}
-		return nil, fmt.Errorf("%w%s", mustBe(strings.Join(choices, " or "), text), suggest.Hint(text, slices.Values(choices)))
+		return nil, fmt.Errorf("%w%s", MustBe(strings.Join(choices, " or "), text), suggest.Hint(text, slices.Values(choices)))
 	}}
 }
 
-func integer(least, most int) *Kind {
-	return &Kind{Scalar: "integer", one: func(text string) (any, error) {
+// Integer is the kind of a whole number within bounds.
+func Integer(least, most int) *Kind {
+	return &Kind{Scalar: "integer", One: func(text string) (any, error) {
 		number, err := strconv.Atoi(text)
 		if err != nil || number < least || number > most {
-			return nil, mustBe(fmt.Sprintf("a whole number from %d to %d", least, most), text)
+			return nil, MustBe(fmt.Sprintf("a whole number from %d to %d", least, most), text)
 		}
 		return number, nil
 	}}
@@ -129,5 +134,5 @@ func readBoolean(text string) (any, error) {
 	case "false", "no", "off":
 		return false, nil
 	}
-	return nil, mustBe("true or false", text)
+	return nil, MustBe("true or false", text)
 }

@@ -1,0 +1,66 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"regexp/syntax"
+
+	"kedge/internal/schema"
+)
+
+// Line is one line in a file whose other lines belong to somebody else.
+type Line struct {
+	Path   string `json:"path"`
+	Absent bool   `json:"absent,omitempty"`
+	Line   string `json:"line,omitempty"`
+	// Match is a valid regular expression for the line to replace.
+	Match string `json:"match,omitempty"`
+}
+
+var lineDefinition = Definition{
+	About: "One line in a file that is otherwise left alone.",
+	Fields: []*schema.Field{
+		stateField, filePathField,
+		{Name: "line", Kind: schema.TextOf(schema.FilledLine), About: "The whole line.", Flags: schema.Identity | schema.MaySecret},
+		{Name: "match", Kind: schema.TextOf(expression), About: "A regular expression for the line to replace.", Flags: schema.Identity},
+	},
+	check: checkLine,
+	build: func(v schema.Values) Desired {
+		return &Line{Path: v.Text("path"), Absent: v.Absent(), Line: v.Text("line"), Match: v.Text("match")}
+	},
+}
+
+// Footprint implements Desired.
+func (d *Line) Footprint() Footprint {
+	f := Footprint{Target: Target{Type: TypeLine, Name: d.Path}, Absent: d.Absent, Path: d.Path, Form: FormEdit}
+	if d.Line != "" {
+		f.Target.Detail = "line " + d.Line
+	}
+	if d.Match != "" && !d.Absent {
+		if d.Line != "" {
+			f.Alias = f.Target
+		}
+		f.Target.Detail = "match " + d.Match
+	}
+	return f
+}
+
+// Aspects implements Desired.
+func (d *Line) Aspects() []string {
+	return []string{AspectExists}
+}
+
+func checkLine(v schema.Values) error {
+	if v["line"] == nil && (!v.Absent() || v["match"] == nil) {
+		return schema.Incomplete("desired.line")
+	}
+	return nil
+}
+
+func expression(text string) (string, error) {
+	_, err := syntax.Parse(text, syntax.Perl)
+	if fault, invalid := errors.AsType[*syntax.Error](err); invalid {
+		return "", schema.MustBe(fmt.Sprintf("a regular expression (%s)", fault.Code), text)
+	}
+	return schema.FilledLine(text)
+}

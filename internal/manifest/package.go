@@ -1,0 +1,52 @@
+package manifest
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"kedge/internal/schema"
+)
+
+// Package is a package of the distribution's package manager.
+type Package struct {
+	Name    string `json:"name"`
+	Absent  bool   `json:"absent,omitempty"`
+	Version string `json:"version,omitempty"`
+	Hold    *bool  `json:"hold,omitempty"`
+}
+
+var packageDefinition = Definition{
+	About: "A package of apt, dnf or apk.",
+	Fields: []*schema.Field{
+		stateField, nameField(packageName),
+		{Name: "version", Kind: schema.TextOf(schema.Matching("an exact version", isVersion)), About: "An exact version, in the package manager's notation."},
+		{Name: "hold", Kind: schema.Boolean, About: "Keeps other tools from upgrading it. Declaring it lets Kedge lift a hold.", Flags: schema.Identity},
+	},
+	build: func(v schema.Values) Desired {
+		return &Package{Name: v.Text("name"), Absent: v.Absent(), Version: v.Text("version"), Hold: schema.Optional[bool](v, "hold")}
+	},
+}
+
+// Footprint implements Desired.
+func (d *Package) Footprint() Footprint {
+	return Footprint{Target: Target{Type: TypePackage, Name: d.Name}, Absent: d.Absent}
+}
+
+// Aspects implements Desired.
+func (d *Package) Aspects() []string {
+	return managed(map[string]bool{AspectExists: true, "requested": true, "hold": d.Hold != nil})
+}
+
+// packageName refuses a final - because apt reads it as an order to remove.
+func packageName(text string) (string, error) {
+	if !schema.MadeOf(text, ".+-:@") || strings.HasSuffix(text, "-") || strings.Count(text, ":") > 1 ||
+		slices.Contains([]string{".deb", ".rpm", ".apk"}, path.Ext(text)) {
+		return "", schema.MustBe("the name of a package, with no version, pattern or file suffix", text)
+	}
+	return text, nil
+}
+
+func isVersion(text string) bool {
+	return text == "" || schema.MadeOf(text, ".+-:~^") && !strings.HasSuffix(text, "-")
+}
