@@ -30,6 +30,7 @@ type renderedResource struct {
 	ReloadOn       []manifest.Ref `json:"reloadOn,omitempty"`
 	RebootRequired bool           `json:"rebootRequired,omitempty"`
 	Drift          string         `json:"drift,omitempty"`
+	Prune          *bool          `json:"prune,omitempty"`
 
 	// order lists the keys of Desired.
 	order []string
@@ -75,7 +76,7 @@ func renderManifest(inspection *fleet.Inspection) (*rendered, error) {
 		}
 		resource := renderedResource{
 			Ref: r.Ref, Desired: map[string]any{}, Layers: explanation.Layers,
-			Requires: r.Requires, RestartOn: r.RestartOn, ReloadOn: r.ReloadOn, RebootRequired: r.RebootRequired,
+			Requires: r.Requires, RestartOn: r.RestartOn, ReloadOn: r.ReloadOn, RebootRequired: r.RebootRequired, Prune: r.Prune.Own,
 		}
 		if r.ReportDrift {
 			resource.Drift = "report"
@@ -118,6 +119,9 @@ func (r *rendered) print(page *page) error {
 		}
 		if resource.Drift != "" {
 			page.field("  ", terminal.Cyan, "drift", resource.Drift, "")
+		}
+		if resource.Prune != nil {
+			page.field("  ", terminal.Cyan, "prune", *resource.Prune, "")
 		}
 	}
 	page.blank()

@@ -162,7 +162,7 @@ func (e *evaluation) summary(i int) string {
 	in.summarized.Do(func() {
 		v, problems := e.host.files.hashed(in, in.values)
 		delete(v, "runOn")
-		in.summary = fmt.Sprint(resourceDigest(in, v), schema.Get[bool](v, "rebootRequired"), v["drift"] == "report", problems, e.undecided(in))
+		in.summary = fmt.Sprint(resourceDigest(in, v), schema.Get[bool](v, "rebootRequired"), v["drift"] == "report", v["prune"], problems, e.undecided(in))
 	})
 	return in.summary
 }

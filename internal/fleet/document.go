@@ -13,6 +13,7 @@ import (
 	"kedge/internal/fleet/suggest"
 	"kedge/internal/fleet/yamldoc"
 	"kedge/internal/manifest"
+	"kedge/internal/schema"
 )
 
 // Version is the version of the format, which every document states.
@@ -33,6 +34,7 @@ type documentFile struct {
 type fleetDocument struct {
 	at      Position
 	exclude []string
+	policy  manifest.Policy
 }
 
 type hostDocument struct {
@@ -46,6 +48,7 @@ type layer struct {
 	name, dir  string
 	at         Position
 	precedence int
+	prune      *bool
 	match      []term
 	values     map[string]any
 	// valuesNode knows where each value was written.
@@ -174,9 +177,30 @@ func (f *documentFile) scalars(node *yaml.Node, what string) []string {
 	return list
 }
 
+// decodeKey reads a single value of a document, if it is there.
+func decodeKey[T any](f *documentFile, document *yaml.Node, key string, read func(string) (T, error), into *T) {
+	node := yamldoc.Get(document, key)
+	if node == nil {
+		return
+	}
+	var err error
+	if *into, err = read(node.Value); err != nil {
+		f.fail(node, "%s %v", key, err)
+	}
+}
+
+func readSwitch(text string) (*bool, error) {
+	value, err := schema.Boolean.Read(text)
+	return new(value == true), err
+}
+
 func (f *documentFile) decodeFleet(document, name *yaml.Node) {
-	f.onlyKeys(document, "a Fleet", "exclude")
-	fleet := &fleetDocument{at: f.at(name)}
+	f.onlyKeys(document, "a Fleet", "exclude", "probation", "prune", "maxPrune")
+	fleet := &fleetDocument{at: f.at(name), policy: manifest.DefaultPolicy}
+	fleet.policy.Fleet = name.Value
+	decodeKey(f, document, "probation", manifest.ReadProbation, &fleet.policy.Probation)
+	decodeKey(f, document, "prune", readSwitch, &fleet.policy.Prune)
+	decodeKey(f, document, "maxPrune", manifest.ReadLimit, &fleet.policy.MaxPrune)
 	exclude := yamldoc.Get(document, "exclude")
 	for _, glob := range f.scalars(exclude, "exclude") {
 		if !doublestar.ValidatePattern(glob) {
@@ -211,7 +235,7 @@ func isHostName(name string) bool {
 }
 
 func (f *documentFile) decodeLayer(document, name *yaml.Node) {
-	f.onlyKeys(document, "a Layer", "precedence", "match", "values")
+	f.onlyKeys(document, "a Layer", "precedence", "match", "values", "prune")
 	layer := &layer{name: name.Value, dir: path.Dir(f.name), at: f.at(name)}
 	if node := yamldoc.Get(document, "precedence"); node != nil {
 		var err error
@@ -219,6 +243,7 @@ func (f *documentFile) decodeLayer(document, name *yaml.Node) {
 			f.fail(node, "precedence must be a whole number, not %q", node.Value)
 		}
 	}
+	decodeKey(f, document, "prune", readSwitch, &layer.prune)
 	layer.match = f.decodeMatch(f.mapping(yamldoc.Get(document, "match"), "match"))
 	layer.valuesNode = f.mapping(yamldoc.Get(document, "values"), "values")
 	layer.values, _ = yamldoc.Value(layer.valuesNode).(map[string]any)

@@ -27,9 +27,16 @@ func JSONSchema() map[string]any {
 			"then": closed(properties),
 		})
 	}
-	add("Fleet", "Marks the root of the fleet.", object{"exclude": described("Globs from the fleet root that hold no documents.", scalars)})
+	prune := described("Whether resources are taken away when they are no longer declared.", kindSchema(schema.Boolean, scalar))
+	add("Fleet", "Marks the root of the fleet.", object{
+		"exclude":   described("Globs from the fleet root that hold no documents.", scalars),
+		"probation": described("How long the services that new work started must stay up. The default is 10s, and 0 is none.", scalar),
+		"prune":     prune,
+		"maxPrune":  described("The most that one pass may prune, if that is over ten resources. The default is 50%.", scalar),
+	})
 	add("Host", "A machine.", object{"labels": described("What layers match on.", mapOf(scalar))})
 	add("Layer", "Gives the resources in and below its directory to the hosts that it matches.", object{
+		"prune":      prune,
 		"precedence": described("A higher layer overrides a lower one. The default is 0.", object{"type": "integer"}),
 		"values":     described("Data for templates, as values.KEY.", mapOf(true)),
 		"match": described("Every term must hold. With none, every host matches.", closed(object{

@@ -14,6 +14,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"kedge/internal/manifest"
 )
 
 // Repository is a loaded fleet. It is safe for concurrent use. It reads content when that is needed, so its
@@ -24,6 +26,7 @@ type Repository struct {
 	// layers is in the order of folding, which is also that of their ids.
 	layers []*layer
 	index  layerIndex
+	policy manifest.Policy
 	// incomplete means that some document could not be read.
 	incomplete bool
 	warnings   Problems
@@ -66,7 +69,7 @@ func load(fsys fs.FS) (*Repository, Problems, error) {
 		files = append(files, top)
 	}
 
-	r := &Repository{files: l.files, hosts: map[string]*hostDocument{}, warnings: l.warnings}
+	r := &Repository{files: l.files, hosts: map[string]*hostDocument{}, policy: fleet.policy, warnings: l.warnings}
 	r.stacks.limit, r.values.limit, r.merged.limit = maxStacks, maxStacks, maxResources
 	problems := l.problems
 	for _, file := range slices.Concat(files, found[1:]) {
@@ -121,8 +124,11 @@ func (r *Repository) addLayers(files []*documentFile, problems *Problems) map[st
 	r.layers = slices.SortedFunc(maps.Values(byDir), func(a, b *layer) int {
 		return cmp.Or(cmp.Compare(a.precedence, b.precedence), cmp.Compare(a.dir, b.dir))
 	})
+	r.policy.LayerPrune = map[string]bool{}
 	for id, layer := range r.layers {
-		layer.id = id
+		if layer.id = id; layer.prune != nil {
+			r.policy.LayerPrune[layer.name] = *layer.prune
+		}
 	}
 	r.index = newLayerIndex(r.layers)
 	return byDir

@@ -31,7 +31,9 @@ func (e *evaluation) manifest() (*manifest.Manifest, error) {
 		return nil, err
 	}
 	resources = slices.DeleteFunc(resources, func(r *manifest.Resource) bool { return r == nil })
-	return &manifest.Manifest{Host: e.host.target.Host, Digest: manifestDigest(resources), Resources: resources, Secrets: e.secrets()}, nil
+	return &manifest.Manifest{
+		Host: e.host.target.Host, Digest: manifestDigest(resources), Resources: resources, Secrets: e.secrets(), Policy: e.policy,
+	}, nil
 }
 
 // builder turns the instances of one host into resources.
@@ -52,6 +54,7 @@ func (b *builder) resource(i int, problems *Problems) *manifest.Resource {
 		ReloadOn:       b.graph.refs(i, "reloadOn"),
 		RebootRequired: schema.Get[bool](in.values, "rebootRequired"),
 		ReportDrift:    in.values["drift"] == "report",
+		Prune:          in.pruning(),
 	}
 	public, redacted := b.redact(in.values)
 	resource.Sensitive = in.isSensitive() || redacted
@@ -69,6 +72,16 @@ func (b *builder) resource(i int, problems *Problems) *manifest.Resource {
 	}
 	resource.Desired = in.from.fields.Build(actual)
 	return resource
+}
+
+func (in *instance) pruning() manifest.Pruning {
+	decides := in.from.top().layer
+	for _, d := range in.from.declarations {
+		if d.layer.prune != nil {
+			decides = d.layer
+		}
+	}
+	return manifest.Pruning{Own: schema.Optional[bool](in.values, "prune"), Layer: decides.name, OfLayer: decides.prune}
 }
 
 func (in *instance) isSensitive() bool {

@@ -46,6 +46,7 @@ func (r *Repository) check(target Target, mode mode) (*evaluation, error) {
 // evaluation is all that is known of a host before any content is hashed or secret read.
 type evaluation struct {
 	host     *host
+	policy   manifest.Policy
 	graph    *graph
 	problems Problems
 	unknown  []string
@@ -56,7 +57,7 @@ func (r *Repository) evaluate(h *host, each func(count int, work func(i int))) *
 	renderings := make([]*rendering, len(resources))
 	each(len(resources), func(i int) { renderings[i] = resources[i].renderFor(h) })
 
-	e := &evaluation{host: h, problems: slices.Clone(h.stack.values.problems)}
+	e := &evaluation{host: h, policy: r.policy, problems: slices.Clone(h.stack.values.problems)}
 	instances := make([]*instance, 0, len(resources))
 	var unlisted []*merged
 	for i, rendering := range renderings {

@@ -41,7 +41,7 @@ func TestSecretsReachOnlyTheirResources(t *testing.T) {
 		same(t, resource.Sensitive, resource.Ref.Name != "plain")
 		same(t, errors.Is(resource.Err, fs.ErrNotExist), resource.Ref.Name == "branch")
 	}
-	same(t, find(t, m, "File[branch]").Desired, &manifest.File{Path: "/branch"})
+	same(t, find(t, m, "File[branch]").Desired, &manifest.File{Path: "/branch", ContentUnknown: true})
 }
 
 func TestSecretsAreNamedWithoutTheMachine(t *testing.T) {

@@ -15,7 +15,12 @@ type Check struct {
 	Command  []string
 	// Timeout is zero for the default.
 	Timeout time.Duration
+	// Every is how often the agent repeats it between passes, or zero.
+	Every time.Duration
 }
+
+// minEvery keeps a probe from becoming a load.
+const minEvery = 100 * time.Millisecond
 
 var checkDefinition = Definition{
 	About: "A probe that must pass.",
@@ -27,12 +32,13 @@ var checkDefinition = Definition{
 		{Name: "tcp", Kind: schema.Address, About: "A host:port that must accept a connection."},
 		{Name: "command", Kind: schema.Command, About: "A command that must succeed."},
 		{Name: "timeout", Kind: schema.Duration, About: "How long to keep trying, such as 30s."},
+		{Name: "every", Kind: schema.Duration, About: "How often the agent repeats it between passes. It fails after three misses."},
 	},
 	check: checkProbe,
 	build: func(v schema.Values) Desired {
 		return &Check{
 			HTTP: v.Text("http"), Status: schema.Get[int](v, "status"), Contains: v.Text("contains"), TCP: v.Text("tcp"),
-			Command: v.List("command"), Timeout: schema.Get[time.Duration](v, "timeout"),
+			Command: v.List("command"), Timeout: schema.Get[time.Duration](v, "timeout"), Every: schema.Get[time.Duration](v, "every"),
 		}
 	},
 }
@@ -56,6 +62,8 @@ func checkProbe(v schema.Values) error {
 		return schema.FieldError{Message: "has more than one of http, tcp and command"}
 	case v["http"] == nil && v.Count("status", "contains") > 0:
 		return schema.FieldError{Message: "has status or contains, which need http"}
+	case schema.Get[time.Duration](v, "every") > 0 && schema.Get[time.Duration](v, "every") < minEvery:
+		return schema.FieldError{Slot: "every", Message: "is repeated more often than every " + minEvery.String()}
 	}
 	return nil
 }

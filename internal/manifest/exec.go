@@ -11,10 +11,12 @@ import (
 // Exec is a command that runs when its guards allow. Commands are argument lists; a string in the
 // repository arrives as /bin/sh -c.
 type Exec struct {
-	Command []string          `json:"command"`
-	User    string            `json:"user,omitempty"`
-	Cwd     string            `json:"cwd,omitempty"`
-	Env     map[string]string `json:"env,omitempty"`
+	Command []string `json:"command"`
+	// Undo takes a run back. It has the same user, directory, environment and timeout.
+	Undo []string          `json:"undo,omitempty"`
+	User string            `json:"user,omitempty"`
+	Cwd  string            `json:"cwd,omitempty"`
+	Env  map[string]string `json:"env,omitempty"`
 	// Timeout is zero for the default.
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 	Creates string        `json:"creates,omitempty"`
@@ -36,13 +38,14 @@ var execDefinition = Definition{
 		{Name: "unless", Kind: schema.Command, About: "Runs only if this fails."},
 		{Name: "onlyIf", Kind: schema.Command, About: "Runs only if this succeeds."},
 		{Name: "runOn", Kind: references, About: "Runs only when one of these changes."},
+		{Name: "undo", Kind: schema.Command, About: "Takes a run back, when its work fails or it is pruned."},
 	},
 	check: checkExec,
 	build: func(v schema.Values) Desired {
 		return &Exec{
 			Command: v.List("command"), User: v.Text("user"), Cwd: v.Text("cwd"), Env: schema.Get[map[string]string](v, "env"),
 			Timeout: schema.Get[time.Duration](v, "timeout"), Creates: v.Text("creates"), Unless: v.List("unless"), OnlyIf: v.List("onlyIf"),
-			RunOn: schema.Get[[]Ref](v, "runOn"),
+			RunOn: schema.Get[[]Ref](v, "runOn"), Undo: v.List("undo"),
 		}
 	},
 }

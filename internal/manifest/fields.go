@@ -28,6 +28,7 @@ var outerFields = []*schema.Field{
 	{Name: "requires", Kind: references, About: "Resources to apply first.", Flags: schema.Outer | schema.United},
 	{Name: "rebootRequired", Kind: schema.Boolean, About: "A change leaves the host awaiting a reboot.", Flags: schema.Outer},
 	{Name: "drift", Kind: schema.Choice("repair", "report"), About: "report applies it when its desired state changes, and otherwise only reports.", Flags: schema.Outer},
+	{Name: "prune", Kind: schema.Boolean, About: "Whether it is taken away when it is no longer declared.", Flags: schema.Outer},
 	{Name: "forEach", Kind: &schema.Kind{One: readForEach}, About: "A list or map in values. Makes one resource for each entry, with item.key and item.value.", Flags: schema.Outer},
 }
 

@@ -9,6 +9,7 @@ type Manifest struct {
 	Resources []*Resource
 	// Secrets names every secret that the resources need, sorted.
 	Secrets []string
+	Policy
 }
 
 // Resource is one managed thing, fully merged and rendered. Hosts may share it: never modify one.
@@ -24,6 +25,7 @@ type Resource struct {
 	RebootRequired bool
 	// ReportDrift applies the resource when its desired state changes, and otherwise only reports.
 	ReportDrift bool
+	Prune       Pruning
 	// Sensitive means that no output may show the desired state or what it replaces.
 	Sensitive bool
 	// Digest changes when the desired state does, secret values aside.

@@ -66,3 +66,9 @@ func (r Ref) String() string { return string(r.Type) + "[" + r.Name + "]" }
 
 // MarshalText writes the form Type[name].
 func (r Ref) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText is ParseRef.
+func (r *Ref) UnmarshalText(text []byte) (err error) {
+	*r, err = ParseRef(string(text))
+	return err
+}

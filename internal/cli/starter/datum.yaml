@@ -2,6 +2,8 @@
 datum: v1alpha1
 type: Fleet
 name: fleet
+# What you delete from the repository leaves the machines too.
+prune: true
 
 # A fleet with no Host documents applies to any machine. To give machines labels, add one for each:
 #
