@@ -16,6 +16,7 @@ import (
 func applyCommand() *cobra.Command {
 	var flags passFlags
 	var view passView
+	var atomic bool
 	cmd := &cobra.Command{
 		Use:   "apply",
 		Short: "Make this machine match a fleet repository",
@@ -23,7 +24,7 @@ func applyCommand() *cobra.Command {
 
 It exits with 0 when that is done, 1 when a resource failed or after an error,
 and 3 when another pass holds the lock.`,
-		Example: "  kedge apply --repo /srv/fleet\n  kedge apply --host web-001 --root /mnt/image --diff",
+		Example: "  kedge apply --repo /srv/fleet --atomic\n  kedge apply --host web-001 --root /mnt/image --diff",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			local, err := flags.load(cmd.Context())
@@ -39,7 +40,11 @@ and 3 when another pass holds the lock.`,
 			}
 			defer unlock()
 			started := time.Now()
-			pass, err := local.run(cmd.Context(), engine.Options{OmitDiffs: !view.diffs && !flags.fleet.json})
+			options := engine.Options{OmitDiffs: !view.diffs && !flags.fleet.json}
+			if atomic {
+				options.Journal = engine.ApplyJournal
+			}
+			pass, err := local.run(cmd.Context(), options)
 			if err != nil {
 				return err
 			}
@@ -55,5 +60,6 @@ and 3 when another pass holds the lock.`,
 	}
 	flags.register(cmd)
 	cmd.Flags().BoolVar(&view.diffs, "diff", false, "show the diff of each change")
+	cmd.Flags().BoolVar(&atomic, "atomic", false, "undo the pass if it fails")
 	return cmd
 }

@@ -20,6 +20,7 @@ type passFlags struct {
 	fleet   fleetFlags
 	machine machineFlags
 	timeout time.Duration
+	prune   bool
 }
 
 func (f *passFlags) register(cmd *cobra.Command) {
@@ -27,6 +28,7 @@ func (f *passFlags) register(cmd *cobra.Command) {
 	f.machine.register(cmd)
 	f.machine.registerSecrets(cmd)
 	cmd.Flags().DurationVar(&f.timeout, "timeout", time.Hour, "stop the pass after this long")
+	cmd.Flags().BoolVar(&f.prune, "prune", false, "also take away the leftovers, except where the repository says prune: false")
 	// An agent and a pass by hand must mean the same machine, and share one lock.
 	useSettings(cmd, "root", "state", "secrets")
 }
@@ -36,6 +38,7 @@ type localPass struct {
 	program engine.Program
 	state   *host.State
 	timeout time.Duration
+	prune   bool
 }
 
 // load changes nothing, so neither does a repository with an error in it.
@@ -51,14 +54,16 @@ func (f *passFlags) load(ctx context.Context) (*localPass, error) {
 	if err != nil {
 		return nil, err
 	}
-	program, err := native.New(machine, dir, f.machine.secrets).Load(ctx, engine.Input{
+	local := native.New(machine, dir, f.machine.secrets)
+	local.CheckSettings = checkSettings
+	program, err := local.Load(ctx, engine.Input{
 		Dir: string(f.fleet.repo), Host: target.Host, Labels: target.Labels, Values: target.Values, Facts: target.Facts,
 		Secret: host.Secrets(f.machine.secrets),
 	})
 	if err != nil {
 		return nil, f.fleet.repo.Explain(err)
 	}
-	return &localPass{program: program, state: dir, timeout: f.timeout}, nil
+	return &localPass{program: program, state: dir, timeout: f.timeout, prune: f.prune}, nil
 }
 
 // run honours the pauses. An apply holds the lock first, since kedge pause waits for it and then
@@ -73,8 +78,19 @@ func (l *localPass) run(ctx context.Context, options engine.Options) (protocol.P
 	}
 	ctx, cancel := context.WithTimeout(ctx, l.timeout)
 	defer cancel()
-	options.Leave = pauses.Leave()
+	options.Leave, options.New, options.Prune = pauses.Leave(), true, l.pruning()
 	return l.program.Run(ctx, options)
+}
+
+func (l *localPass) pruning() engine.Pruning {
+	if l.prune {
+		return engine.PruneLeftovers
+	}
+	// A checkout need not hold all that an agent's release does, nor is it given the agent's labels.
+	if ledger, err := state.In(l.state).Ledger(); err != nil || ledger.Current != nil {
+		return engine.PruneNothing
+	}
+	return engine.PruneDropped
 }
 
 // print returns the failure of a pass that has failed.

@@ -71,6 +71,7 @@ func (v passView) print(w io.Writer, pass protocol.Pass) error {
 			totals = append(totals, painter.Paint(kind.style, fmt.Sprint(counts[i], " ", kind.done)))
 		}
 	}
+	printAfterwards(out, painter, pass)
 	if totals == nil {
 		totals = []string{"no resources"}
 	}
@@ -78,6 +79,10 @@ func (v passView) print(w io.Writer, pass protocol.Pass) error {
 	switch {
 	case v.plan:
 		subject = "Plan for " + terminal.Line(pass.Host)
+	case pass.Undone && len(pass.NotUndone) == 0:
+		subject = terminal.Line(pass.Host) + " failed, and the pass was undone"
+	case pass.Undone:
+		subject = terminal.Line(pass.Host) + " failed, and the pass was partly undone"
 	case pass.HostState == protocol.HostFailed:
 		subject = terminal.Line(pass.Host) + " failed"
 	}
@@ -97,5 +102,23 @@ func (v passView) printUnit(out io.Writer, painter terminal.Painter, unit protoc
 	}
 	if v.diffs {
 		terminal.Diff(out, painter, indent, unit.Diff)
+	}
+}
+
+// printAfterwards lists what stays on the machine although nothing asks for it.
+func printAfterwards(out io.Writer, painter terminal.Painter, pass protocol.Pass) {
+	leftovers := make([]protocol.Remnant, len(pass.Leftovers))
+	for i, left := range pass.Leftovers {
+		leftovers[i] = protocol.Remnant{Ref: left.Ref, Reason: left.Reason}
+	}
+	for i, list := range [][]protocol.Remnant{leftovers, pass.NotUndone} {
+		if len(list) == 0 {
+			continue
+		}
+		fmt.Fprintln(out, painter.Paint(terminal.Bold, []string{"Leftovers", "Not undone"}[i]))
+		for _, stays := range list {
+			passView{}.printUnit(out, painter, protocol.Unit{Ref: stays.Ref, Reason: stays.Reason}, verdict{mark: "*", style: terminal.Yellow})
+		}
+		fmt.Fprintln(out)
 	}
 }

@@ -70,6 +70,10 @@ const (
 	AspectGroup  = "group"
 	AspectMode   = "mode"
 
+	// AspectSaved is what the next boot will do, and AspectLive what the kernel does now.
+	AspectSaved = "saved"
+	AspectLive  = "live"
+
 	// A path has one of these. AspectFile is a file whose content is somebody else's.
 	AspectContent   = "content"
 	AspectFile      = "file"

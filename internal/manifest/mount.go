@@ -15,6 +15,9 @@ type Mount struct {
 	Options []string `json:"options,omitempty"`
 }
 
+// AspectOptions is the options of a Mount.
+const AspectOptions = "options"
+
 var mountDefinition = Definition{
 	About: "A file system, mounted and in fstab.",
 	Fields: []*schema.Field{
@@ -35,7 +38,7 @@ func (d *Mount) Footprint() Footprint {
 
 // Aspects implements Desired.
 func (d *Mount) Aspects() []string {
-	return managed(map[string]bool{"saved": true, "live": true, "options": len(d.Options) > 0})
+	return managed(map[string]bool{AspectSaved: true, AspectLive: true, AspectOptions: len(d.Options) > 0})
 }
 
 func isDevice(text string) bool {

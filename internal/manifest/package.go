@@ -16,6 +16,12 @@ type Package struct {
 	Hold    *bool  `json:"hold,omitempty"`
 }
 
+// The aspects of a Package. A version that is no longer declared stays.
+const (
+	AspectRequested = "requested"
+	AspectHold      = "hold"
+)
+
 var packageDefinition = Definition{
 	About: "A package of apt, dnf or apk.",
 	Fields: []*schema.Field{
@@ -35,7 +41,7 @@ func (d *Package) Footprint() Footprint {
 
 // Aspects implements Desired.
 func (d *Package) Aspects() []string {
-	return managed(map[string]bool{AspectExists: true, "requested": true, "hold": d.Hold != nil})
+	return managed(map[string]bool{AspectExists: true, AspectRequested: true, AspectHold: d.Hold != nil})
 }
 
 // packageName refuses a final - because apt reads it as an order to remove.

@@ -13,6 +13,12 @@ type Service struct {
 	Enabled *bool  `json:"enabled,omitempty"`
 }
 
+// The aspects of a Service.
+const (
+	AspectRunning = "running"
+	AspectEnabled = "enabled"
+)
+
 var serviceDefinition = Definition{
 	About: "A service of systemd or OpenRC.",
 	Fields: []*schema.Field{
@@ -38,5 +44,5 @@ func (d *Service) Footprint() Footprint {
 
 // Aspects implements Desired.
 func (d *Service) Aspects() []string {
-	return managed(map[string]bool{"running": d.Running != nil, "enabled": d.Enabled != nil})
+	return managed(map[string]bool{AspectRunning: d.Running != nil, AspectEnabled: d.Enabled != nil})
 }

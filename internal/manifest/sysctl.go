@@ -33,7 +33,7 @@ func (d *Sysctl) Footprint() Footprint {
 
 // Aspects implements Desired.
 func (d *Sysctl) Aspects() []string {
-	return []string{"saved", "live"}
+	return []string{AspectSaved, AspectLive}
 }
 
 // SysctlName returns the dotted spelling of a kernel parameter. As in sysctl.d, if the first separator

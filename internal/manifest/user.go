@@ -28,8 +28,18 @@ type User struct {
 	Locked         *bool    `json:"locked,omitempty"`
 }
 
-// AspectMember, with a group's name after it, is a user's membership of that group.
-const AspectMember = "member of "
+// The aspects of a User.
+const (
+	AspectGID      = "gid"
+	AspectHome     = "home"
+	AspectShell    = "shell"
+	AspectComment  = "comment"
+	AspectPassword = "password"
+	AspectKeys     = "keys"
+	AspectLocked   = "locked"
+	// AspectMember has the name of a group after it.
+	AspectMember = "member of "
+)
 
 var userDefinition = Definition{
 	About: "A local account.",
@@ -68,8 +78,8 @@ func (d *User) Footprint() Footprint {
 // Aspects implements Desired.
 func (d *User) Aspects() []string {
 	aspects := managed(map[string]bool{
-		AspectExists: true, "gid": d.PrimaryGroup != "", "home": d.Home != "", "shell": d.Shell != "", "comment": d.Comment != nil,
-		"password": d.PasswordHash != "", "keys": d.AuthorizedKeys != nil, "locked": d.Locked != nil,
+		AspectExists: true, AspectGID: d.PrimaryGroup != "", AspectHome: d.Home != "", AspectShell: d.Shell != "", AspectComment: d.Comment != nil,
+		AspectPassword: d.PasswordHash != "", AspectKeys: d.AuthorizedKeys != nil, AspectLocked: d.Locked != nil,
 	})
 	for _, group := range slices.Concat(d.Groups, d.MemberOf) {
 		aspects = append(aspects, AspectMember+group)

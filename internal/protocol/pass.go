@@ -1,5 +1,7 @@
 package protocol
 
+import "slices"
+
 // Action is what a pass did, or would do, to a unit.
 type Action string
 
@@ -140,4 +142,11 @@ func NewPass(host, digest string, units []Unit, awaitsReboot bool) Pass {
 // FailedPass is a pass that failed before it reached any resource. Its one unit is named after the step.
 func FailedPass(host, step string, cause error) Pass {
 	return NewPass(host, "", []Unit{{Ref: step, Action: ActionNone, State: UnitFailed, Reason: cause.Error()}}, false)
+}
+
+// CallsForUndo reports whether the pass failed in more than Checks that were failing already.
+func (p Pass) CallsForUndo() bool {
+	failed := func(u Unit) bool { return u.State == UnitFailed }
+	news := func(u Unit) bool { return failed(u) && !u.FailedBefore }
+	return p.Outcome == OutcomeFailed && (slices.ContainsFunc(p.Resources, news) || !slices.ContainsFunc(p.Resources, failed))
 }

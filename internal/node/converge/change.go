@@ -31,23 +31,45 @@ func (p *pass) converge(ctx context.Context, provider resource.Provider, batch [
 		if it.change != nil {
 			work = append(work, it)
 		} else if it.upToDate {
-			p.ledger.settle(p.nodes[it.index].Resource)
+			p.settled(it)
 		}
 	}
 	switch {
 	case len(work) == 0:
 	case p.env.Plan:
 		for _, it := range work {
-			it.unit.State = protocol.UnitDrifted
-			it.unit.Reason = join(it.change.Reason, it.change.Unfixable, it.change.Skipped)
-			p.ledger.owe(p.Program, it.index)
-			p.announce(it)
-			form := p.nodes[it.index].footprint.Form
-			p.veils[it.index] = form == manifest.FormLink || form == manifest.FormMount && it.unit.Action != protocol.ActionUpdate
+			p.foresee(it)
 		}
 	default:
 		p.apply(ctx, provider, work)
 	}
+}
+
+// foresee stands in for a change in a plan.
+func (p *pass) foresee(it item) {
+	it.unit.State = protocol.UnitDrifted
+	it.unit.Reason = join(it.change.Reason, it.change.Unfixable, it.change.Skipped)
+	p.ledger.owe(p.Program, it.node)
+	p.announce(it)
+	if r := it.release; r != nil {
+		if r.replacesEntry() || r.dropped == nil && it.node.footprint.Form == manifest.FormUnpacked {
+			p.planned[r.Target.Name] = it.unit.Action
+		}
+		p.released(r)
+		return
+	}
+	form := it.node.footprint.Form
+	p.veils[it.index] = form == manifest.FormLink || form == manifest.FormMount && it.unit.Action != protocol.ActionUpdate
+}
+
+// settled records that a resource is as it should be, or has been pruned.
+func (p *pass) settled(it item) {
+	if it.release != nil {
+		p.released(it.release)
+		return
+	}
+	p.ledger.settle(it.node.Resource)
+	p.forgetAbsent(it.node)
 }
 
 // look settles a resource, or else sets its change.
@@ -56,18 +78,16 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 		it.block(fmt.Sprint("the pass was stopped: ", context.Cause(ctx)))
 		return
 	}
-	r, footprint := p.nodes[it.index].Resource, &p.nodes[it.index].footprint
-	request := resource.Request{Resource: r, Trigger: p.ledger.Owed[it.unit.Ref]}
-	difference, err := provider.Look(ctx, request)
-	if veil := p.veil(it.index); veil != nil && err == nil && !needsWork(difference) && !footprint.Absent {
-		difference = resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until " + veil.Ref.String() + " has changed"}
-	}
-	if err == nil && needsWork(difference) {
-		err = p.machine.guard(footprint, p.machine.throughLinks)
-	}
-	// A repair is spared this, so that its cost does not depend on the other resources.
-	if err == nil && needsWork(difference) && difference.Action != protocol.ActionCreate && p.wanted == nil {
-		err = p.files.contested(r)
+	r := it.node.Resource
+	request := resource.Request{Resource: r}
+	var difference resource.Difference
+	var err error
+	if it.release != nil {
+		request.Trigger = it.release.trigger
+		difference, err = p.lookAtRelease(ctx, provider, it.release)
+	} else {
+		request.Trigger, request.Failed = p.ledger.Owed[it.unit.Ref], p.ledger.hasFailed(r)
+		difference, err = p.lookAtDeclared(ctx, provider, it, request)
 	}
 	switch {
 	case err != nil:
@@ -75,13 +95,32 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 	case !needsWork(difference):
 		it.settle(difference.Reason, difference)
 		it.upToDate = true
-	case r.ReportDrift && request.Trigger == resource.NoTrigger && p.ledger.Applied[it.unit.Ref] == fingerprint(r):
+	case r.ReportDrift && request.Trigger == resource.NoTrigger && !request.Failed && p.ledger.Applied[it.unit.Ref] == fingerprint(r):
 		it.unit.State, it.unit.Reason = protocol.UnitDrifted, difference.Reason+" (drift: report)"
 		it.unit.Diff, it.unit.LocalDiff = difference.Diff, difference.LocalDiff
 	default:
 		it.unit.Action, it.unit.Diff, it.unit.LocalDiff = difference.Action, difference.Diff, difference.LocalDiff
 		it.change = &resource.Change{Request: request, Difference: difference}
 	}
+}
+
+func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, it *item, request resource.Request) (resource.Difference, error) {
+	footprint := &it.node.footprint
+	difference, err := provider.Look(ctx, request)
+	if len(p.planned) > 0 && !footprint.Absent && (err != nil || !needsWork(difference)) && p.isReplanned(footprint.Path) {
+		return resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until what is there has been pruned"}, nil
+	}
+	if veil := p.veil(it.index); veil != nil && err == nil && !needsWork(difference) && !footprint.Absent {
+		difference = resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until " + veil.Ref.String() + " has changed"}
+	}
+	if err == nil && needsWork(difference) {
+		err = p.guard(footprint, p.machine.throughLinks)
+	}
+	// A repair is spared this, so that its cost does not depend on the other resources.
+	if err == nil && needsWork(difference) && difference.Action != protocol.ActionCreate && p.wanted == nil {
+		err = p.files.contested(request.Resource)
+	}
+	return difference, err
 }
 
 // veil is the link or mount above a node that a plan would change, so that its path would lead elsewhere.
@@ -94,24 +133,27 @@ func (p *pass) veil(i int) *manifest.Resource {
 	return nil
 }
 
-func (p *pass) apply(ctx context.Context, provider resource.Provider, work []item) {
-	started := time.Now()
-	before := p.ledger.clone()
-	changes := p.promise(work)
+func applyAll(ctx context.Context, provider resource.Provider, changes []*resource.Change) {
 	if batcher, ok := provider.(resource.Batcher); ok && len(changes) > 0 {
 		batcher.ApplyAll(ctx, changes)
 	} else {
 		resource.Together{}.ApplyAll(ctx, changes)
 	}
+}
+
+func (p *pass) apply(ctx context.Context, provider resource.Provider, work []item) {
+	started := time.Now()
+	before := p.ledger.clone()
+	applyAll(ctx, provider, p.promise(ctx, provider, work))
 	synced := cmp.Or(p.env.Host.Relabel(ctx), p.env.Host.Sync())
 	p.env.Host.Forget()
+	p.recordOutcome(ctx, provider, work)
 
 	// What turned out to change nothing owes nothing.
 	p.ledger.debts = before
 	for _, it := range work {
-		_, untouched := errors.AsType[resource.Untouched](it.change.Err)
-		if _, skipped := errors.AsType[resource.Skip](it.change.Err); !untouched && !skipped {
-			p.ledger.owe(p.Program, it.index)
+		if it.touched() {
+			p.ledger.owe(p.Program, it.node)
 			p.announce(it)
 			p.changed = true
 		}
@@ -121,24 +163,48 @@ func (p *pass) apply(ctx context.Context, provider resource.Provider, work []ite
 	for _, it := range work {
 		it.spent(share)
 		p.files.report(it.change.Resource, it.unit)
-		if it.unit.State != protocol.UnitFailed && it.change.Err == nil {
-			p.ledger.settle(it.change.Resource)
+		switch {
+		case it.unit.State != protocol.UnitFailed && it.change.Err == nil:
+			p.settled(it)
 			p.machine.written.note(p.machine.state, it.change.Resource)
+		// A stop signal may be the command's own doing, as when it reboots the machine.
+		case it.release == nil && it.touched() && it.node.Ref.Type == manifest.TypeExec && !errors.Is(context.Cause(ctx), context.Canceled):
+			p.ledger.fail(it.node.Resource)
 		}
 	}
 	// A restart that is settled but not saved is at worst repeated, and the end of the pass tries again.
 	_ = p.ledger.save()
 }
 
-// promise puts on disk what the work will owe, and returns the changes that may go ahead.
-func (p *pass) promise(work []item) (changes []*resource.Change) {
-	for _, it := range work {
-		p.ledger.owe(p.Program, it.index)
+// touched reports whether the item's change may have altered anything.
+func (it item) touched() bool {
+	_, untouched := errors.AsType[resource.Untouched](it.change.Err)
+	_, skipped := errors.AsType[resource.Skip](it.change.Err)
+	_, partly := errors.AsType[resource.Partly](it.change.Err)
+	return partly || !untouched && !skipped
+}
+
+// promise puts on disk how to take the work back and what it will owe, and returns the changes that may go ahead.
+func (p *pass) promise(ctx context.Context, provider resource.Provider, work []item) (changes []*resource.Change) {
+	unjournaled := p.record(ctx, provider, work)
+	var unstocked error
+	if p.holdActors(work); p.inventory != nil {
+		unstocked = p.inventory.Flush()
 	}
-	err := p.ledger.save()
 	for _, it := range work {
-		if n := &p.nodes[it.index]; err != nil && (len(n.triggers) > 0 || n.RebootRequired || n.Sensitive) {
-			it.change.Err = resource.Untouched{Err: fmt.Errorf("cannot record what the change entails: %w", err)}
+		p.ledger.owe(p.Program, it.node)
+	}
+	unsaved := p.ledger.save()
+	for _, it := range work {
+		err := cmp.Or(unjournaled, it.unrecorded)
+		if n := it.node; err == nil && unsaved != nil && (len(n.triggers) > 0 || n.RebootRequired || n.Sensitive) {
+			err = fmt.Errorf("cannot record what the change entails: %w", unsaved)
+		}
+		if err == nil && unstocked != nil && it.adopted {
+			err = fmt.Errorf("cannot record how it was found: %w", unstocked)
+		}
+		if err != nil {
+			it.change.Err = resource.Untouched{Err: err}
 		} else {
 			changes = append(changes, it.change)
 		}
@@ -148,9 +214,8 @@ func (p *pass) promise(work []item) (changes []*resource.Change) {
 
 // announce tells later steps of a change.
 func (p *pass) announce(it item) {
-	n := &p.nodes[it.index]
-	p.env.Changed = append(p.env.Changed, n.Resource)
-	for _, trigger := range n.triggers {
+	p.env.Changed = append(p.env.Changed, it.node.Resource)
+	for _, trigger := range it.node.triggers {
 		if ref := p.nodes[trigger.target].Ref.String(); !slices.Contains(it.unit.Triggers, ref) {
 			it.unit.Triggers = append(it.unit.Triggers, ref)
 		}
@@ -158,11 +223,18 @@ func (p *pass) announce(it item) {
 			p.wanted.add(p.Program, trigger.target)
 		}
 	}
+	for _, orphan := range it.node.orphans {
+		it.unit.Triggers = append(it.unit.Triggers, orphan.Ref.String())
+	}
 }
 
 func (p *pass) verify(ctx context.Context, provider resource.Provider, it item, synced error) {
 	if err := cmp.Or(it.change.Err, synced); err != nil {
 		it.fail(err)
+		return
+	}
+	if it.release != nil {
+		it.settle(it.change.Reason, resource.Difference{})
 		return
 	}
 	after, err := provider.Look(ctx, resource.Request{Resource: it.change.Resource, Verify: true})

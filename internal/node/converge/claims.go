@@ -27,7 +27,7 @@ type claim struct {
 
 // claims is read again after each change, which may have moved a link or unpacked an archive.
 func (f *files) claims() claims {
-	c, _ := f.claimed.Get(f.host, func() (claims, error) { return f.program.claims(f.env), nil })
+	c, _ := f.claimed.Get(f.host, func() (claims, error) { return f.pass.claims(f.pass.env), nil })
 	return c
 }
 
@@ -92,7 +92,7 @@ func (c claims) add(by *manifest.Resource, name string, level resource.Claim) {
 }
 
 func (f *files) Claim(r *manifest.Resource, name string) resource.Claim {
-	if slices.ContainsFunc(f.program.machine.own, func(own string) bool { return host.Within(name, own) }) {
+	if slices.ContainsFunc(f.pass.machine.own, func(own string) bool { return host.Within(name, own) }) {
 		return resource.Reserved
 	}
 	c, level := f.claims(), resource.Unclaimed
@@ -108,7 +108,7 @@ func (f *files) Claim(r *manifest.Resource, name string) resource.Claim {
 }
 
 func (f *files) Occupant(name string) (first *manifest.Resource) {
-	top := f.program.machine.throughLinks(name)
+	top := f.pass.machine.throughLinks(name)
 	for at, claims := range f.claims().made {
 		for _, made := range claims {
 			stays := made.by != nil && made.level > resource.Brought && !made.by.Desired.Footprint().Absent
@@ -127,7 +127,7 @@ func (f *files) contested(r *manifest.Resource) error {
 	if at.Form != manifest.FormLink && !at.Whole {
 		return nil
 	}
-	for _, made := range f.claims().made[f.program.machine.throughLinks(at.Path)] {
+	for _, made := range f.claims().made[f.pass.machine.throughLinks(at.Path)] {
 		if made.by != r && made.level == resource.Managed && (!at.Absent || !made.by.Desired.Footprint().Absent) {
 			return fmt.Errorf("cannot manage %s: %s manages it too", at.Path, made.by.Ref)
 		}

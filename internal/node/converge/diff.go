@@ -12,26 +12,16 @@ import (
 	"kedge/internal/node/resource"
 )
 
-// files is the resource.Files of one pass.
-type files struct {
-	*keeper
-	program   *Program
-	env       *resource.Env
-	ledger    *ledger
-	claimed   host.Cache[claims]
-	omitDiffs bool
-}
-
 func (f *files) Secret(name string) bool {
-	if len(f.ledger.Sensitive) == 0 {
+	if len(f.pass.ledger.Sensitive) == 0 {
 		return false
 	}
 	resolved, _ := f.host.Resolve(name)
-	return f.ledger.Sensitive[name] || f.ledger.Sensitive[resolved]
+	return f.pass.ledger.Sensitive[name] || f.pass.ledger.Sensitive[resolved]
 }
 
 func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, to *resource.Difference) {
-	if f.omitDiffs {
+	if f.pass.options.OmitDiffs {
 		return
 	}
 	withhold := func(why string) { to.Reason += " (" + why + ", so no diff)" }
@@ -54,7 +44,7 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 		after, err = next.Bytes()
 		afterName = "b" + name
 	}
-	private := len(before) > 0 && !f.worldReadable(name, info) && !f.program.machine.written.holds(f.state, name, before)
+	private := len(before) > 0 && !f.worldReadable(name, info) && !f.pass.machine.written.holds(f.state, name, before)
 	switch {
 	case err != nil:
 		withhold("unreadable")

@@ -48,20 +48,38 @@ func (m *Machine) throughLinks(name string) string {
 
 // guard refuses a resource that would change Kedge's identity, trust or state. Whoever can push
 // one bad release must not be able to cut the machine off from the next.
-func (m *Machine) guard(at *manifest.Footprint, locate func(string) string) error {
+func (p *Program) guard(at *manifest.Footprint, locate func(string) string) error {
 	if at.Path == "" {
 		return nil
+	}
+	if at.Path == host.SettingsFile && at.Form == manifest.FormFile && p.CheckSettings != nil && !at.Absent {
+		return p.checkSettings(at)
 	}
 	names := []string{locate(at.Path)}
 	if at.Form == manifest.FormEdit {
 		names = append(names, path.Dir(locate(at.Path+"/x")))
 	}
-	for _, own := range m.own {
+	for _, own := range p.machine.own {
 		for _, name := range names {
 			if host.Within(name, own) || !at.MayHold() && host.Within(own, name) {
 				return fmt.Errorf("cannot manage %s: %s is Kedge's own", at.Path, own)
 			}
 		}
+	}
+	return nil
+}
+
+// checkSettings lets the agent's settings be managed, if the agent would start with them.
+func (p *Program) checkSettings(at *manifest.Footprint) error {
+	if at.Content == nil {
+		return nil
+	}
+	text, err := at.Content.Bytes()
+	if err == nil {
+		err = p.CheckSettings(text)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot validate %s, so it is unchanged: %w", at.Path, err)
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
@@ -18,6 +19,8 @@ type ledger struct {
 	Applied map[string]string `json:"applied"`
 	// Sensitive has every path that has ever held a secret.
 	Sensitive map[string]bool `json:"sensitive"`
+	// Failed has the commands that are owed since they failed, each by its reference and digest.
+	Failed map[string]bool `json:"failed,omitempty"`
 
 	state *host.State
 	// saved is the debts as they are on disk, and dirty says that anything else is not.
@@ -36,7 +39,7 @@ type debts struct {
 func (d debts) clone() debts { return debts{maps.Clone(d.Owed), d.ChangedInBoot} }
 
 func readLedger(state *host.State) (*ledger, error) {
-	l := &ledger{state: state, Applied: map[string]string{}, Sensitive: map[string]bool{}}
+	l := &ledger{state: state, Applied: map[string]string{}, Sensitive: map[string]bool{}, Failed: map[string]bool{}}
 	l.Owed = map[string]resource.Trigger{}
 	_, err := state.Read(ledgerFile, l)
 	l.saved = l.clone()
@@ -55,19 +58,23 @@ func (l *ledger) save() error {
 	return nil
 }
 
-// owe records what a change of the node i entails.
-func (l *ledger) owe(p *Program, i int) {
-	for _, trigger := range p.nodes[i].triggers {
+// owe records what a change of a node entails.
+func (l *ledger) owe(p *Program, n *node) {
+	for _, trigger := range n.triggers {
 		ref := p.nodes[trigger.target].Ref.String()
 		l.Owed[ref] = max(l.Owed[ref], trigger.kind)
 	}
-	if p.nodes[i].RebootRequired {
+	if n.RebootRequired {
 		l.ChangedInBoot = host.BootID()
 	}
 }
 
 // settle records that a resource has converged.
 func (l *ledger) settle(r *manifest.Resource) {
+	if l.hasFailed(r) {
+		delete(l.Failed, failureKey(r))
+		l.dirty = true
+	}
 	if len(l.Owed) == 0 && len(l.Applied) == 0 && !r.ReportDrift {
 		return
 	}
@@ -81,6 +88,30 @@ func (l *ledger) settle(r *manifest.Resource) {
 			delete(l.Applied, ref)
 		}
 	}
+}
+
+// failureKey has the digest, so that a command which is changed is owed no more. The reference alone would
+// also lose the debt whenever the machine goes back to an earlier version of the command.
+func failureKey(r *manifest.Resource) string { return r.Ref.String() + " " + r.Digest }
+
+func (l *ledger) hasFailed(r *manifest.Resource) bool {
+	return len(l.Failed) > 0 && l.Failed[failureKey(r)]
+}
+
+func (l *ledger) fail(r *manifest.Resource) { l.Failed[failureKey(r)], l.dirty = true, true }
+
+// forgive drops the debts of the failed commands that new work no longer has, or all of them if it is forced.
+func (l *ledger) forgive(p *Program, options engine.Options) {
+	if len(l.Failed) == 0 || !options.New && !options.Forced {
+		return
+	}
+	owed := map[string]bool{}
+	for i := range p.nodes {
+		if r := p.nodes[i].Resource; !options.Forced && l.hasFailed(r) {
+			owed[failureKey(r)] = true
+		}
+	}
+	l.Failed, l.dirty = owed, l.dirty || len(owed) < len(l.Failed)
 }
 
 func (l *ledger) markSensitive(path string) {

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"slices"
@@ -12,12 +13,16 @@ import (
 	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
+	"kedge/internal/node/undo"
 	"kedge/internal/protocol"
 )
 
 // pass is one run of a program.
 type pass struct {
 	*Program
+	stocktaking
+	recording
+	options   engine.Options
 	env       *resource.Env
 	files     *files
 	ledger    *ledger
@@ -34,8 +39,14 @@ type pass struct {
 
 // item is a resource on its way through a step. It is settled once its unit has a state.
 type item struct {
-	index int
-	unit  *protocol.Unit
+	node *node
+	unit *protocol.Unit
+	// index is the node's, unless release is set: then the item is one that is pruned.
+	index   int
+	release *release
+	// adopted means that its origin has yet to reach the disk, and unrecorded says why it has none.
+	adopted    bool
+	unrecorded error
 	// change is set when the resource needs work.
 	change *resource.Change
 	// upToDate means that it needed none.
@@ -50,7 +61,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 		return nil, err
 	}
 	run := &pass{
-		Program: p, ledger: ledger, providers: map[manifest.Type]resource.Provider{},
+		Program: p, options: options, ledger: ledger, providers: map[manifest.Type]resource.Provider{},
 		leave: map[int]string{}, reached: map[int]bool{}, veils: map[int]bool{},
 	}
 	if options.Only != nil {
@@ -74,10 +85,16 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 		Host: m.host, State: m.state, Manifest: p.manifest,
 		Plan: options.Plan, NoExecution: options.NoExecution, Revert: options.Revert,
 	}
-	run.files = &files{
-		keeper: &keeper{host: m.host, state: m.state}, program: p, env: run.env, ledger: ledger, omitDiffs: options.OmitDiffs,
+	run.files = &files{keeper: &keeper{host: m.host, state: m.state}, pass: run}
+	run.env.Files, run.planned = run.files, map[string]protocol.Action{}
+	if options.Journal != "" && !options.Plan {
+		if run.journal, err = undo.Open(m.host, m.state, options.Journal); err != nil {
+			return nil, err
+		}
+		run.env.Host, run.env.State = m.host.Witnessed(run.journal.Machine()), m.state.Witnessed(run.journal.State())
+		run.env.HoldRestart = true
+		run.opening, _ = json.Marshal(ledger) // it has only texts and numbers
 	}
-	run.env.Files = run.files
 	return run, nil
 }
 
@@ -88,19 +105,18 @@ func (p *pass) step(ctx context.Context, indexes []int) {
 	provider, err := p.provider(ctx, p.nodes[indexes[0]].Ref.Type)
 	items := make([]item, len(indexes))
 	for k, i := range indexes {
-		items[k] = item{index: i, unit: &p.units[start+k]}
+		items[k] = item{node: &p.nodes[i], index: i, unit: &p.units[start+k]}
 		*items[k].unit = protocol.Unit{Ref: p.nodes[i].Ref.String(), Action: protocol.ActionNone}
 		p.admit(items[k], provider, err)
 	}
-	size := 1
-	if _, ok := provider.(resource.Batcher); ok {
-		size = len(items)
+	p.adopt(ctx, provider, items)
+	if kind := items[0].node.Ref.Type; kind == manifest.TypePackage && err == nil {
+		items = append(items, p.dueOfType(kind)...)
 	}
-	for batch := range slices.Chunk(items, size) {
-		p.converge(ctx, provider, batch)
-	}
+	p.convergeAll(ctx, provider, items)
 	kept := p.units[:start]
-	for _, it := range items {
+	for _, it := range items[:len(indexes)] {
+		it.unit.FailedBefore = it.unit.State == protocol.UnitFailed && p.failedBefore(it.node)
 		broken := it.unit.State == protocol.UnitFailed || it.unit.State == protocol.UnitBlocked
 		if broken || p.nodes[it.index].broken {
 			p.reached[it.index] = broken
@@ -111,6 +127,17 @@ func (p *pass) step(ctx context.Context, indexes []int) {
 		}
 	}
 	p.units = kept
+}
+
+// convergeAll makes one batch of the items if the provider takes that.
+func (p *pass) convergeAll(ctx context.Context, provider resource.Provider, items []item) {
+	size := 1
+	if _, ok := provider.(resource.Batcher); ok {
+		size = len(items)
+	}
+	for batch := range slices.Chunk(items, size) {
+		p.converge(ctx, provider, batch)
+	}
 }
 
 func (p *pass) provider(ctx context.Context, kind manifest.Type) (resource.Provider, error) {
@@ -147,7 +174,7 @@ func (p *pass) admit(it item, provider resource.Provider, noProvider error) {
 	case n.Err != nil:
 		it.fail(n.Err)
 	default:
-		if err := p.machine.guard(&n.footprint, asWritten); err != nil {
+		if err := p.guard(&n.footprint, asWritten); err != nil {
 			it.fail(err)
 		}
 	}
@@ -194,6 +221,7 @@ func join(reasons ...string) string {
 	return strings.Join(slices.DeleteFunc(reasons, func(reason string) bool { return reason == "" }), "; ")
 }
 
+// end saves what the pass has learned, and sums it up.
 func (p *pass) end() protocol.Pass {
 	// A plan tells what is broken too, so that it stands in for the passes that an observer never makes.
 	for i, broken := range p.reached {
@@ -201,20 +229,35 @@ func (p *pass) end() protocol.Pass {
 	}
 	m := p.machine
 	if !p.env.Plan {
+		p.saveStock()
 		// Nothing that is lost here is unsafe to lose: at worst a restart is repeated, or a diff withheld.
 		_, _ = p.ledger.save(), m.written.save(m.state)
 		m.kept.prune(m.state, p.files.keeper)
-	}
-	// Closing comes after saving, since it may restart Kedge's own service.
-	for _, provider := range p.providers {
-		if closer, ok := provider.(io.Closer); ok {
-			closer.Close()
-		}
 	}
 	reboot := p.ledger.ChangedInBoot != "" && p.ledger.ChangedInBoot == host.BootID() || m.host.WantsReboot()
 	result := protocol.NewPass(p.manifest.Host, p.manifest.Digest, p.units, reboot)
 	if p.changed && result.Outcome != protocol.OutcomeFailed {
 		result.Outcome = protocol.OutcomeChanged
 	}
+	if p.wanted == nil {
+		result.Leftovers = p.leftovers()
+	}
 	return result
+}
+
+// close comes after all is saved, since it may restart Kedge's own service.
+func (p *pass) close() {
+	for kind := range p.providers {
+		p.closeProvider(kind)
+	}
+	if p.journal != nil {
+		p.journal.Close()
+	}
+}
+
+func (p *pass) closeProvider(kind manifest.Type) {
+	if closer, ok := p.providers[kind].(io.Closer); ok {
+		closer.Close()
+	}
+	delete(p.providers, kind)
 }

@@ -3,7 +3,6 @@
 package converge
 
 import (
-	"context"
 	"fmt"
 	"path"
 	"slices"
@@ -13,7 +12,7 @@ import (
 	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
-	"kedge/internal/protocol"
+	"kedge/internal/node/undo"
 )
 
 // Machine is a host, with what Kedge remembers of it and the kinds that can change it.
@@ -45,6 +44,13 @@ type Program struct {
 	index map[manifest.Ref]int
 	// sensitive holds the paths that have secrets in them.
 	sensitive []string
+	// id is identity, worked out once.
+	id func() string
+
+	// These may be set before the first pass.
+	Data Data
+	// CheckSettings judges the text of the agent's settings file. While it is nil, no resource may manage that.
+	CheckSettings func(text []byte) error
 }
 
 // node is a resource and its place among the others, which are known by their indexes.
@@ -56,6 +62,8 @@ type node struct {
 	// container is the Directory, Mount or Symlink that the target lies in, or -1.
 	container int
 	triggers  []trigger
+	// orphans are the triggers of a pruned resource whose services have left the manifest too.
+	orphans []undo.Trigger
 	// broken means that the last pass to reach the resource left it failed or blocked.
 	broken bool
 }
@@ -77,6 +85,7 @@ func (m *Machine) Load(desired *manifest.Manifest) (*Program, error) {
 			p.sensitive = append(p.sensitive, p.pathsOf(&p.nodes[i])...)
 		}
 	}
+	p.id = sync.OnceValue(p.identity)
 	if err := p.order(); err != nil {
 		return nil, fmt.Errorf("cannot order the resources: %w", err)
 	}
@@ -98,6 +107,9 @@ func (p *Program) Targets() []engine.Target {
 
 // targetsOf says where a resource's drift would show: in its footprint, and in this machine's own files.
 func (p *Program) targetsOf(n *node) (targets []engine.Target) {
+	if check, is := n.Desired.(*manifest.Check); is && check.Every > 0 {
+		return []engine.Target{{Every: check.Every}}
+	}
 	switch f := &n.footprint; f.Form {
 	case manifest.FormNone, manifest.FormMount:
 	case manifest.FormEdit:
@@ -113,8 +125,17 @@ func (p *Program) targetsOf(n *node) (targets []engine.Target) {
 			}
 		}
 	}
-	if find := p.machine.kinds[n.Ref.Type].Targets; find != nil {
-		targets = append(targets, find(p.machine.host, n.Resource)...)
+	kind := p.machine.kinds[n.Ref.Type]
+	if kind.Edits != "" {
+		targets = append(targets, engine.Target{Path: kind.Edits})
+	}
+	if kind.Files != nil {
+		for _, name := range kind.Files(p.machine.host, n.Resource) {
+			targets = append(targets, engine.Target{Path: name})
+		}
+	}
+	if kind.Targets != nil {
+		targets = append(targets, kind.Targets(p.machine.host, n.Resource)...)
 	}
 	return targets
 }
@@ -126,24 +147,4 @@ func (p *Program) pathsOf(n *node) []string {
 		paths = append(paths, target.Path)
 	}
 	return slices.DeleteFunc(paths, func(path string) bool { return path == "" })
-}
-
-// Run implements engine.Program, but redacts nothing.
-func (p *Program) Run(ctx context.Context, options engine.Options) (protocol.Pass, error) {
-	p.machine.mu.Lock()
-	defer p.machine.mu.Unlock()
-	run, err := p.begin(options)
-	if err != nil {
-		return protocol.Pass{}, err
-	}
-	if options.Only == nil {
-		for _, step := range p.steps {
-			run.step(ctx, step)
-		}
-	} else {
-		for step := run.wanted.next(p); step != nil; step = run.wanted.next(p) {
-			run.step(ctx, step)
-		}
-	}
-	return run.end(), nil
 }

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -78,6 +79,13 @@ func setMetadata(fd int, now, next Info) error {
 
 // SetAttrs changes the metadata of a file, directory or link in place, never through a link.
 func (h *Host) SetAttrs(name string, attrs Attrs) error {
+	return h.adjust(name, func(now Info) bool { return attrs.over(now) != now }, func(fd int, now Info) error {
+		return setMetadata(fd, now, attrs.over(now))
+	})
+}
+
+// adjust opens an entry for a change of its metadata, which is announced if alters says that it is one.
+func (h *Host) adjust(name string, alters func(Info) bool, change func(fd int, now Info) error) error {
 	return failure("set the owner and mode of", name, h.inParent(name, func(dir int, base string) error {
 		fd, err := unix.Openat(dir, base, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 		if errors.Is(err, unix.ELOOP) {
@@ -99,12 +107,39 @@ func (h *Host) SetAttrs(name string, attrs Attrs) error {
 		if exposed && info.shared && !info.IsDir() {
 			return fmt.Errorf("%w: it is a hard link in a directory that another user can write to", ErrUnsafeLink)
 		}
+		if alters(info) {
+			if err := h.expectAdjustment(name); err != nil {
+				return err
+			}
+		}
 		if info.IsLink() {
 			name, _ = split(name)
 		}
 		h.touch(name)
-		return setMetadata(fd, info, attrs.over(info))
+		return change(fd, info)
 	}))
+}
+
+// readXattrs returns nil on a file system that has none.
+func readXattrs(fd int) (all map[string][]byte, err error) {
+	buffer := buffers.Get().(*[maxXattr]byte)
+	defer buffers.Put(buffer)
+	n, err := unix.Flistxattr(fd, buffer[:])
+	if errors.Is(err, unix.ENOTSUP) || err == nil && n == 0 {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	all = map[string][]byte{}
+	for name := range strings.SplitSeq(string(buffer[:n-1]), "\x00") {
+		if n, err = unix.Fgetxattr(fd, name, buffer[:]); err == nil {
+			all[name] = bytes.Clone(buffer[:n])
+		} else if !errors.Is(err, unix.ENOTSUP) {
+			return nil, fmt.Errorf("cannot read the attribute %s: %w", name, err)
+		}
+	}
+	return all, nil
 }
 
 // copyXattrs carries the ACL, the SELinux label and other extended attributes to a replacement.
@@ -112,28 +147,16 @@ func (h *Host) SetAttrs(name string, attrs Attrs) error {
 func copyXattrs(from, to int) error {
 	// The directory's default ACL may have given the replacement one that the original lacks.
 	_ = unix.Fremovexattr(to, accessACL)
-	buffer := buffers.Get().(*[maxXattr]byte)
-	defer buffers.Put(buffer)
-	n, err := unix.Flistxattr(from, buffer[:])
-	if errors.Is(err, unix.ENOTSUP) {
-		return nil
-	}
-	if err != nil {
-		return err
-	}
-	for name := range strings.SplitSeq(string(buffer[:n]), "\x00") {
-		switch name {
-		case "", "security.capability", "security.ima", "security.evm":
+	all, err := readXattrs(from)
+	for name, value := range all {
+		if name == "security.capability" || name == "security.ima" || name == "security.evm" {
 			continue
 		}
-		if n, err = unix.Fgetxattr(from, name, buffer[:]); err == nil {
-			err = unix.Fsetxattr(to, name, buffer[:n], 0)
-		}
-		if err != nil && !errors.Is(err, unix.ENOTSUP) {
+		if err := unix.Fsetxattr(to, name, value, 0); err != nil && !errors.Is(err, unix.ENOTSUP) {
 			return fmt.Errorf("cannot keep the attribute %s: %w", name, err)
 		}
 	}
-	return nil
+	return err
 }
 
 // Or fills in an undeclared owner and group from info.

@@ -17,7 +17,15 @@ func (h *Host) Mkdir(name string, attrs Attrs) error {
 	if attrs.Mode != nil {
 		mode = *attrs.Mode
 	}
-	err := h.changeIn(name, func(dir int, base string) error { return makeDirectory(dir, base, mode) })
+	err := h.changeIn(name, func(dir int, base string) error {
+		if unix.Faccessat(dir, base, unix.F_OK, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			return unix.EEXIST
+		}
+		if err := h.Expect(name); err != nil {
+			return err
+		}
+		return makeDirectory(dir, base, mode)
+	})
 	if err == nil {
 		h.noteNew(name)
 	} else if errors.Is(err, unix.EEXIST) {
@@ -58,6 +66,9 @@ func openDirectory(dir int, base string) (int, error) {
 // Symlink atomically makes name a link to target, in place of anything but a directory.
 func (h *Host) Symlink(name, target string, attrs Attrs) error {
 	return failure("make the link", name, h.changeIn(name, func(dir int, base string) error {
+		if err := h.Expect(name); err != nil {
+			return err
+		}
 		staging := stagingName(base)
 		_ = unix.Unlinkat(dir, staging, 0) // left by a killed pass
 		if err := unix.Symlinkat(target, dir, staging); err != nil {
@@ -78,6 +89,9 @@ func (h *Host) Symlink(name, target string, attrs Attrs) error {
 
 // Rename moves an entry within one file system, making missing parents.
 func (h *Host) Rename(from, to string) error {
+	if err := cmp.Or(h.expectTree(from), h.Expect(to)); err != nil {
+		return err
+	}
 	return failure("move "+from+" to", to, h.changeIn(from, func(fromDir int, fromBase string) error {
 		return h.changeIn(to, func(toDir int, toBase string) error {
 			return unix.Renameat(fromDir, fromBase, toDir, toBase)
@@ -87,6 +101,9 @@ func (h *Host) Rename(from, to string) error {
 
 // Remove removes a file, a link or an empty directory. Nothing being there is no error.
 func (h *Host) Remove(name string) error {
+	if err := h.Expect(name); err != nil {
+		return err
+	}
 	return h.remove(name, func(dir int, base string) error {
 		err := unix.Unlinkat(dir, base, 0)
 		if errors.Is(err, unix.EISDIR) {
@@ -97,7 +114,12 @@ func (h *Host) Remove(name string) error {
 }
 
 // RemoveAll is Remove for a whole tree. It follows no link and enters no mount point.
-func (h *Host) RemoveAll(name string) error { return h.remove(name, removeAll) }
+func (h *Host) RemoveAll(name string) error {
+	if err := h.expectTree(name); err != nil {
+		return err
+	}
+	return h.remove(name, removeAll)
+}
 
 func (h *Host) remove(name string, do func(dir int, base string) error) error {
 	err := h.inParent(name, do)

@@ -16,6 +16,13 @@ import (
 
 // Host is a machine, or a tree that is managed as if it were one. It is safe for concurrent use.
 type Host struct {
+	*tree
+	// witness may be nil.
+	witness Witness
+}
+
+// tree is what all views of a Host share.
+type tree struct {
 	root   string
 	rootFD int
 	// self and selfGroup are who Kedge runs as.
@@ -52,7 +59,7 @@ func Open(root string) (*Host, error) {
 	if err != nil {
 		return nil, failure("open the root", root, err)
 	}
-	h := &Host{root: resolved, rootFD: fd, self: os.Geteuid(), selfGroup: os.Getegid()}
+	h := &Host{tree: &tree{root: resolved, rootFD: fd, self: os.Geteuid(), selfGroup: os.Getegid()}}
 	h.selinux = sync.OnceValue(func() bool { return h.Live() && h.Exists("/sys/fs/selinux/enforce") && h.Has("restorecon") })
 	return h, nil
 }

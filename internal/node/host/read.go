@@ -29,6 +29,9 @@ type Info struct {
 	Device uint64
 
 	format uint32
+	// special is the number of a device file, and modified the time of the last write in nanoseconds.
+	special  uint64
+	modified int64
 	// shared means that a file has other names too.
 	shared bool
 }
@@ -67,7 +70,7 @@ func describe(fd int) (Info, error) {
 	}
 	info := Info{
 		Mode: manifest.Mode(stat.Mode & 0o7777), UID: int(stat.Uid), GID: int(stat.Gid), Size: stat.Size,
-		Device: stat.Dev, format: stat.Mode & unix.S_IFMT, shared: stat.Nlink > 1,
+		Device: stat.Dev, format: stat.Mode & unix.S_IFMT, shared: stat.Nlink > 1, special: stat.Rdev, modified: stat.Mtim.Nano(),
 	}
 	if info.IsLink() {
 		target := make([]byte, unix.PathMax)
@@ -169,6 +172,11 @@ func (h *Host) sum(name string) (sum [sha256.Size]byte, err error) {
 		return sum, failure("read", name, err)
 	}
 	defer unix.Close(fd)
+	sum, err = sumOf(fd)
+	return sum, failure("read", name, err)
+}
+
+func sumOf(fd int) (sum [sha256.Size]byte, err error) {
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
 	hash := sha256.New()
@@ -177,7 +185,7 @@ func (h *Host) sum(name string) (sum [sha256.Size]byte, err error) {
 		n, err := unix.Read(fd, buffer[:])
 		if n <= 0 {
 			hash.Sum(sum[:0])
-			return sum, failure("read", name, err)
+			return sum, err
 		}
 		hash.Write(buffer[:n])
 	}

@@ -73,6 +73,9 @@ func (h *Host) changeIn(name string, do func(dir int, base string) error) error 
 		return err
 	}
 	defer unix.Close(dir)
+	if err := h.expectScratch(parent); err != nil {
+		return err
+	}
 	h.touch(parent)
 	return do(dir, base)
 }
@@ -148,6 +151,9 @@ func (w *walk) enter(element string) error {
 	const flags = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	fd, err := unix.Openat(w.top(), element, flags, 0)
 	if errors.Is(err, unix.ENOENT) && w.create {
+		if err := w.host.Expect(path.Join(w.path(), element)); err != nil {
+			return err
+		}
 		w.host.touch(w.path())
 		w.host.noteNew(path.Join(w.path(), element))
 		if err = makeDirectory(w.top(), element, parentMode); err == nil || errors.Is(err, unix.EEXIST) {

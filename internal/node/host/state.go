@@ -16,6 +16,7 @@ import (
 const (
 	SystemStateDir = "/var/lib/kedge"
 	ConfigDir      = "/etc/kedge"
+	SettingsFile   = ConfigDir + "/agent.yaml"
 	SecretsDir     = ConfigDir + "/secrets"
 )
 
@@ -57,7 +58,13 @@ func (h *Host) DefaultStateDir() (string, error) {
 
 // State is the directory in which Kedge remembers things about one machine. Only its owner can
 // read it. It is made by the first Create, Lock or Write, so that reading changes nothing.
-type State struct{ dir string }
+type State struct {
+	dir     string
+	witness Witness
+}
+
+// Witnessed is as for a Host. The witness hears of paths within the directory.
+func (s *State) Witnessed(w Witness) *State { return &State{dir: s.dir, witness: w} }
 
 // OpenState refuses a directory that a newer Kedge has written.
 func OpenState(dir string) (*State, error) {
@@ -146,7 +153,7 @@ func (s *State) write(name string, data []byte) error {
 	if err != nil {
 		return failure("write", s.Path(name), err)
 	}
-	return s.within(func(files *Host) error { return files.WriteFile(name, data, Attrs{NewMode: 0o600}) })
+	return s.Within(func(files *Host) error { return files.WriteFile(name, data, Attrs{NewMode: 0o600}) })
 }
 
 // Remove durably removes a file or a tree. Nothing being there is no error.
@@ -154,16 +161,17 @@ func (s *State) Remove(name string) error {
 	if _, err := os.Lstat(s.Path(name)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return s.within(func(files *Host) error { return errors.Join(files.RemoveAll(name), files.Sync()) })
+	return s.Within(func(files *Host) error { return errors.Join(files.RemoveAll(name), files.Sync()) })
 }
 
-func (s *State) within(do func(files *Host) error) error {
+// Within lends do the directory as a tree.
+func (s *State) Within(do func(files *Host) error) error {
 	files, err := Open(s.dir)
 	if err != nil {
 		return err
 	}
 	defer files.Close()
-	if err := do(files); err != nil {
+	if err := do(files.Witnessed(s.witness)); err != nil {
 		return fmt.Errorf("in %s: %w", s.dir, err)
 	}
 	return nil

@@ -51,6 +51,11 @@ func (h *Host) WriteFile(name string, data []byte, attrs Attrs) error {
 // parents, and keeps the metadata of a file that is there unless attrs declares it.
 // A link at name will be replaced, not written through.
 func (h *Host) Stage(name string, content io.Reader, attrs Attrs) (*Staged, error) {
+	return h.stage(name, content, func(fd, dir int) error { return h.inherit(fd, dir, name, attrs) })
+}
+
+// stage leaves the metadata of the new file to dress.
+func (h *Host) stage(name string, content io.Reader, dress func(fd, dir int) error) (*Staged, error) {
 	err := h.changeIn(name, func(dir int, base string) error {
 		const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
 		staging := stagingName(base)
@@ -63,7 +68,7 @@ func (h *Host) Stage(name string, content io.Reader, attrs Attrs) (*Staged, erro
 		}
 		file := os.NewFile(uintptr(fd), name)
 		if err = fill(file, content); err == nil {
-			err = h.inherit(fd, dir, name, attrs)
+			err = dress(fd, dir)
 		}
 		if err = cmp.Or(err, file.Close()); err != nil {
 			_ = unix.Unlinkat(dir, staging, 0)
@@ -130,11 +135,11 @@ func (s *Staged) Discard() {
 // Commit puts staged files in their places, sets the Err of each and returns the first. All content
 // reaches the disk before any name changes, so after a power cut each file is wholly old or wholly new.
 func (h *Host) Commit(files ...*Staged) (err error) {
-	paths := make([]string, len(files))
+	paths, targets := make([]string, len(files)), make([]string, len(files))
 	for i, file := range files {
-		paths[i] = file.Path()
+		paths[i], targets[i] = file.Path(), file.target
 	}
-	flushed := h.flush(paths)
+	flushed := cmp.Or(h.Expect(targets...), h.flush(paths))
 	for _, file := range files {
 		if file.Err = flushed; file.Err == nil {
 			file.Err = failure("write", file.target, file.install())

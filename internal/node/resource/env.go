@@ -19,6 +19,8 @@ type Env struct {
 	NoExecution bool
 	// Revert forbids downgrading a package.
 	Revert bool
+	// HoldRestart leaves a restart of Kedge's own service to the caller, and RestartHeld says that one is owed.
+	HoldRestart, RestartHeld bool
 	// Changed holds the resources that earlier steps changed or tried to, or in a plan would change.
 	Changed []*manifest.Resource
 
@@ -30,6 +32,12 @@ type Files interface {
 	// Keep saves the file or tree at path, on behalf of r, before it is replaced or removed.
 	// Nothing being there is no error.
 	Keep(r *manifest.Resource, path string) error
+	// Edit gives a file of which r manages only a part its next text, and keeps a copy. path has no links in it.
+	Edit(r *manifest.Resource, path string, text []byte, attrs host.Attrs) error
+	// TakeOver remembers what is at these paths, which r is about to overwrite, for when it is pruned.
+	TakeOver(r *manifest.Resource, paths []string) error
+	// Disown says that what was found at these paths went with a package, and is never to be put back.
+	Disown(paths []string)
 	// Diff adds to a difference the unified diff between the file at path and next, which is nil
 	// for a removal. It shows nothing that is or was sensitive, binary or large.
 	Diff(r *manifest.Resource, path string, next *manifest.Content, to *Difference)

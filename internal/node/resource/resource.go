@@ -21,6 +21,14 @@ type Kind struct {
 	Targets func(h *host.Host, r *manifest.Resource) []engine.Target
 	// Brings lists the paths that a resource has a use for and does not name, which purging spares. It may be nil.
 	Brings func(env *Env, r *manifest.Resource) []string
+	// Files lists the files that are all of a resource on this machine, if its footprint cannot. It may be nil.
+	Files func(h *host.Host, r *manifest.Resource) []string
+	// Edits is the file that resources of the type share, and make if it is missing.
+	Edits string
+	// Reread makes a running system take note of paths that an undo or pruning has put back. It may be nil.
+	Reread func(ctx context.Context, h *host.Host, paths []string) error
+	// Succeeds reports whether a resource carries on from one with another target. It may be nil.
+	Succeeds func(next, old *manifest.Resource) bool
 }
 
 // Always is the Open of a kind that has one provider, for every machine.
@@ -71,6 +79,8 @@ type Request struct {
 	// Trigger is owed to the resource, which answers with an update if it has anything to restart.
 	// The debt is settled when the resource converges, with or without a change.
 	Trigger Trigger
+	// Failed means that a command failed when it last ran, and is owed whatever its guards say.
+	Failed bool
 	// Verify marks the look that follows a change, which must find nothing left to do. It has no Trigger.
 	Verify bool
 }
@@ -89,6 +99,8 @@ type Difference struct {
 	Unfixable string
 	// Skipped says which part cannot be managed here. Once the rest is applied, the resource is skipped.
 	Skipped string
+	// Starts means that the change starts, restarts or reloads a service.
+	Starts bool
 	// Apply makes the change. A Batcher leaves it nil, and may pass itself a Detail instead.
 	Apply  func(ctx context.Context) error
 	Detail any
@@ -105,6 +117,12 @@ type Change struct {
 type Skip string
 
 func (s Skip) Error() string { return string(s) }
+
+// Partly is the Skip of a change that did some of its work, which counts as a change.
+type Partly string
+
+func (p Partly) Error() string { return string(p) }
+func (p Partly) Unwrap() error { return Skip(p) }
 
 // Untouched is the error of a change that failed before it altered anything, and so triggers nothing.
 type Untouched struct{ Err error }

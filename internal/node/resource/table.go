@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	"path"
 	"strings"
 
 	"kedge/internal/manifest"
@@ -38,13 +39,25 @@ func (e *Env) Rewrite(r *manifest.Resource, path, text string, action protocol.A
 		if err != nil {
 			return err
 		}
-		if err := e.Keep(r, path); err != nil {
-			return err
-		}
-		return e.Host.WriteFile(path, []byte(text), host.Attrs{})
+		return e.Edit(r, path, []byte(text), host.Attrs{})
 	}}
 	if err == nil {
 		e.Diff(r, path, manifest.ContentOf([]byte(text)), &found)
 	}
 	return found
+}
+
+// GrantsAccess reports whether the lines of a file are keys or passwords, which pruning never puts back.
+func GrantsAccess(name string) bool {
+	base := path.Base(name)
+	return strings.HasPrefix(base, "authorized_keys") || strings.HasSuffix(base, "htpasswd") || path.Base(path.Dir(name)) == "authorized_keys"
+}
+
+// CommonLines is old without the lines that now lacks.
+func CommonLines(old, now string) string {
+	kept := map[string]bool{}
+	for line := range strings.Lines(now) {
+		kept[strings.TrimSpace(line)] = true
+	}
+	return ReplaceLines(old, func(line string) bool { return !kept[strings.TrimSpace(line)] }, "")
 }

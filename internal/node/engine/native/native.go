@@ -3,6 +3,9 @@ package native
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -20,6 +23,8 @@ import (
 type Engine struct {
 	host    *host.Host
 	machine *converge.Machine
+	// CheckSettings judges the text of the agent's settings file. While it is nil, no resource may manage that file.
+	CheckSettings func(text []byte) error
 }
 
 // New changes nothing. No resource may change the state directory, /etc/kedge, or the real paths in
@@ -28,7 +33,7 @@ func New(h *host.Host, state *host.State, protected ...string) *Engine {
 	return &Engine{host: h, machine: converge.New(h, state, Kinds(), protected...)}
 }
 
-// Load implements engine.Engine. Its Program is an engine.Watchable.
+// Load implements engine.Engine. Its Program is an engine.Watchable and an engine.Probationer.
 func (e *Engine) Load(_ context.Context, input engine.Input) (engine.Program, error) {
 	desired, secrets, err := e.resolve(input)
 	redactor := values.NewRedactor(secrets...)
@@ -39,7 +44,27 @@ func (e *Engine) Load(_ context.Context, input engine.Input) (engine.Program, er
 	if err != nil {
 		return nil, redactor.Error(err)
 	}
+	ordered.Data, ordered.CheckSettings = e.dataOf(input), e.CheckSettings
 	return program{Program: ordered, redactor: redactor}, nil
+}
+
+func (e *Engine) dataOf(input engine.Input) converge.Data {
+	// Maps are written in the order of their keys, and an empty one as none is.
+	text, _ := json.Marshal(struct { // they came from JSON or YAML
+		Host          string
+		Labels        map[string]string `json:",omitempty"`
+		Values, Facts protocol.Values   `json:",omitempty"`
+	}{input.Host, input.Labels, input.Values, input.Facts})
+	data := converge.Data{ID: fmt.Sprintf("%x", sha256.Sum256(text))}
+	if previous := input.Previous; previous != nil {
+		data.Earlier = func() *manifest.Manifest {
+			input := input
+			input.Host, input.Labels, input.Values, input.Facts = previous.Hostname, previous.Labels, previous.Values, previous.Facts
+			earlier, _, _ := e.resolve(input) // the release may need the new data
+			return earlier
+		}
+	}
+	return data
 }
 
 // resolve also returns every secret that it has seen, with or without an error.
@@ -74,6 +99,6 @@ type program struct {
 
 func (p program) Run(ctx context.Context, options engine.Options) (protocol.Pass, error) {
 	pass, err := p.Program.Run(ctx, options)
-	p.redactor.Units(pass.Resources)
+	p.redactor.Pass(&pass)
 	return pass, p.redactor.Error(err)
 }

@@ -52,7 +52,8 @@ type provider struct {
 }
 
 func open(env *resource.Env, kind manifest.Type) (*provider, error) {
-	switch h := env.Host; {
+	// The tables are put back by the tools, entry by entry, and not as files.
+	switch h := env.Host.Witnessed(nil); {
 	case h.Has("useradd"):
 		return &provider{env: env, tools: shadowTools{runner{h}}}, nil
 	// Debian's adduser needs useradd, so this one is BusyBox's.

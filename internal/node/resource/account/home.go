@@ -1,11 +1,13 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
+	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -18,6 +20,17 @@ const (
 	// othersWrite are the permissions for which sshd ignores a directory.
 	othersWrite = 0o022
 )
+
+// expectHome announces what the tools make for a new user, so that an undo takes it away while it is as they left it.
+func expectHome(h *host.Host, home, name string) error {
+	const skeleton = "/etc/skel"
+	entries := []string{"."}
+	err := h.Walk(skeleton, func(entry string, _ host.Info) error {
+		entries = append(entries, strings.TrimPrefix(entry, skeleton))
+		return nil
+	})
+	return cmp.Or(err, h.ExpectBelow(home, entries), h.Expect("/var/mail/"+name))
+}
 
 // compareHome works where the user has control. The host follows the user's links only to what is
 // the user's own, and replaces a link at the file itself.

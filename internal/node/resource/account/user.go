@@ -109,6 +109,9 @@ func (l *userLook) create(ctx context.Context) error {
 	l.found.Action, l.found.Reason = protocol.ActionCreate, "missing"
 	l.found.Apply = func(ctx context.Context) error {
 		if user.makeHome {
+			if err := expectHome(h, home, want.Name); err != nil {
+				return resource.Untouched{Err: err}
+			}
 			// The tools follow any link on the way there, and not all of them make parents.
 			parent, err := h.Resolve(path.Dir(home))
 			if err == nil && !h.Exists(parent) {

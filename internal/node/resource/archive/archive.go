@@ -122,6 +122,9 @@ func (p provider) install(ctx context.Context, r *manifest.Resource, store store
 	pristine := p.pristine(store, contents)
 	if !contents.is(archive) || !store.holds(contents) {
 		next, err := p.fetch(ctx, archive, store)
+		if err == nil {
+			err = p.TakeOver(r, next.newPaths(contents))
+		}
 		if err != nil {
 			return resource.Untouched{Err: err}
 		}
@@ -179,6 +182,15 @@ func (p provider) uninstall(r *manifest.Resource, old, next *index, pristine fun
 	overridden := p.nested(old.Path)
 	top, err := p.Host.Resolve(old.top())
 	if err != nil {
+		return err
+	}
+	var leaving []string
+	for _, entry := range old.everything() {
+		if stays[path.Join(old.top(), entry.Path)] != entry.Sort {
+			leaving = append(leaving, entry.Path)
+		}
+	}
+	if err := p.Host.ExpectBelow(old.top(), leaving); err != nil {
 		return err
 	}
 	for _, entry := range slices.Backward(old.everything()) {

@@ -33,7 +33,8 @@ func (p provider) fetch(ctx context.Context, archive *manifest.Archive, store st
 	}
 	// The rest of the address may hold a token.
 	name := source.Host + source.Path
-	if err := errors.Join(p.State.Create(), os.MkdirAll(store.path(""), 0o700)); err != nil {
+	contents := &index{Path: archive.Path, SHA256: archive.SHA256, Strip: archive.StripComponents}
+	if err := store.prepare(contents); err != nil {
 		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
 	}
 	download, err := scratch(store.path("download"))
@@ -44,7 +45,6 @@ func (p provider) fetch(ctx context.Context, archive *manifest.Archive, store st
 	if err != nil {
 		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
 	}
-	contents := &index{Path: archive.Path, SHA256: archive.SHA256, Strip: archive.StripComponents}
 	partial := store.path("partial")
 	defer os.Remove(partial)
 	blob, err := os.Create(partial)

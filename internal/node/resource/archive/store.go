@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -64,6 +65,22 @@ func (x *index) everything() []entry {
 	return slices.Concat([]entry{{Path: ".", Sort: directory}}, x.Entries)
 }
 
+// newPaths lists where the index puts something that an earlier one, which may be nil, did not.
+func (x *index) newPaths(earlier *index) (names []string) {
+	had := map[string]bool{}
+	if earlier != nil {
+		for _, entry := range earlier.everything() {
+			had[path.Join(earlier.top(), entry.Path)] = true
+		}
+	}
+	for _, entry := range x.everything() {
+		if name := path.Join(x.top(), entry.Path); !had[name] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func (x *index) blob() string { return fmt.Sprintf("%s-%d", x.SHA256, x.Strip) }
 
 // store is the part of the state directory that belongs to one path.
@@ -98,10 +115,20 @@ func (s store) write(contents *index) error {
 	found, err := os.ReadDir(s.path(""))
 	for _, other := range found {
 		if name := other.Name(); err == nil && name != indexFile && name != contents.blob() {
-			err = os.Remove(s.path(name))
+			err = s.state.Remove(path.Join(s.dir, name))
 		}
 	}
 	return err
+}
+
+// prepare makes the store, and announces the blob of these contents so that an undo takes it away again.
+func (s store) prepare(contents *index) error {
+	if err := s.state.Create(); err != nil {
+		return err
+	}
+	return s.state.Within(func(files *host.Host) error {
+		return cmp.Or(files.Mkdir(s.dir, host.Attrs{NewMode: 0o700}), files.Expect(path.Join(s.dir, contents.blob())))
+	})
 }
 
 func (s store) remove() error { return s.state.Remove(s.dir) }

@@ -17,7 +17,7 @@ import (
 
 // Kind implements Exec.
 func Kind() resource.Kind {
-	return resource.Kind{Open: resource.Always(func(env *resource.Env) provider { return provider{env} })}
+	return resource.Kind{Open: resource.Always(func(env *resource.Env) provider { return provider{env} }), Succeeds: succeeds}
 }
 
 type provider struct{ *resource.Env }
@@ -30,18 +30,27 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	if reason == "" || err != nil {
 		return resource.Difference{}, resource.Discreet(err, request.Sensitive)
 	}
-	if err := p.runnable(exec, exec.Command); err != nil {
+	return p.running(request.Resource, exec.Command, protocol.ActionUpdate, reason)
+}
+
+// running is the difference that runs one of a resource's commands.
+func (p provider) running(r *manifest.Resource, args []string, action protocol.Action, reason string) (resource.Difference, error) {
+	exec := r.Desired.(*manifest.Exec)
+	if err := p.runnable(exec, args); err != nil {
 		return resource.Difference{}, err
 	}
-	return resource.Difference{Action: protocol.ActionUpdate, Reason: reason, Apply: func(ctx context.Context) error {
-		_, err := p.Host.Run(ctx, command(exec, exec.Command))
-		return resource.Discreet(err, request.Sensitive)
+	return resource.Difference{Action: action, Reason: reason, Apply: func(ctx context.Context) error {
+		_, err := p.Host.Run(ctx, command(exec, args))
+		return resource.Discreet(err, r.Sensitive)
 	}}, nil
 }
 
 // due says why the command should run, which it does only if all of its guards agree.
 // Of those, creates and unless describe its result, so a run is verified by them alone.
 func (p provider) due(ctx context.Context, exec *manifest.Exec, request resource.Request) (reason string, err error) {
+	if request.Failed {
+		return "it failed when it last ran", nil
+	}
 	if exec.RunOn != nil && !request.Verify {
 		if request.Trigger == resource.NoTrigger {
 			return "", nil

@@ -17,6 +17,8 @@ import (
 // maxSize is the largest file that is edited, since an edit holds it in memory.
 const maxSize = 64 << 20
 
+const byteOrderMark = "\ufeff"
+
 // Kind implements Line.
 func Kind() resource.Kind {
 	return resource.Kind{
@@ -51,14 +53,11 @@ func (p provider) Look(_ context.Context, request resource.Request) (difference 
 	}
 	p.Diff(request.Resource, path, manifest.ContentOf([]byte(next)), &difference)
 	difference.Apply = func(context.Context) error {
-		if err := p.Keep(request.Resource, path); err != nil {
-			return resource.Untouched{Err: err}
-		}
 		var attrs host.Attrs
 		if request.Sensitive {
 			attrs.NewMode = 0o600
 		}
-		return p.Host.WriteFile(path, []byte(next), attrs)
+		return p.Edit(request.Resource, path, []byte(next), attrs)
 	}
 	return difference, nil
 }
@@ -86,20 +85,16 @@ func (p provider) read(path string) (text string, exists bool, err error) {
 // edit returns text with the line in place of the first match and no other match left, or with
 // the line at its end. Line endings and a byte order mark stay as they are.
 func edit(text string, line *manifest.Line) (string, error) {
-	matches := func(string) bool { return false }
-	if line.Match != "" {
-		pattern, err := regexp.Compile(line.Match)
-		if err != nil {
-			return "", fmt.Errorf("cannot read match: %w", err)
-		}
-		matches = pattern.MatchString
+	matches, err := matcher(line)
+	if err != nil {
+		return "", err
 	}
-	body := strings.TrimPrefix(text, "\ufeff")
+	body := strings.TrimPrefix(text, byteOrderMark)
 	var out strings.Builder
 	out.WriteString(text[:len(text)-len(body)])
 	placed, newline, open := line.Absent, "\n", false
 	for whole := range strings.Lines(body) {
-		content := strings.TrimSuffix(strings.TrimSuffix(whole, "\n"), "\r")
+		content := withoutEnding(whole)
 		ending := whole[len(content):]
 		if open = !strings.HasSuffix(ending, "\n"); !open {
 			newline = ending
@@ -122,4 +117,19 @@ func edit(text string, line *manifest.Line) (string, error) {
 		out.WriteString(line.Line + newline)
 	}
 	return out.String(), nil
+}
+
+func matcher(line *manifest.Line) (func(string) bool, error) {
+	if line.Match == "" {
+		return func(string) bool { return false }, nil
+	}
+	pattern, err := regexp.Compile(line.Match)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read match: %w", err)
+	}
+	return pattern.MatchString, nil
+}
+
+func withoutEnding(line string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 }

@@ -4,10 +4,10 @@ package mount
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
@@ -22,7 +22,13 @@ func Kind() resource.Kind {
 			}
 			return &provider{env: env}, nil
 		},
-		Targets: func(*host.Host, *manifest.Resource) []engine.Target { return []engine.Target{{Path: fstabFile}} },
+		Edits: fstabFile,
+		Reread: func(ctx context.Context, h *host.Host, paths []string) error {
+			if !slices.Contains(paths, fstabFile) {
+				return nil
+			}
+			return (&provider{env: &resource.Env{Host: h}}).tellSystemd(ctx)
+		},
 	}
 }
 
@@ -40,7 +46,7 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 	if request.Sensitive {
 		return resource.Difference{}, fmt.Errorf("cannot mount %s with a secret: every user can read %s, so name a credentials file", point, fstabFile)
 	}
-	table, err := p.fstab.Get(h, func() (fstab, error) { return readFstab(h) })
+	table, err := p.table()
 	if err != nil {
 		return resource.Difference{}, err
 	}
@@ -53,9 +59,7 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 
 	var found resource.Difference
 	rewrite := func(line string, action protocol.Action, reason string) {
-		isOurs := func(line string) bool { return parseEntry(line).path == point }
-		found = p.env.Rewrite(request.Resource, fstabFile, resource.ReplaceLines(table.text, isOurs, line), action, reason)
-		found.Then(p.tellSystemd)
+		found = p.rewrite(request.Resource, table, line, action, reason)
 	}
 	switch {
 	case want.Absent && entries > 0:
@@ -75,14 +79,32 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 	return found, err
 }
 
-// lookAtKernel puts the live change first: a line that does not mount could stop the next boot.
-func (p *provider) lookAtKernel(absent bool, old, next entry, found *resource.Difference) error {
+func (p *provider) table() (fstab, error) {
+	return p.fstab.Get(p.env.Host, func() (fstab, error) { return readFstab(p.env.Host) })
+}
+
+// rewrite makes line the resource's only one in fstab. An empty line drops it.
+func (p *provider) rewrite(r *manifest.Resource, table fstab, line string, action protocol.Action, reason string) resource.Difference {
+	isOurs := func(line string) bool { return parseEntry(line).path == r.Desired.(*manifest.Mount).Path }
+	found := p.env.Rewrite(r, fstabFile, resource.ReplaceLines(table.text, isOurs, line), action, reason)
+	found.Then(p.tellSystemd)
+	return found
+}
+
+// live returns what is mounted at a path, and the path without links.
+func (p *provider) live(path string) (now entry, point string, err error) {
 	h := p.env.Host
 	table, err := p.mounted.Get(h, func() (mounted, error) { return readMounted(h) })
 	if err != nil {
-		return err
+		return now, "", err
 	}
-	now, point, err := table.at(h, next.path)
+	return table.at(h, path)
+}
+
+// lookAtKernel puts the live change first: a line that does not mount could stop the next boot.
+func (p *provider) lookAtKernel(absent bool, old, next entry, found *resource.Difference) error {
+	h := p.env.Host
+	now, point, err := p.live(next.path)
 	if err != nil {
 		return err
 	}

@@ -46,6 +46,7 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 		case j.Err != nil || j.verb == "":
 		case j.verb != start && p.manager.holdsKedge(ctx, j.name):
 			p.own = &j.work
+			p.env.RestartHeld = p.env.RestartHeld || p.env.HoldRestart && j.verb != stop
 		case j.verb == stop:
 			stops = append(stops, j)
 		default:
@@ -55,7 +56,11 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	perform := func(j *job) error {
 		ctx, cancel := context.WithTimeoutCause(ctx, jobLimit, fmt.Errorf("it timed out after %s", jobLimit))
 		defer cancel()
-		return p.manager.perform(ctx, j.name, j.verb)
+		err := p.manager.perform(ctx, j.name, j.verb)
+		if err == nil && j.restores && j.verb == stop {
+			p.manager.forget(ctx, j.name)
+		}
+		return err
 	}
 	together(stops, perform)
 	together(starts, perform)
@@ -65,11 +70,15 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 		if j.Err == nil {
 			continue
 		}
-		j.Err = fmt.Errorf("cannot %s %s: %w", j.verb, j.name, j.Err)
-		if log := p.manager.lastWords(ctx, j.name, began.Unix()); log != "" {
-			j.Err = fmt.Errorf("%w\n%s", j.Err, log)
-		}
+		j.Err = p.withLastWords(ctx, fmt.Errorf("cannot %s %s: %w", j.verb, j.name, j.Err), j.name, began)
 	}
+}
+
+func (p *provider) withLastWords(ctx context.Context, err error, name string, since time.Time) error {
+	if log := p.manager.lastWords(ctx, name, since.Unix()); log != "" {
+		return fmt.Errorf("%w\n%s", err, log)
+	}
+	return err
 }
 
 // refresh trusts the init system to know of a changed definition only in a pass that has changed
@@ -82,7 +91,7 @@ func (p *provider) refresh(ctx context.Context, jobs []*job) {
 	names := make([]string, len(jobs))
 	for i, j := range jobs {
 		names[i] = j.name
-		suspect = suspect || j.enable != nil || j.Trigger != resource.NoTrigger
+		suspect = suspect || j.enable != nil || j.restores || j.Trigger != resource.NoTrigger
 	}
 	err := p.manager.refresh(ctx, names, suspect)
 	together(jobs, func(*job) error { return err })
@@ -142,7 +151,7 @@ func (p *provider) Close() error {
 		return nil
 	}
 	defer p.manager.close()
-	if p.own == nil {
+	if p.own == nil || p.env.HoldRestart && p.own.verb != stop {
 		return nil
 	}
 	if err := p.manager.queue(context.Background(), p.own.name, p.own.verb); err != nil {

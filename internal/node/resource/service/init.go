@@ -27,6 +27,10 @@ type manager interface {
 	holdsKedge(ctx context.Context, service string) bool
 	// queue is perform for a caller that will not live to see the end.
 	queue(ctx context.Context, service string, do verb) error
+	// own names the service that this process runs in.
+	own(ctx context.Context) (string, error)
+	// forget drops the record of a service's failure, or of its one run, where the init system keeps that.
+	forget(ctx context.Context, service string)
 	// incarnation is a text that changes whenever the service is started anew.
 	incarnation(ctx context.Context, service string) (string, error)
 	// lastWords is the end of what the service has logged since the Unix time, if the init system keeps that.

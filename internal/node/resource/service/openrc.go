@@ -142,6 +142,18 @@ func (o *openRC) holdsKedge(_ context.Context, service string) bool {
 	return slices.Contains(pids, os.Getpid())
 }
 
+func (o *openRC) own(ctx context.Context) (string, error) {
+	names, err := o.host.List(openRCState + "/started")
+	if i := slices.IndexFunc(names, func(name string) bool { return o.holdsKedge(ctx, name) }); i >= 0 {
+		return names[i], nil
+	}
+	return "", cmp.Or(err, errNoService)
+}
+
+func (o *openRC) forget(_ context.Context, service string) {
+	_ = o.host.Remove(path.Join(openRCState, "failed", service)) // the mark only words a status
+}
+
 func (o *openRC) queue(ctx context.Context, service string, do verb) error {
 	_, err := o.host.Run(ctx, host.Command{Args: []string{"sh", "-c", `rc-service "$@" >/dev/null 2>&1 &`, "sh", service, string(do)}})
 	return err

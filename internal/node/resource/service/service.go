@@ -22,6 +22,7 @@ func Kind() resource.Kind {
 			return []engine.Target{{Service: desired(r).Name}}
 		},
 		Brings: bootLinks,
+		Reread: reread,
 	}
 }
 
@@ -86,6 +87,8 @@ type work struct {
 	// enable is nil when the service already starts at boot, or does not, as it should.
 	enable *bool
 	verb   verb
+	// restores means that files may have gone back behind the pass's back.
+	restores bool
 }
 
 // findings collects a Difference.
@@ -111,10 +114,14 @@ func (p *provider) Look(ctx context.Context, request resource.Request) (resource
 	case err != nil:
 		return resource.Difference{}, fmt.Errorf("cannot manage %s: %w", want.Name, err)
 	}
-	if found.enable != nil || found.verb != "" {
-		found.Action, found.Detail = protocol.ActionUpdate, found.work
+	return found.difference(), nil
+}
+
+func (f *findings) difference() resource.Difference {
+	if f.enable != nil || f.verb != "" {
+		f.Action, f.Detail, f.Starts = protocol.ActionUpdate, f.work, f.verb != "" && f.verb != stop
 	}
-	return found.Difference, nil
+	return f.Difference
 }
 
 // bringers are the types whose change may install a service.

@@ -214,6 +214,20 @@ func (s *systemd) holdsKedge(ctx context.Context, service string) bool {
 	return int(main) == os.Getpid() || s.serviceText(ctx, u, "KillMode") != "process"
 }
 
+func (s *systemd) own(ctx context.Context) (name string, err error) {
+	var holder dbus.ObjectPath
+	if err = s.bus.call(ctx, "GetUnitByPID", uint32(os.Getpid())).Store(&holder); err == nil {
+		err = s.bus.property(ctx, holder, unitInterface, "Id", &name)
+	}
+	return name, err
+}
+
+func (s *systemd) forget(ctx context.Context, service string) {
+	// Neither fails but for a unit of which nothing is on record.
+	_ = s.bus.call(ctx, "ResetFailedUnit", unitName(service))
+	_ = s.host.Remove(path.Join(ranDir, s.ownName(service)))
+}
+
 func (s *systemd) queue(ctx context.Context, service string, do verb) error {
 	return s.bus.call(ctx, jobMethods[do], unitName(service), "replace").Err
 }

@@ -68,14 +68,14 @@ func (a *apt) older(ctx context.Context, wanted, installed string) (bool, error)
 }
 
 func (a *apt) mark(ctx context.Context, mark mark, jobs []*job) error {
-	verb := [...]string{markRequested: "manual", markHeld: "hold", markReleased: "unhold"}[mark]
+	verb := [...]string{markRequested: "manual", markHeld: "hold", markReleased: "unhold", markUnrequested: "auto"}[mark]
 	_, err := a.commit(ctx, append([]string{"apt-mark", verb}, each(jobs, nameOf)...)...)
 	return err
 }
 
 func (a *apt) transact(ctx context.Context, install, remove []*job, fixed []*manifest.Package) error {
 	if !a.Host.Live() {
-		allow, err := forbidServices(a.Host)
+		allow, err := forbidServices(a.Host.Witnessed(nil))
 		if err != nil {
 			return err
 		}

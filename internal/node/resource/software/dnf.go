@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -200,8 +201,22 @@ func rpmSpec(j *job) string {
 // remove asks rpm first, because dnf would take along whatever depends on the packages.
 func (d *dnf) remove(ctx context.Context, names []string) error {
 	if _, err := d.fetch(ctx, append([]string{"rpm", "--erase", "--test", "--allmatches"}, names...)...); err != nil {
-		return fmt.Errorf("cannot remove it alone; declare what may go with it as absent: %w", err)
+		if isRefusal(err) {
+			return refusal("cannot remove it alone; declare what may go with it as absent: " + err.Error())
+		}
+		return err
 	}
 	_, err := d.commit(ctx, append([]string{"dnf", "-y", "--disablerepo=*", "--setopt=clean_requirements_on_remove=False", "remove"}, names...)...)
 	return err
+}
+
+func (d *dnf) installed(ctx context.Context) ([]string, error) {
+	db, err := d.database(ctx)
+	if err != nil {
+		return nil, err
+	}
+	// A signing key is in the database like a package, and is not one that dnf removes.
+	names := slices.DeleteFunc(slices.AppendSeq([]string{}, maps.Values(db.names)), func(name string) bool { return name == "gpg-pubkey" })
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }

@@ -96,6 +96,7 @@ func (db *dpkgDatabase) status(qualified string) (have status) {
 	have.held = selection == "hold"
 	switch {
 	case state == "not-installed" || state == "config-files":
+		have.residue = state == "config-files"
 		return have
 	case flag == "reinstreq":
 		have.broken = halfInstalled

@@ -39,6 +39,8 @@ type status struct {
 	pinsByHolding bool
 	// unrequested means that the manager would remove the package along with what depends on it.
 	unrequested bool
+	// residue means that it has been removed, and its configuration files are still there.
+	residue bool
 }
 
 func (s status) installed() bool { return len(s.versions) > 0 }
@@ -60,6 +62,8 @@ const (
 	markRequested mark = iota
 	markHeld
 	markReleased
+	// markUnrequested is only for a marker.
+	markUnrequested
 )
 
 // errDowngrade stands in for a transaction that a revert must not make.
@@ -82,6 +86,10 @@ func (p *packages) Look(ctx context.Context, request resource.Request) (resource
 	if err != nil {
 		return resource.Difference{}, err
 	}
+	return p.compare(ctx, want, have)
+}
+
+func (p *packages) compare(ctx context.Context, want *manifest.Package, have status) (_ resource.Difference, err error) {
 	var difference resource.Difference
 	switch {
 	case p.mustMove(want, have):

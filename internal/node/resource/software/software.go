@@ -55,7 +55,14 @@ func Packages() resource.Kind {
 			}
 			return &packages{tools: tools, manager: manager}, nil
 		},
-		Targets: targets(func(f *family, _ *manifest.Resource) []string { return f.databases }),
+		Targets: func(h *host.Host, _ *manifest.Resource) (found []engine.Target) {
+			if family := familyOf(h); family != nil {
+				for _, path := range family.databases {
+					found = append(found, engine.Target{Path: path})
+				}
+			}
+			return found
+		},
 	}
 }
 
@@ -69,20 +76,12 @@ func Repositories() resource.Kind {
 			}
 			return repositories{&tools{Env: env, family: family}}, nil
 		},
-		Targets: targets(func(f *family, r *manifest.Resource) []string {
-			return f.repositories.paths(r.Desired.(*manifest.Repository).ID)
-		}),
-	}
-}
-
-func targets(paths func(*family, *manifest.Resource) []string) func(*host.Host, *manifest.Resource) []engine.Target {
-	return func(h *host.Host, r *manifest.Resource) (found []engine.Target) {
-		if family := familyOf(h); family != nil {
-			for _, path := range paths(family, r) {
-				found = append(found, engine.Target{Path: path})
+		Files: func(h *host.Host, r *manifest.Resource) []string {
+			if family := familyOf(h); family != nil {
+				return family.repositories.paths(r.Desired.(*manifest.Repository).ID)
 			}
-		}
-		return found
+			return nil
+		},
 	}
 }
 

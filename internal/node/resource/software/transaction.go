@@ -15,6 +15,8 @@ import (
 type job struct {
 	change *resource.Change
 	want   *manifest.Package
+	// back is nil unless the job is an undo or prunes.
+	back *restoring
 	// had is how the batch found the package, and have is as of the last pick.
 	had, have status
 	// remark is a warning to report along with the change.
@@ -55,6 +57,9 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	jobs := make([]*job, len(changes))
 	for i, change := range changes {
 		jobs[i] = &job{change: change, want: change.Desired.(*manifest.Package)}
+		if back, is := change.Detail.(*restoring); is {
+			jobs[i].back, jobs[i].want = back, back.want
+		}
 	}
 	failAll(jobs, p.awaitIdle(ctx))
 	for _, j := range p.pick(ctx, jobs, func(*job) bool { return true }) {
@@ -65,9 +70,10 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 
 	// A stop signal must not leave a hold lifted.
 	ctx = context.WithoutCancel(ctx)
-	p.markWhere(ctx, markRequested, jobs, func(j *job) bool { return j.have.unrequested && !j.want.Absent && !j.failed() })
+	p.markWhere(ctx, markRequested, jobs, func(j *job) bool { return j.have.unrequested && !j.want.Absent && !j.failed() && !j.endsUnrequested() })
 	p.markWhere(ctx, markReleased, jobs, func(j *job) bool { return j.have.held && !j.endsHeld() })
 	p.markWhere(ctx, markHeld, jobs, func(j *job) bool { return !j.have.held && j.have.installed() && j.endsHeld() })
+	p.finishRestoring(ctx, jobs)
 	for _, j := range jobs {
 		j.change.Note(j.remark)
 		if j.failed() && slices.Equal(j.had.versions, j.have.versions) {

@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
@@ -21,10 +20,8 @@ import (
 // Kind is the resource type Sysctl.
 func Kind() resource.Kind {
 	return resource.Kind{
-		Open: func(_ context.Context, env *resource.Env) (resource.Provider, error) { return &provider{env: env}, nil },
-		Targets: func(*host.Host, *manifest.Resource) []engine.Target {
-			return []engine.Target{{Path: savedFile}}
-		},
+		Open:  func(_ context.Context, env *resource.Env) (resource.Provider, error) { return &provider{env: env}, nil },
+		Edits: savedFile,
 	}
 }
 
@@ -35,13 +32,17 @@ type provider struct {
 
 func (*provider) Name() string { return "proc-sys" }
 
+func (p *provider) files() (*saved, error) {
+	return p.saved.Get(p.env.Host, func() (*saved, error) { return readSaved(p.env.Host) })
+}
+
 func (p *provider) Look(_ context.Context, request resource.Request) (resource.Difference, error) {
 	want, h := request.Desired.(*manifest.Sysctl), p.env.Host
 	name, value := want.Name, want.Value
 	if request.Sensitive {
 		return resource.Difference{}, fmt.Errorf("cannot set %s to a secret: every user can read %s", name, savedFile)
 	}
-	files, err := p.saved.Get(h, func() (*saved, error) { return readSaved(h) })
+	files, err := p.files()
 	if err != nil {
 		return resource.Difference{}, err
 	}

@@ -170,6 +170,15 @@ func (w Work) AddDiffs(to *resource.Difference) {
 // Apply changes no file until all of them are staged.
 func (w Work) Apply(ctx context.Context) error {
 	var files []*host.Staged
+	var replaced []string
+	for _, entry := range w.stale {
+		if !entry.onlyAttrs {
+			replaced = append(replaced, entry.Path)
+		}
+	}
+	if err := w.tree.Host.ExpectBelow(w.tree.Top, replaced); err != nil {
+		return err
+	}
 	for _, entry := range w.stale {
 		err := context.Cause(ctx)
 		if err == nil {

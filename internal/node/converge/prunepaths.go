@@ -1,0 +1,366 @@
+package converge
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// entryAspects say what sort of entry a path is.
+var entryAspects = []string{manifest.AspectContent, manifest.AspectFile, manifest.AspectLink, manifest.AspectDirectory}
+
+// replacesEntry reports whether a path goes back altogether, and not only in its metadata.
+func (r *release) replacesEntry() bool {
+	return r.IsPath() && (r.dropped == nil || slices.ContainsFunc(r.dropped, func(aspect string) bool { return slices.Contains(entryAspects, aspect) }))
+}
+
+// sort is the entry aspect that was declared last.
+func (r *release) sort() string {
+	for _, aspect := range r.Aspects {
+		if slices.Contains(entryAspects, aspect) {
+			return aspect
+		}
+	}
+	return ""
+}
+
+func (r *release) removesDirectory() bool {
+	return r.replacesEntry() && r.sort() == manifest.AspectDirectory && !r.Found.IsDir()
+}
+
+// pathPruner is the provider that prunes the paths of every type.
+type pathPruner struct {
+	resource.PosixFiles
+	pass *pass
+	// going has the directories of the batch, which may go if they hold nothing else.
+	going map[string]bool
+}
+
+func (p *pass) newPathPruner() *pathPruner {
+	pruner := &pathPruner{PosixFiles: resource.PosixFiles{Env: p.env}, pass: p, going: map[string]bool{}}
+	for _, r := range p.releases {
+		if r.removesDirectory() && r.unit.State != protocol.UnitSkipped {
+			pruner.going[r.Target.Name] = true
+		}
+	}
+	p.needs() // before the looks run side by side
+	return pruner
+}
+
+// Look is never asked: no manifest has this provider.
+func (*pathPruner) Look(context.Context, resource.Request) (resource.Difference, error) {
+	return resource.Difference{}, errors.ErrUnsupported
+}
+
+// ApplyAll announces the paths together, so that they share one sync.
+func (pp *pathPruner) ApplyAll(ctx context.Context, changes []*resource.Change) {
+	var names []string
+	for _, change := range changes {
+		if name, replaces := change.Detail.(string); replaces {
+			names = append(names, name)
+		}
+	}
+	_ = pp.Host.Expect(names...) // each change tries again, and has its own error
+	resource.Together{}.ApplyAll(ctx, changes)
+}
+
+func (pp *pathPruner) look(r *release) (found resource.Difference, err error) {
+	name := r.Target.Name
+	withContent := r.replacesEntry() && r.Found.Sum != ""
+	now, err := pp.Host.Snapshot(name, withContent)
+	switch sort := r.sort(); {
+	case err != nil:
+		return found, err
+	case now.Exists() && sort != "" && (now.IsDir() != (sort == manifest.AspectDirectory) || now.IsLink() != (sort == manifest.AspectLink)):
+		if !now.SameEntry(r.Found) && now.Format != r.Found.Format {
+			found.Reason = name + " stays, as something else has taken its place"
+		}
+		return found, nil
+	case !r.replacesEntry():
+		return pp.metadata(r, now, r.dropped), nil
+	case r.removesDirectory():
+		return pp.directory(r, now)
+	case !r.Found.Exists():
+		found, err = pp.removal(r, now)
+	case r.Found.IsFile() && !withContent, r.Found.IsDir() && now.IsDir() && r.PartOf == nil:
+		return pp.metadata(r, now, r.Managed), nil
+	case now.SameEntry(r.Found):
+		if !now.SameMetadata(r.Found) {
+			return resource.Update([]string{"owner and mode of " + name}, func(context.Context) error { return pp.Host.RestoreMetadata(name, r.Found) }), nil
+		}
+	default:
+		found, err = pp.original(r, now)
+	}
+	if found.Action != "" {
+		found.Detail = name
+	}
+	return found, err
+}
+
+// metadata gives some aspects the values that they were found with, or that a new path gets.
+func (pp *pathPruner) metadata(r *release, now host.Snapshot, aspects []string) resource.Difference {
+	name, former := r.Target.Name, r.Found
+	if former.Format != now.Format {
+		former = host.Snapshot{UID: os.Geteuid(), GID: os.Getegid(), Mode: 0o644}
+		if now.IsDir() {
+			former.Mode = 0o755
+		}
+	}
+	var attrs host.Attrs
+	if slices.Contains(aspects, manifest.AspectOwner) {
+		attrs.UID = &former.UID
+	}
+	if slices.Contains(aspects, manifest.AspectGroup) {
+		attrs.GID = &former.GID
+	}
+	if slices.Contains(aspects, manifest.AspectMode) && !now.IsLink() {
+		// A secret that is still in the file must not become readable.
+		if attrs.Mode = &former.Mode; pp.Secret(name) && now.IsFile() {
+			attrs.Mode = new(former.Mode & (now.Mode&0o077 | 0o700))
+			if !r.Found.IsFile() {
+				attrs.Mode = new(manifest.Mode(0o600))
+			}
+		}
+	}
+	ways := attrs.Differences(host.Info{UID: now.UID, GID: now.GID, Mode: now.Mode})
+	if !now.Exists() || len(ways) == 0 {
+		return resource.Difference{}
+	}
+	return resource.Update([]string{strings.Join(ways, ", ") + " of " + name}, func(context.Context) error { return pp.Host.SetAttrs(name, attrs) })
+}
+
+func (pp *pathPruner) removal(r *release, now host.Snapshot) (found resource.Difference, err error) {
+	name := r.Target.Name
+	info, err := pp.Host.Lstat(name)
+	switch {
+	case err != nil || !now.Exists():
+	case r.sort() == manifest.AspectFile && info.Size > 0 && !(pp.Plan && pp.pass.inventory.Made[name]):
+		found.Reason = name + " stays, as it holds data"
+	default:
+		found = pp.Removal(r.node.Resource, name, info)
+		if found.Reason = "remove " + name; now.IsFile() {
+			pp.Diff(r.node.Resource, name, nil, &found)
+		}
+	}
+	return found, err
+}
+
+// original puts back the entry that was taken over.
+func (pp *pathPruner) original(r *release, now host.Snapshot) (found resource.Difference, err error) {
+	name := r.Target.Name
+	if now.IsDir() && !r.Found.IsDir() {
+		found.Reason = name + " stays, as a directory has taken its place"
+		return found, nil
+	}
+	put := func() error { return pp.Host.Recreate(name, r.Found) }
+	found.Action, found.Reason = protocol.ActionUpdate, "put back "+name
+	if r.Found.IsFile() {
+		content, err := pp.originalContent(r)
+		if err != nil {
+			return found, err
+		}
+		pp.Diff(r.node.Resource, name, content, &found)
+		// Nothing says that the old content is fit to leave the machine.
+		found.LocalDiff = true
+		if r.Found.Mode&0o004 == 0 {
+			found.Diff = ""
+		}
+		put = func() error { return pp.write(name, r.Found, content) }
+	}
+	found.Apply = func(context.Context) error {
+		if err := pp.Keep(r.node.Resource, name); err != nil {
+			return resource.Untouched{Err: err}
+		}
+		if r.Found.IsDir() {
+			if err := pp.Host.Remove(name); err != nil {
+				return err
+			}
+		}
+		return put()
+	}
+	return found, nil
+}
+
+// originalContent leaves out the keys and passwords that are no longer there.
+func (pp *pathPruner) originalContent(r *release) (*manifest.Content, error) {
+	content := &manifest.Content{Open: func() (io.ReadCloser, error) { return pp.pass.inventory.Original(r.Found.Sum) }}
+	file, err := pp.pass.inventory.Original(r.Found.Sum)
+	if err != nil {
+		return nil, fmt.Errorf("cannot put %s back: %w", r.Target.Name, err)
+	}
+	defer file.Close()
+	if content.Size, err = file.Seek(0, io.SeekEnd); err != nil || !resource.GrantsAccess(r.Target.Name) {
+		return content, err
+	}
+	old, err := content.Bytes()
+	now, _ := pp.Host.ReadFile(r.Target.Name) // what is not there grants nothing
+	return manifest.ContentOf([]byte(resource.CommonLines(string(old), string(now)))), err
+}
+
+func (pp *pathPruner) write(name string, as host.Snapshot, content *manifest.Content) error {
+	source, err := content.Open()
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	staged, err := pp.Host.StageSnapshot(name, as, source)
+	if err != nil {
+		return err
+	}
+	return pp.Host.Commit(staged)
+}
+
+// directory removes one that Kedge made, unless it holds something.
+func (pp *pathPruner) directory(r *release, now host.Snapshot) (found resource.Difference, err error) {
+	name := r.Target.Name
+	switch {
+	case !now.Exists():
+	case pp.isVacant(name):
+		found.Action, found.Reason = protocol.ActionRemove, "remove "+name
+		found.Apply = func(context.Context) error { return pp.removeVacant(name) }
+	case pp.pass.needs()[name] && !pp.holdsData(name):
+		// It is left as it would have been made for what is in it.
+		found = pp.metadata(r, now, r.Managed)
+	default:
+		found.Reason = name + " stays, as it is not empty"
+	}
+	return found, nil
+}
+
+// isVacant reports whether a path holds nothing but containers that Kedge made and has no more use for.
+func (pp *pathPruner) isVacant(name string) bool {
+	p := pp.pass
+	info, err := pp.Host.Lstat(name)
+	switch {
+	case err != nil || p.needs()[name]:
+		return false
+	case !info.Exists(), p.planned[name] == protocol.ActionRemove && !info.IsDir():
+		return true
+	case !p.inventory.Made[name] && !pp.going[name], pp.Host.IsMountPoint(name) && !pp.Plan:
+		return false
+	case !info.IsDir():
+		return info.IsFile() && info.Size == 0
+	}
+	entries, err := pp.Host.List(name)
+	return err == nil && !slices.ContainsFunc(entries, func(entry string) bool { return !pp.isVacant(path.Join(name, entry)) })
+}
+
+// holdsData reports whether a directory has an entry that the manifest knows nothing of.
+func (pp *pathPruner) holdsData(name string) bool {
+	entries, err := pp.Host.List(name)
+	return err != nil || slices.ContainsFunc(entries, func(entry string) bool {
+		entry = path.Join(name, entry)
+		if _, declared := pp.pass.declared[manifest.PathTarget(entry)]; declared || pp.isVacant(entry) {
+			return false
+		}
+		info, _ := pp.Host.Lstat(entry)
+		return !pp.pass.needs()[entry] || info.IsDir() && pp.pass.inventory.Made[entry] && pp.holdsData(entry)
+	})
+}
+
+// removeVacant removes one entry at a time, so that whatever has arrived since the look makes it fail.
+func (pp *pathPruner) removeVacant(name string) error {
+	var names []string
+	err := pp.Host.Walk(name, func(entry string, info host.Info) error {
+		if info.IsDir() || info.Size == 0 && pp.pass.inventory.Made[entry] {
+			names = append(names, entry)
+		}
+		return nil
+	})
+	err = cmp.Or(err, pp.Host.Expect(names...))
+	for _, entry := range slices.Backward(names) {
+		if err == nil {
+			err = pp.Host.Remove(entry)
+		}
+	}
+	return err
+}
+
+// needs has the paths that must go on being directories, or shared files, for the manifest's sake.
+func (p *pass) needs() map[string]bool {
+	if p.needed != nil {
+		return p.needed
+	}
+	p.needed = map[string]bool{"/": true}
+	add := func(name string) {
+		for ; name != "" && !p.needed[name]; name = path.Dir(name) {
+			p.needed[name] = true
+		}
+	}
+	for target, is := range p.declared {
+		switch f := &is.node.footprint; {
+		case f.Absent:
+		case target.Type != manifest.TypeFile:
+			add(f.Path)
+			add(f.Uses)
+			add(p.machine.kinds[is.node.Ref.Type].Edits)
+		case slices.Contains(is.aspects, manifest.AspectDirectory):
+			add(target.Name)
+		default:
+			add(path.Dir(target.Name))
+		}
+	}
+	return p.needed
+}
+
+// isInTheWay reports whether the manifest wants a file or a link at or above a path.
+func (p *pass) isInTheWay(name string) bool {
+	for ; len(name) > 1; name = path.Dir(name) {
+		if is, declared := p.declared[manifest.PathTarget(name)]; declared && !slices.Contains(is.aspects, manifest.AspectDirectory) {
+			return true
+		}
+	}
+	return false
+}
+
+// sweep removes the containers that were made for what has been pruned. One that cannot go does no harm.
+func (p *pass) sweep(matches func(name string) bool) {
+	if len(p.vacated) == 0 {
+		return
+	}
+	pruner, seen := p.newPathPruner(), map[string]bool{}
+	clear(pruner.going)
+	var vacant []string
+	for _, name := range p.vacated {
+		for ; len(name) > 1 && !seen[name]; name = path.Dir(name) {
+			if seen[name] = true; p.inventory.Made[name] && matches(name) && pruner.isVacant(name) {
+				vacant = append(vacant, name)
+			}
+		}
+	}
+	if p.env.Plan {
+		for _, name := range vacant {
+			p.planned[name] = protocol.ActionRemove
+		}
+	} else if len(vacant) > 0 {
+		_ = p.housekeep(func() error {
+			for _, name := range vacant {
+				if pruner.removeVacant(name) == nil {
+					p.inventory.SetMade(name, false)
+				}
+			}
+			return p.env.Host.Sync()
+		})
+	}
+}
+
+// isReplanned reports whether a plan has pruned what is at or above a path, so that a look would see the past.
+func (p *pass) isReplanned(name string) bool {
+	for at := name; len(at) > 1; at = path.Dir(at) {
+		if action := p.planned[at]; action == protocol.ActionRemove || action != "" && at == name {
+			return true
+		}
+	}
+	return false
+}

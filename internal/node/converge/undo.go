@@ -1,0 +1,344 @@
+package converge
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
+	"kedge/internal/node/resource"
+	"kedge/internal/node/undo"
+	"kedge/internal/protocol"
+)
+
+// Recorded implements engine.Undoer.
+func (m *Machine) Recorded(name engine.Journal) (engine.Recorded, error) {
+	journal, err := undo.Open(m.host, m.state, name)
+	if err != nil {
+		return engine.Recorded{}, err
+	}
+	return engine.Recorded{Changed: journal.Changed(), Paths: journal.Paths(), RestartSelf: journal.RestartSelf()}, nil
+}
+
+// Commit implements engine.Undoer.
+func (m *Machine) Commit(name engine.Journal) error { return undo.Discard(m.state, name) }
+
+// Undo implements engine.Undoer, but redacts nothing.
+func (m *Machine) Undo(ctx context.Context, name engine.Journal, options engine.UndoOptions) (engine.Undone, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.undo(ctx, name, options)
+}
+
+// reversal is one run of an undo. It borrows a pass with no resources for its providers and kept copies.
+type reversal struct {
+	*pass
+	history  *undo.Journal
+	services map[manifest.Target]*serviceHistory
+	// remnants are those that belong to no step.
+	remnants []protocol.Remnant
+	// repeated has the commands that were run again, or will be, which takes the place of undoing them.
+	repeated map[string]bool
+}
+
+func (m *Machine) undo(ctx context.Context, name engine.Journal, options engine.UndoOptions) (engine.Undone, error) {
+	journal, err := undo.Open(m.host, m.state, name)
+	if err != nil || len(journal.Steps) == 0 {
+		return engine.Undone{}, cmp.Or(err, undo.Discard(m.state, name))
+	}
+	defer journal.Close()
+	empty := &Program{machine: m, manifest: &manifest.Manifest{}}
+	run, err := empty.begin(engine.Options{Revert: !options.Downgrade, Leave: options.Leave, OmitDiffs: true})
+	if err != nil {
+		return engine.Undone{}, err
+	}
+	defer run.close()
+	run.env.HoldRestart = true
+	r := &reversal{pass: run, history: journal, services: servicesOf(&journal.History), repeated: map[string]bool{}}
+	if !journal.Undoing() {
+		_ = journal.Note(undo.Note{Undoing: true}) // a full disk must not stop an undo
+	}
+
+	// What the work started stops first, while its unit and its user are still there.
+	r.restoreServices(ctx, false)
+	if err := r.steps(ctx, false); err != nil {
+		return engine.Undone{}, err
+	}
+	if err := m.reread(ctx, journal.Paths()); err != nil {
+		r.remnants = append(r.remnants, protocol.Remnant{Ref: "init system", Reason: err.Error()})
+	}
+	owed := r.repeatCommands(ctx)
+	r.restoreServices(ctx, true)
+	if err := r.steps(ctx, true); err != nil {
+		return engine.Undone{}, err
+	}
+	r.restoreLedger(owed)
+	m.written = written{}
+	return engine.Undone{Remnants: r.allRemnants(), RestartSelf: run.env.RestartHeld}, undo.Discard(m.state, name)
+}
+
+// steps goes through the journal backwards. What is in use has a final try, once the services are back.
+func (r *reversal) steps(ctx context.Context, final bool) error {
+	for i, step := range slices.Backward(r.history.Steps) {
+		earlier := step.Progress
+		if earlier != nil && (!final || len(earlier.Changes)+len(earlier.Paths) == 0) {
+			continue
+		}
+		progress := &undo.Progress{Step: i}
+		if earlier != nil {
+			progress.Remnants = slices.Clone(earlier.Remnants)
+		}
+		r.restoreThings(ctx, progress, final)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		keep := func(name string) error { return r.files.Keep(nil, name) }
+		if err := r.history.PutBack(progress, final, keep); err != nil {
+			return fmt.Errorf("cannot undo: %w", err)
+		}
+		r.machine.host.Forget()
+		r.history.Advance(progress)
+	}
+	return context.Cause(ctx)
+}
+
+// restoreThings takes back the changes of a step that are more than their paths.
+func (r *reversal) restoreThings(ctx context.Context, progress *undo.Progress, final bool) {
+	step := r.history.Steps[progress.Step]
+	var indexes []int
+	for i, c := range step.Changes {
+		due := step.Progress == nil || slices.Contains(step.Progress.Changes, i)
+		if due && c.Desired != nil && c.Ref.Type != manifest.TypeService && step.Touched(i) && !r.ranAgainLater(progress.Step, c) {
+			indexes = append(indexes, i)
+		}
+	}
+	if len(indexes) == 0 && (step.Census == nil || step.Progress != nil) {
+		return
+	}
+	kind := step.Changes[0].Ref.Type
+	stays := func(ref manifest.Ref, reason string) {
+		progress.Remnants = append(progress.Remnants, protocol.Remnant{Ref: ref.String(), Reason: reason})
+	}
+	restorer, err := r.restorer(ctx, kind)
+	var wanted []resource.Restoration
+	var origins []int
+	for _, i := range indexes {
+		to, others, err := r.restoration(ctx, restorer, err, step, i)
+		if err != nil {
+			stays(step.Changes[i].Ref, err.Error())
+			continue
+		}
+		if others != nil {
+			stays(to.Ref, "something else has changed its "+strings.Join(others, ", ")+" since")
+		}
+		to.Final = final
+		wanted, origins = append(wanted, to), append(origins, i)
+	}
+	if census, has := restorer.(resource.Census); has {
+		wanted = append(wanted, brought(ctx, census, step)...)
+	}
+	for k, err := range r.restore(ctx, restorer, wanted) {
+		_, skipped := errors.AsType[resource.Skip](err)
+		switch {
+		case err == nil:
+		case final || skipped || kind == manifest.TypeExec || k >= len(origins):
+			stays(wanted[k].Ref, err.Error())
+		default:
+			progress.Changes = append(progress.Changes, origins[k])
+		}
+	}
+}
+
+// ranAgainLater spares a command that ran in several tries of the work more than one undo.
+func (r *reversal) ranAgainLater(step int, c undo.Change) bool {
+	return c.Ref.Type == manifest.TypeExec && slices.ContainsFunc(r.history.Steps[step+1:], func(later *undo.Step) bool {
+		return len(later.Changes) == 1 && later.Touched(0) && later.Changes[0].Ref == c.Ref &&
+			later.Changes[0].Pruned == c.Pruned && bytes.Equal(later.Changes[0].Desired, c.Desired)
+	})
+}
+
+func (r *reversal) restorer(ctx context.Context, kind manifest.Type) (resource.Restorer, error) {
+	provider, err := r.provider(ctx, kind)
+	restorer, can := provider.(resource.Restorer)
+	if err == nil && !can {
+		err = errors.ErrUnsupported
+	}
+	return restorer, err
+}
+
+// restoration asks for the aspects that a change altered, except those that others have altered since.
+func (r *reversal) restoration(ctx context.Context, restorer resource.Restorer, noRestorer error, step *undo.Step, i int) (to resource.Restoration, others []string, err error) {
+	c := step.Changes[i]
+	to = resource.Restoration{Resource: c.Resource(), Former: c.Before, Unprunes: c.Pruned}
+	if err := cmp.Or(noRestorer, to.Err); err != nil {
+		return to, nil, err
+	}
+	now, err := restorer.Observe(ctx, to.Resource)
+	after := now
+	if step.Outcome != nil && step.Outcome.States[i] != nil {
+		after = step.Outcome.States[i]
+	}
+	for _, aspect := range c.Before.Changes(after) {
+		switch now[aspect] {
+		case after[aspect]:
+			to.Aspects = append(to.Aspects, aspect)
+		case c.Before[aspect]:
+		default:
+			if c.Before.Exists() {
+				others = append(others, aspect)
+			}
+		}
+	}
+	return to, others, err
+}
+
+// brought lists what appeared during a step and was not asked for.
+func brought(ctx context.Context, census resource.Census, step *undo.Step) (wanted []resource.Restoration) {
+	var after []string
+	if step.Outcome != nil {
+		after = step.Outcome.Census
+	}
+	if after == nil {
+		after, _ = census.Names(ctx) // without a list they stay
+	}
+	known := map[string]bool{}
+	for _, name := range step.Census {
+		known[name] = true
+	}
+	for _, c := range step.Changes {
+		known[c.Resource().Desired.Footprint().Target.Name] = true
+	}
+	for _, name := range after {
+		if !known[name] && step.Census != nil {
+			wanted = append(wanted, census.Brought(name))
+		}
+	}
+	return wanted
+}
+
+// restore carries out restorations of one type, and returns the error of each.
+func (r *reversal) restore(ctx context.Context, restorer resource.Restorer, wanted []resource.Restoration) []error {
+	errs := make([]error, len(wanted))
+	var changes []*resource.Change
+	var origins []int
+	for k, to := range wanted {
+		if reason, paused := r.options.Leave[to.Ref.String()]; paused {
+			errs[k] = resource.Skip(reason)
+			continue
+		}
+		difference, err := restorer.Restore(ctx, to)
+		if errs[k] = err; err == nil && difference.Unfixable != "" {
+			errs[k] = resource.Skip(difference.Unfixable)
+		}
+		if err == nil && needsWork(difference) {
+			changes = append(changes, &resource.Change{Request: resource.Request{Resource: to.Resource, Trigger: to.Trigger}, Difference: difference})
+			origins = append(origins, k)
+		}
+	}
+	applyAll(ctx, restorer, changes)
+	r.machine.host.Forget()
+	for i, change := range changes {
+		errs[origins[i]] = cmp.Or(change.Err, errs[origins[i]])
+	}
+	return errs
+}
+
+// repeatCommands pays the triggers of commands. It returns those that are left to the work before, which
+// has another version of the command.
+func (r *reversal) repeatCommands(ctx context.Context) (owed []string) {
+	var triggers []undo.Trigger
+	succeeded := map[manifest.Ref]bool{}
+	for _, step := range r.history.Steps {
+		for _, t := range step.Raised() {
+			if t.Ref.Type == manifest.TypeExec && !slices.ContainsFunc(triggers, func(other undo.Trigger) bool { return other.Ref == t.Ref }) {
+				triggers = append(triggers, t)
+			}
+		}
+		for i, c := range step.Changes {
+			if c.Ref.Type == manifest.TypeExec {
+				succeeded[c.Ref] = step.Outcome != nil && !step.Outcome.Failed[i]
+			}
+		}
+	}
+	for _, t := range triggers {
+		ref, command := t.Ref.String(), t.Resource()
+		digest, known := r.history.Notes[0].Declared[ref]
+		_, paused := r.options.Leave[ref]
+		switch {
+		case known && (digest != t.Digest || paused):
+			owed, r.repeated[ref] = append(owed, ref), true
+		case paused || !known && (!succeeded[t.Ref] || command.Desired.(*manifest.Exec).Undo != nil):
+		// A new command is run again only if that is the one way to take back what it did.
+		default:
+			r.repeated[ref] = true
+			if err := r.run(ctx, command); err != nil {
+				r.remnants = append(r.remnants, protocol.Remnant{Ref: ref, Reason: "it failed when it was run again: " + err.Error()})
+				if known {
+					owed = append(owed, ref)
+				}
+			}
+		}
+	}
+	return owed
+}
+
+func (r *reversal) run(ctx context.Context, command *manifest.Resource) error {
+	provider, err := r.provider(ctx, command.Ref.Type)
+	if err = cmp.Or(err, command.Err); err != nil {
+		return err
+	}
+	difference, err := provider.Look(ctx, resource.Request{Resource: command, Trigger: resource.Restart})
+	if err != nil || !needsWork(difference) {
+		return err
+	}
+	defer r.machine.host.Forget()
+	return difference.Apply(ctx)
+}
+
+// restoreLedger goes back to the debts from before the work. Its secrets and its failed commands are not forgotten.
+func (r *reversal) restoreLedger(owed []string) {
+	var before ledger
+	if json.Unmarshal(r.history.Notes[0].Ledger, &before) != nil {
+		return
+	}
+	l := r.ledger
+	clear(l.Owed)
+	clear(l.Applied)
+	maps.Copy(l.Owed, before.Owed)
+	maps.Copy(l.Applied, before.Applied)
+	maps.Copy(l.Failed, before.Failed)
+	for _, ref := range owed {
+		l.Owed[ref] = resource.Restart
+	}
+	l.ChangedInBoot, l.dirty = before.ChangedInBoot, true
+	_ = l.save() // at worst a restart is repeated
+}
+
+func (r *reversal) allRemnants() (all []protocol.Remnant) {
+	for _, step := range slices.Backward(r.history.Steps) {
+		all = append(all, step.Progress.Remnants...)
+	}
+	seen := map[protocol.Remnant]bool{}
+	return slices.DeleteFunc(append(all, r.remnants...), func(remnant protocol.Remnant) bool {
+		again := seen[remnant]
+		seen[remnant] = true
+		return again || r.repeated[remnant.Ref] && remnant.Reason == resource.Irreversible.Error()
+	})
+}
+
+// reread makes the running system take note of paths that have been put back.
+func (m *Machine) reread(ctx context.Context, paths []string) (err error) {
+	for _, kind := range manifest.Types {
+		if reread := m.kinds[kind].Reread; reread != nil {
+			err = cmp.Or(err, reread(ctx, m.host, paths))
+		}
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package mount
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// Observe implements resource.Restorer. It has the line of fstab as it is written, and that of the kernel's table.
+func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
+	point := r.Desired.(*manifest.Mount).Path
+	table, err := p.table()
+	if err != nil {
+		return nil, err
+	}
+	state := resource.State{}
+	for line := range strings.Lines(table.text) {
+		if e := parseEntry(line); e.path == point {
+			state[manifest.AspectSaved], state[manifest.AspectOptions] = strings.TrimSuffix(line, "\n"), e.options
+		}
+	}
+	if p.env.Host.Live() {
+		now, _, err := p.live(point)
+		if err != nil {
+			return nil, err
+		}
+		if now.path != "" {
+			state[manifest.AspectLive] = now.String()
+		}
+	}
+	state[manifest.AspectExists] = resource.Flag(len(state) > 0)
+	return state, nil
+}
+
+// Restore implements resource.Restorer.
+func (p *provider) Restore(ctx context.Context, to resource.Restoration) (found resource.Difference, err error) {
+	declared := *to.Desired.(*manifest.Mount)
+	if to.Pruning && !to.Wants(manifest.AspectSaved) {
+		declared.Options = []string{cmp.Or(to.Former[manifest.AspectOptions], "defaults")}
+		return p.Look(ctx, resource.Request{Resource: &manifest.Resource{Ref: to.Ref, Desired: &declared}})
+	}
+	now, err := p.Observe(ctx, to.Resource)
+	if err != nil {
+		return found, err
+	}
+	if line := to.Former[manifest.AspectSaved]; to.Pruning && line != now[manifest.AspectSaved] {
+		action := protocol.ActionUpdate
+		if line == "" {
+			action = protocol.ActionRemove
+		}
+		table, _ := p.table() // Observe has read it
+		found = p.rewrite(to.Resource, table, line, action, "in fstab")
+	}
+	if p.env.Host.Live() && to.Wants(manifest.AspectLive) && now[manifest.AspectLive] != to.Former[manifest.AspectLive] {
+		err = p.restoreLive(to, parseEntry(now[manifest.AspectLive]), &found)
+	}
+	return found, err
+}
+
+func (p *provider) restoreLive(to resource.Restoration, now entry, found *resource.Difference) error {
+	was := parseEntry(to.Former[manifest.AspectLive])
+	// The kernel's table does not say where a bind mount came from, nor give a password.
+	saved := parseEntry(to.Former[manifest.AspectSaved])
+	switch {
+	case was.path == "":
+		return p.unmounting(to, now, found)
+	case now.path == "":
+		source := cmp.Or(saved, was)
+		source.path = was.path
+		found.Note("not mounted")
+		found.First(func(ctx context.Context) error { return p.mount(ctx, source) })
+	case now.device == was.device:
+		if saved.binds() {
+			was.device, was.options = saved.device, saved.options
+		}
+		found.Note("options")
+		found.First(func(ctx context.Context) error { return p.remount(ctx, now, was) })
+	}
+	return nil
+}
+
+func (p *provider) unmounting(to resource.Restoration, now entry, found *resource.Difference) error {
+	declared := entry{options: strings.Join(to.Desired.(*manifest.Mount).Options, ",")}
+	inMemory := (now.fsType == "tmpfs" || now.fsType == "ramfs") && !declared.binds()
+	if inMemory && !p.env.Plan && holdsFiles(p.env.Host, now.path) {
+		return resource.Skip(now.path + " stays mounted, as it holds data that is only in memory")
+	}
+	found.Note("mounted")
+	found.First(func(ctx context.Context) error {
+		err := p.run(ctx, "unmount", now.path, "umount", now.path)
+		if err != nil && to.Pruning && strings.Contains(err.Error(), "busy") {
+			return resource.Skip(now.path + " stays mounted, as it is in use")
+		}
+		return err
+	})
+	found.Action = protocol.ActionRemove
+	return nil
+}
+
+// holdsFiles takes an error for a yes. Empty directories are no data.
+func holdsFiles(h *host.Host, dir string) bool {
+	return h.Walk(dir, func(_ string, info host.Info) error {
+		if !info.IsDir() {
+			return fs.ErrExist
+		}
+		return nil
+	}) != nil
+}

@@ -1,0 +1,141 @@
+package software
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// What is observed of a package besides its aspects.
+const (
+	aspectVersion = "version"
+	aspectResidue = "residue"
+	// aspectBrought stands in the former state of a package that only came along with others.
+	aspectBrought = "brought"
+)
+
+// lister is a manager that leaves a package's dependencies behind when it removes it.
+type lister interface {
+	// installed lists the names of all packages.
+	installed(ctx context.Context) ([]string, error)
+}
+
+// marker is a manager whose marks and residue Kedge can see.
+type marker interface {
+	// forget removes the configuration files that removed packages have left.
+	forget(ctx context.Context, jobs []*job) error
+}
+
+// restoring is the Detail of a change that is an undo, or prunes.
+type restoring struct {
+	resource.Restoration
+	want *manifest.Package
+}
+
+func (j *job) endsUnrequested() bool {
+	return j.back != nil && j.back.Wants(manifest.AspectRequested) && !j.back.Former.Has(manifest.AspectRequested)
+}
+
+// Observe implements resource.Restorer.
+func (p *packages) Observe(ctx context.Context, r *manifest.Resource) (resource.State, error) {
+	want := r.Desired.(*manifest.Package)
+	if err := checkPackage(want); err != nil {
+		return nil, err
+	}
+	have, err := p.manager.find(ctx, want.Name)
+	exists := have.installed() || have.provider != ""
+	return resource.State{
+		manifest.AspectExists: resource.Flag(exists), aspectVersion: strings.Join(have.versions, " "), aspectResidue: resource.Flag(have.residue),
+		manifest.AspectRequested: resource.Flag(exists && !have.unrequested), manifest.AspectHold: resource.Flag(have.held),
+	}, err
+}
+
+// Names implements resource.Census.
+func (p *packages) Names(ctx context.Context) ([]string, error) {
+	if manager, can := p.manager.(lister); can {
+		return manager.installed(ctx)
+	}
+	return nil, nil
+}
+
+// Brought implements resource.Census.
+func (p *packages) Brought(name string) resource.Restoration {
+	return resource.Restoration{
+		Resource: &manifest.Resource{Ref: manifest.Ref{Type: manifest.TypePackage, Name: name}, Desired: &manifest.Package{Name: name}},
+		Former:   resource.State{aspectBrought: resource.Flag(true)}, Aspects: []string{manifest.AspectExists},
+	}
+}
+
+// Restore implements resource.Restorer. Pruning leaves a version as it is, and installs nothing.
+func (p *packages) Restore(ctx context.Context, to resource.Restoration) (found resource.Difference, err error) {
+	want := &manifest.Package{Name: to.Desired.(*manifest.Package).Name, Absent: to.Removes()}
+	have, err := p.manager.find(ctx, want.Name)
+	_, marks := p.manager.(marker)
+	switch {
+	case err != nil, !have.installed() && to.Pruning, marks && to.Former.Has(aspectBrought) && have.installed() && !have.unrequested:
+		return found, err
+	case want.Absent && have.provider != "":
+		want.Name = have.provider
+		if have, err = p.manager.find(ctx, want.Name); err != nil {
+			return found, err
+		}
+	case !want.Absent && !have.installed() && !to.Wants(manifest.AspectExists):
+		return found, nil
+	}
+	want.Hold = new(have.held)
+	if to.Wants(manifest.AspectHold) || want.Absent {
+		*want.Hold = to.Former.Has(manifest.AspectHold)
+	}
+	// Several versions are those of a kernel, which stay side by side.
+	if version := to.Former[aspectVersion]; !to.Pruning && to.Wants(aspectVersion) && !strings.Contains(version, " ") {
+		want.Version = version
+	}
+	back := &restoring{to, want}
+	unrequests := marks && (&job{back: back}).endsUnrequested()
+	wasUnrequested := have.unrequested
+	have.unrequested = false // that is no difference here
+	found, err = p.compare(ctx, want, have)
+	if skip, stays := errors.AsType[resource.Skip](err); stays && want.Version != "" && have.installed() {
+		want.Version = ""
+		found, err = p.compare(ctx, want, have)
+		found.Unfixable = string(skip)
+	}
+	switch {
+	case found.Action != "":
+	case want.Absent && have.residue && !to.Former.Has(aspectResidue):
+		found.Action = protocol.ActionRemove
+	case unrequests && have.installed() && !wasUnrequested:
+		found.Action, found.Reason = protocol.ActionUpdate, "marked as requested"
+	default:
+		found.Reason = ""
+	}
+	found.Detail = back
+	return found, err
+}
+
+// finishRestoring sets the marks that a package had, and clears away what a removed one has left.
+func (p *packages) finishRestoring(ctx context.Context, jobs []*job) {
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.back == nil })
+	for _, j := range jobs {
+		// It stays as a dependency, which is all that it would be had it never been declared.
+		if _, needed := errors.AsType[refusal](j.change.Err); needed && j.back.Pruning && j.back.Final {
+			j.change.Err, j.change.Action, j.change.Reason = nil, protocol.ActionUpdate, "it stays, as other packages need it"
+		}
+	}
+	manager, marks := p.manager.(marker)
+	if !marks {
+		return
+	}
+	p.markWhere(ctx, markUnrequested, jobs, func(j *job) bool {
+		return j.have.installed() && !j.have.unrequested && !j.failed() && j.endsUnrequested()
+	})
+	removed := p.pick(ctx, jobs, func(j *job) bool { return j.want.Absent && j.have.residue && !j.back.Former.Has(aspectResidue) })
+	if removed != nil {
+		failAll(removed, manager.forget(ctx, removed))
+	}
+}

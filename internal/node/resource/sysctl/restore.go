@@ -1,0 +1,56 @@
+package sysctl
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// Observe implements resource.Restorer. The values have a mark before them, since one may be empty.
+func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
+	name := r.Desired.(*manifest.Sysctl).Name
+	files, err := p.files()
+	if err != nil {
+		return nil, err
+	}
+	state := resource.State{}
+	if value, is := files.own[name]; is {
+		state[manifest.AspectExists], state[manifest.AspectSaved] = resource.Flag(true), "="+value
+	}
+	// A parameter that cannot be read cannot be set either, which its own look reports.
+	if value, err := readLive(p.env.Host, name); p.env.Host.Live() && err == nil {
+		state[manifest.AspectLive] = "=" + value
+	}
+	return state, nil
+}
+
+// Restore implements resource.Restorer.
+func (p *provider) Restore(_ context.Context, to resource.Restoration) (found resource.Difference, err error) {
+	name := to.Desired.(*manifest.Sysctl).Name
+	files, err := p.files()
+	if err != nil {
+		return found, err
+	}
+	if to.Pruning {
+		text, action := files.without(name), protocol.ActionRemove
+		if value, was := strings.CutPrefix(to.Former[manifest.AspectSaved], "="); was {
+			text, action = files.with(name, value), protocol.ActionUpdate
+		} else if text == header {
+			text = ""
+		}
+		if text != files.text {
+			found = p.env.Rewrite(to.Resource, savedFile, text, action, "saved for boot")
+		}
+	}
+	if value, was := strings.CutPrefix(to.Former[manifest.AspectLive], "="); was && to.Wants(manifest.AspectLive) && p.env.Host.Live() {
+		// A parameter goes away with its module or its interface.
+		if err = p.lookAtKernel(name, value, &found); errors.Is(err, errNoParameter) {
+			err = nil
+		}
+	}
+	return found, err
+}
