@@ -107,7 +107,7 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, it *item, request resource.Request) (resource.Difference, error) {
 	footprint := &it.node.footprint
 	difference, err := provider.Look(ctx, request)
-	if len(p.planned) > 0 && !footprint.Absent && (err != nil || !needsWork(difference)) && p.isReplanned(footprint.Path) {
+	if len(p.planned) > 0 && !footprint.Absent && (err != nil || !needsWork(difference)) && p.isReplanned(footprint) {
 		return resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until what is there has been pruned"}, nil
 	}
 	if veil := p.veil(it.index); veil != nil && err == nil && !needsWork(difference) && !footprint.Absent {

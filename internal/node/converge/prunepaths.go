@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -44,11 +45,12 @@ type pathPruner struct {
 	resource.PosixFiles
 	pass *pass
 	// going has the directories of the batch, which may go if they hold nothing else.
-	going map[string]bool
+	going   map[string]bool
+	members func() map[string]bool
 }
 
 func (p *pass) newPathPruner() *pathPruner {
-	pruner := &pathPruner{PosixFiles: resource.PosixFiles{Env: p.env}, pass: p, going: map[string]bool{}}
+	pruner := &pathPruner{PosixFiles: resource.PosixFiles{Env: p.env}, pass: p, going: map[string]bool{}, members: sync.OnceValue(p.members)}
 	for _, r := range p.releases {
 		if r.removesDirectory() && r.unit.State != protocol.UnitSkipped {
 			pruner.going[r.Target.Name] = true
@@ -261,7 +263,7 @@ func (pp *pathPruner) holdsData(name string) bool {
 	entries, err := pp.Host.List(name)
 	return err != nil || slices.ContainsFunc(entries, func(entry string) bool {
 		entry = path.Join(name, entry)
-		if _, declared := pp.pass.declared[manifest.PathTarget(entry)]; declared || pp.isVacant(entry) {
+		if _, declared := pp.pass.declared[manifest.PathTarget(entry)]; declared || pp.members()[entry] || pp.isVacant(entry) {
 			return false
 		}
 		info, _ := pp.Host.Lstat(entry)
@@ -355,12 +357,12 @@ func (p *pass) sweep(matches func(name string) bool) {
 	}
 }
 
-// isReplanned reports whether a plan has pruned what is at or above a path, so that a look would see the past.
-func (p *pass) isReplanned(name string) bool {
-	for at := name; len(at) > 1; at = path.Dir(at) {
-		if action := p.planned[at]; action == protocol.ActionRemove || action != "" && at == name {
+// isReplanned reports whether a plan has pruned what is at or above a resource's paths, so that a look sees the past.
+func (p *pass) isReplanned(f *manifest.Footprint) bool {
+	for at := f.Path; len(at) > 1; at = path.Dir(at) {
+		if action := p.planned[at]; action == protocol.ActionRemove || action != "" && at == f.Path {
 			return true
 		}
 	}
-	return false
+	return slices.ContainsFunc(f.Entries, func(entry manifest.TreeEntry) bool { return p.planned[path.Join(f.Path, entry.Path)] != "" })
 }

@@ -1,6 +1,8 @@
 package native_test
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"io/fs"
 	"os"
@@ -33,8 +35,10 @@ func must(t testing.TB, err error) {
 
 func newMachine(t testing.TB) *machine { return machineAt(t, t.TempDir()) }
 
-func machineAt(t testing.TB, root string) *machine {
-	m := &machine{t: t, root: root, state: t.TempDir(), secrets: map[string]string{}}
+func machineAt(t testing.TB, root string) *machine { return machineIn(t, root, t.TempDir()) }
+
+func machineIn(t testing.TB, root, stateDir string) *machine {
+	m := &machine{t: t, root: root, state: stateDir, secrets: map[string]string{}}
 	h, err := host.Open(m.root)
 	must(t, err)
 	t.Cleanup(func() { h.Close() })
@@ -46,10 +50,12 @@ func machineAt(t testing.TB, root string) *machine {
 
 const repositoryHead = "{datum: v1alpha1, type: Fleet, name: test}\n---\n{datum: v1alpha1, type: Layer, name: all}\n"
 
-// writeRepository adds a Fleet and a Layer to files.
+const pruningHead = "{datum: v1alpha1, type: Fleet, name: test, prune: true, maxPrune: 100%}\n---\n{datum: v1alpha1, type: Layer, name: all}\n"
+
+// writeRepository adds a Fleet and a Layer to files that have none.
 func writeRepository(t testing.TB, files map[string]string) string {
 	dir := t.TempDir()
-	files["datum.yaml"] = repositoryHead
+	files["datum.yaml"] = cmp.Or(files["datum.yaml"], repositoryHead)
 	for name, content := range files {
 		mode := fs.FileMode(0o644)
 		if strings.HasPrefix(content, "#!") {
@@ -74,7 +80,7 @@ func documents(short string) string {
 
 func (m *machine) load(repository string) engine.Program {
 	m.t.Helper()
-	program, err := m.engine.Load(m.t.Context(), engine.Input{Dir: repository, Host: "test", Secret: func(name string) (string, error) {
+	program, err := m.engine.Load(context.Background(), engine.Input{Dir: repository, Host: "test", Secret: func(name string) (string, error) {
 		if value, ok := m.secrets[name]; ok {
 			return value, nil
 		}
@@ -91,7 +97,7 @@ func (m *machine) program(short string) engine.Program {
 
 func (m *machine) run(program engine.Program, options engine.Options) protocol.Pass {
 	m.t.Helper()
-	pass, err := program.Run(m.t.Context(), options)
+	pass, err := program.Run(context.Background(), options)
 	must(m.t, err)
 	return pass
 }
@@ -99,6 +105,23 @@ func (m *machine) run(program engine.Program, options engine.Options) protocol.P
 func (m *machine) apply(short string) protocol.Pass {
 	m.t.Helper()
 	return m.run(m.program(short), engine.Options{})
+}
+
+// try makes a pass as the agent does with new work.
+func (m *machine) try(repository string) protocol.Pass {
+	m.t.Helper()
+	return m.run(m.load(repository), engine.Options{New: true, Prune: engine.PruneDropped, Journal: engine.AgentJournal})
+}
+
+// undo takes back what was tried, and returns a line for each remnant.
+func (m *machine) undo() (remnants string) {
+	m.t.Helper()
+	undone, err := m.engine.Undo(context.Background(), engine.AgentJournal, engine.UndoOptions{})
+	must(m.t, err)
+	for _, remnant := range undone.Remnants {
+		remnants += remnant.Ref + ": " + remnant.Reason + "\n"
+	}
+	return remnants
 }
 
 // put makes what a listing describes, one entry to a line: `dir/ 0755`, `file 0644 "text"` or `link -> target`.
@@ -176,5 +199,9 @@ func expect(t testing.TB, what, got, want string) {
 
 func TestMain(m *testing.M) {
 	syscall.Umask(0o022) // listings name the modes of what the tests themselves make
+	if os.Getenv(childVariable) != "" {
+		atomicChild(os.Args[1], os.Args[2], os.Args[3])
+		return
+	}
 	os.Exit(m.Run())
 }
