@@ -17,10 +17,11 @@ import (
 func guardCommand() *cobra.Command {
 	machine := machineFlags{root: "/"}
 	cmd := &cobra.Command{
-		Use:    self.GuardCommand,
-		Short:  "Undo the work that has restarted the agent, unless the agent comes back",
-		Hidden: true,
-		Args:   cobra.NoArgs,
+		Use:     self.GuardCommand,
+		Short:   "Undo the work that has restarted the agent, unless the agent comes back",
+		Example: "  kedge guard --state /var/lib/kedge",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return lockedExit(guard(cmd.Context(), machine, slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))))
 		},

@@ -38,9 +38,6 @@ func (t *transition) beginAttempt() {
 	if trial.Unfinished >= MaxFailures {
 		t.attempt.Pass = protocol.FailedPass(trial.Work.Hostname, "agent",
 			fmt.Errorf("the agent or the machine died during each of %d attempts", trial.Unfinished))
-		if t.Journal != nil {
-			t.Journal.Changed = true // nobody lived to say
-		}
 		t.fail(true)
 		return
 	}
@@ -85,9 +82,10 @@ func (t *transition) beginPass() {
 
 	if t.Journal == nil {
 		t.Journal = &Journal{}
-	} else if t.Journal.Incomplete {
-		t.Journal.Changed = true // an earlier pass may have been cut short, and only it knew
+	} else if t.Journal.Incomplete && t.Journal.Unknown {
+		t.Journal.Changed = true // no record can say otherwise
 	}
+	t.Journal.Unknown, t.Journal.Confirmed = true, false
 	t.Journal.Incomplete = t.Journal.Incomplete || !loaded.Undoable
 	// Work that has just come shows that the source answers, even if it went down a moment later.
 	if loaded.SourceAnswers || t.offer != nil && t.SourceProblem == "" {
@@ -98,7 +96,7 @@ func (t *transition) beginPass() {
 func (e Applied) apply(t *transition) {
 	attempt := t.attempt
 	attempt.Pass, attempt.restart = e.Pass, e.Restart
-	t.Journal.Changed = t.Journal.Changed || e.Changed
+	t.Journal.Changed, t.Journal.Unknown = t.Journal.Changed || e.Changed, false
 	switch {
 	case e.Pass.Outcome == protocol.OutcomeFailed && !onlyFailedBefore(e.Pass.Resources):
 		t.fail(false)
@@ -195,8 +193,8 @@ func (t *transition) stayOn(result Result) {
 	t.emit(Report{result})
 	if t.holds() {
 		t.closeJournal()
-	} else if t.Journal != nil && Same(result.Work, t.Current) {
-		t.Journal.Unconfirmed = t.Journal.needsConfirming()
+	} else if t.Journal != nil {
+		t.Journal.ConfirmDue = t.Journal.needsConfirming()
 	}
 }
 

@@ -28,7 +28,7 @@ type CutOff struct {
 func (c *CutOff) guilty() bool { return c.Partly && (c.OldWorked || !c.Refused) }
 
 func (e Confirmed) apply(t *transition) {
-	t.Journal.Unconfirmed = false
+	t.Journal.ConfirmDue, t.Journal.Confirmed = false, e.Error == ""
 	switch {
 	case e.Error != "":
 		result := t.lastResult()

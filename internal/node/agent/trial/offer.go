@@ -27,7 +27,7 @@ func (e Started) apply(t *transition) {
 		t.Origin = nil
 	}
 	if t.Journal != nil && t.Trial == nil {
-		t.Journal.Unconfirmed = false
+		t.Journal.ConfirmDue = false
 	}
 	t.Restoring = t.Restoring && t.Good != nil
 	if t.Trial != nil && t.Trial.CutOff != nil && t.Trial.CutOff.BackAt.IsZero() && t.Reversal == nil && !t.Restoring {
@@ -59,7 +59,7 @@ func (t *transition) reconsider() {
 	}
 	switch work := t.offer.Work; {
 	case t.attempt != nil || t.Guard != nil:
-	case !t.Observing && (t.Reversal != nil || t.Journal != nil && t.Journal.Unconfirmed):
+	case !t.Observing && (t.Reversal != nil || t.Journal != nil && t.Journal.ConfirmDue):
 	// The server's idea of the release on disk can lag, and must never move the machine.
 	case work == nil || t.offer.Stay && !sameRelease(work, t.Current) || t.overtaken():
 		t.withdraw()
@@ -101,7 +101,7 @@ func (t *transition) take(work *protocol.Work) {
 		t.Trial.Forced = sameInput(work, before) && !t.onlyRetriesOther()
 		if t.Observing {
 			if t.Journal != nil {
-				t.Journal.Unconfirmed = false
+				t.Journal.ConfirmDue = false
 			}
 			t.moveTo(work)
 			t.wholeAt = t.now
@@ -119,9 +119,20 @@ func (s State) onlyRetriesOther() bool {
 
 // withdraw keeps the machine on what it has. Other work is not tried again, but its failures are remembered.
 func (t *transition) withdraw() {
-	switch trial := t.Trial; {
-	case trial == nil || trial.Withdrawn || Same(trial.Work, t.Current):
-	case t.Failing() || trial.Unfinished > 0 || trial.CutOff != nil || trial.Doubts > 0:
+	trial := t.Trial
+	if trial == nil || Same(trial.Work, t.Current) {
+		return
+	}
+	halfDone := t.Journal != nil && t.Reversal == nil && t.Current != nil && !t.Observing
+	switch {
+	case t.Failing(), trial.Unfinished > 0 && t.offer == nil:
+		trial.Withdrawn = true
+		if halfDone && trial.CutOff == nil {
+			t.Journal.ConfirmDue = t.Journal.needsConfirming()
+		}
+	case halfDone:
+		t.Trial = &Trial{Work: t.Current} // what this work overtook must be judged after all
+	case trial.Unfinished > 0 || trial.CutOff != nil || trial.Doubts > 0:
 		trial.Withdrawn = true
 	default:
 		t.Trial = nil

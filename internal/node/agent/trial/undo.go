@@ -16,11 +16,17 @@ type Journal struct {
 	Incomplete bool `json:"incomplete,omitempty"`
 	// AnsweredAt is when the source last answered before one of them, if it did.
 	AnsweredAt time.Time `json:"answered_at,omitzero"`
-	// Unconfirmed means that the last of them failed and stays, and may have cut the machine off.
-	Unconfirmed bool `json:"unconfirmed,omitempty"`
+	// Unknown means that the last of them has not lived to say whether it changed anything.
+	Unknown bool `json:"unknown,omitempty"`
+	// Confirmed means that the source has answered since the last of them.
+	Confirmed bool `json:"confirmed,omitempty"`
+	// ConfirmDue means that they stay although no attempt goes on, and may have cut the machine off.
+	ConfirmDue bool `json:"confirm_due,omitempty"`
 }
 
-func (j *Journal) needsConfirming() bool { return j.Changed && !j.AnsweredAt.IsZero() }
+func (j *Journal) needsConfirming() bool {
+	return (j.Changed || j.Unknown) && !j.AnsweredAt.IsZero() && !j.Confirmed
+}
 
 // Reversal is the decision to undo the journal. It stands until that is done, whatever else happens.
 type Reversal struct {
