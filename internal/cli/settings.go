@@ -17,10 +17,10 @@ import (
 
 	"kedge/internal/fleet/suggest"
 	"kedge/internal/fleet/yamldoc"
-	"kedge/internal/node/agent/self"
+	"kedge/internal/node/host"
 )
 
-const settingsFile = self.SettingsFile
+const settingsFile = host.SettingsFile
 
 // useSettings makes a command fill in the named flags, where they are not given, from KEDGE_* variables
 // and then from the agent's settings file. No names mean all flags, and then the file may hold no others.

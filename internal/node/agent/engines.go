@@ -16,8 +16,10 @@ import (
 )
 
 func builtInEngines(machine *host.Host, dir *host.State, config Config) map[protocol.Engine]engine.Engine {
+	own := native.New(machine, dir, config.Protected...)
+	own.CheckSettings = config.CheckSettings
 	return map[protocol.Engine]engine.Engine{
-		protocol.EngineNative:  native.New(machine, dir, config.Protected...),
+		protocol.EngineNative:  own,
 		protocol.EngineSalt:    salt.New(machine, dir, config.SaltCall),
 		protocol.EngineAnsible: ansible.New(machine, dir, config.AnsiblePlaybook),
 	}

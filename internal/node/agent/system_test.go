@@ -13,6 +13,8 @@ import (
 	"kedge/internal/testbed"
 )
 
+const settings = "git: /srv/fleet\npoll: 200ms\nconfirm-timeout: 5s\n"
+
 // container is a booted machine whose agent runs from the shipped unit file and follows /srv/fleet.
 type container struct {
 	*testbed.Machine
@@ -20,7 +22,9 @@ type container struct {
 
 func (c container) commit(resources ...string) string {
 	tree := fstest.MapFS{}
-	for name, text := range fleetOf(resources...) {
+	files := fleetOf(resources...)
+	files["datum.yaml"] = "{datum: v1alpha1, type: Fleet, name: test, probation: 0}\n"
+	for name, text := range files {
 		tree[name] = &fstest.MapFile{Data: []byte(text), Mode: 0o644}
 	}
 	c.Copy("/srv/fleet", tree)
@@ -37,7 +41,7 @@ func (c container) awaitApplied(commit string) {
 
 func (c container) install(unit, path string) {
 	c.Write(path, string(must(os.ReadFile(filepath.Join("../../../deploy", unit)))))
-	c.Write("/etc/kedge/agent.yaml", "git: /srv/fleet\npoll: 200ms\n")
+	c.Write("/etc/kedge/agent.yaml", settings)
 	c.Run("ln -s /usr/local/bin/kedge /usr/bin/kedge")
 }
 

@@ -24,8 +24,6 @@ const GuardCommand = "guard"
 
 const (
 	runningProgram = "/proc/self/exe"
-	// SettingsFile is where the agent reads its settings by default.
-	SettingsFile = host.ConfigDir + "/agent.yaml"
 	// spareProgram is the guard's program where the state directory is mounted noexec.
 	spareProgram = "/usr/libexec/kedge-guard"
 	// commandLimit bounds a request to the init system.
@@ -54,8 +52,9 @@ type Service struct {
 	host  *host.Host
 	dir   *host.State
 	order state.GuardOrder
-	// program is the path by which this process was started.
+	// program is the path by which this process was started, and started is what was there then.
 	program string
+	started os.FileInfo
 }
 
 // Find returns the service whose main process this is, or nil. Of order it sets Service and Env.
@@ -72,7 +71,9 @@ func Find(ctx context.Context, h *host.Host, dir *host.State, order state.GuardO
 		}
 	}
 	service := Named(h, dir, order)
-	service.program, _ = exec.LookPath(os.Args[0]) // without it, only a restart that the work asks for is guarded
+	// Without these, a new program is guarded only if the work restarts the service by name.
+	service.program, _ = exec.LookPath(os.Args[0])
+	service.started, _ = os.Stat(service.program)
 	return service
 }
 
@@ -87,15 +88,11 @@ func Named(h *host.Host, dir *host.State, order state.GuardOrder) *Service {
 
 // Changed implements agent.Service.
 func (s *Service) Changed(paths []string) bool {
-	if slices.Contains(paths, SettingsFile) || slices.ContainsFunc(paths, s.defines) {
+	if slices.Contains(paths, host.SettingsFile) || slices.ContainsFunc(paths, s.defines) {
 		return true
 	}
-	running, err := os.Stat(runningProgram)
-	if err != nil || s.program == "" {
-		return false
-	}
 	next, err := os.Stat(s.program)
-	return err != nil || !os.SameFile(running, next)
+	return s.started != nil && (err != nil || !os.SameFile(s.started, next))
 }
 
 // StartGuard implements agent.Service.

@@ -38,6 +38,7 @@ func (t *transition) beginAttempt() {
 	if trial.Unfinished >= MaxFailures {
 		t.attempt.Pass = protocol.FailedPass(trial.Work.Hostname, "agent",
 			fmt.Errorf("the agent or the machine died during each of %d attempts", trial.Unfinished))
+		trial.Failures += trial.Unfinished - 1
 		t.fail(true)
 		return
 	}
