@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -91,11 +92,16 @@ type gate struct {
 	url     string
 	reached chan struct{}
 	hold    chan struct{}
+	// when is what the file "first" must hold for that. A trial also probes before it changes anything.
+	when atomic.Value
 }
 
-func newGate(t *testing.T) *gate {
+func newGate(t *testing.T, m *machine) *gate {
 	g := &gate{reached: make(chan struct{}), hold: make(chan struct{}, 10)}
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if m.read("etc/app/first") != g.when.Load() {
+			return
+		}
 		select {
 		case <-g.hold:
 			g.reached <- struct{}{}
@@ -105,6 +111,7 @@ func newGate(t *testing.T) *gate {
 	}))
 	t.Cleanup(server.Close)
 	g.url = server.URL
+	g.when.Store("two")
 	return g
 }
 
@@ -119,8 +126,8 @@ func (g *gate) release(content string) map[string]string {
 
 func onGatedRelease(t *testing.T) (*process, *gate) {
 	t.Parallel()
-	g := newGate(t)
 	p := newProcess(t)
+	g := newGate(t, p.machine)
 	p.plane.offer(p.plane.publish("v1", g.release("one")))
 	p.spawn()
 	p.awaitOutcome("v1 converged")
@@ -204,17 +211,19 @@ func TestAReleaseThatKillsTheAgentEveryTimeIsReverted(t *testing.T) {
 
 func TestKilledDuringARevert(t *testing.T) {
 	p, g := onGatedRelease(t)
+	g.when.Store("one")
 	g.hold <- struct{}{}
 	p.plane.offer(p.plane.publish("bad", fleetOf(
 		fileResource("first", "bad"), fileResource("second", "bad"), fileResource("broken", "{{ secrets.missing }}"),
 	)))
 	<-g.reached
 	p.kill()
-	equal(t, "the files in mid-revert", p.read("etc/app/first")+p.read("etc/app/second"), "onebad")
+	equal(t, "the files in mid-revert", p.read("etc/app/first")+p.read("etc/app/second"), "oneone")
+	equal(t, "restoring", p.status().Restoring, true)
 
 	p.plane.edit(func(s *planeState) { s.assignment.Yanked = []string{"bad"} })
 	p.spawn()
-	p.awaitFile("etc/app/second", "one")
+	await(t, "the pass of v1", func() bool { return !p.status().Restoring })
 	p.awaitOutcome("bad failed")
 	equal(t, "the results", strings.Join(p.outcomes(), ","), "v1 converged,bad failed")
 	equal(t, "drift records", len(must(p.store.Drift())), 0)

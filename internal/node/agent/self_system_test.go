@@ -49,7 +49,7 @@ func TestTheAgentSurvivesItsSettings(t *testing.T) {
 	c.Await(`kedge status | grep -q 'Failing.*unknown setting "intervall"'`)
 
 	// The parser takes this, and the agent finds only at its start that the file is not there.
-	c.awaitUndone(c.commit(settingsResource(settings+"allowed-signers: /nowhere\n"))[:12], "cannot read the allowed signers")
+	c.awaitUndone(c.commit(settingsResource(settings + "allowed-signers: /nowhere\n"))[:12], "cannot read the allowed signers")
 	equal(t, "the settings", c.Read("/etc/kedge/agent.yaml"), settings)
 
 	c.converge(settingsResource(settings + "metrics-textfile: /run/kedge.prom\n"))
