@@ -25,6 +25,8 @@ type tools interface {
 	setGroups(ctx context.Context, name string, now, next []string) error
 	// setExpiry takes days since 1970, or nothing for never.
 	setExpiry(ctx context.Context, name, days string) error
+	// setAgeing takes what password.ageing holds.
+	setAgeing(ctx context.Context, name, ageing string) error
 }
 
 // fields are those of passwd that can change. An empty one, or a nil comment, stays as it is.

@@ -97,6 +97,10 @@ func (b busyBox) setExpiry(_ context.Context, name, days string) error {
 	return b.edit(shadowFile, shadowWidth, name, func(row []string) { row[shadowExpiry] = days })
 }
 
+func (b busyBox) setAgeing(_ context.Context, name, ageing string) error {
+	return b.edit(shadowFile, shadowWidth, name, func(row []string) { copy(row[shadowAgeing:shadowExpiry], strings.Split(ageing, ":")) })
+}
+
 // edit changes a user's line while holding BusyBox's lock, which is the table's name with a plus.
 func (b busyBox) edit(file string, width int, name string, change func(row []string)) error {
 	file, err := b.host.Resolve(file)

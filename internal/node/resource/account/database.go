@@ -21,7 +21,7 @@ const (
 const (
 	passwdUID, passwdGID, passwdComment, passwdHome, passwdShell, passwdWidth = 2, 3, 4, 5, 6, 7
 	groupGID, groupMembers, groupWidth                                        = 2, 3, 4
-	shadowHash, shadowExpiry, shadowWidth                                     = 1, 7, 9
+	shadowHash, shadowAgeing, shadowExpiry, shadowWidth                       = 1, 2, 7, 9
 )
 
 type user struct {
@@ -35,7 +35,11 @@ type group struct {
 }
 
 // password is a user's line of shadow.
-type password struct{ hash, expiry string }
+type password struct {
+	hash, expiry string
+	// ageing is the columns between those two, with their colons: the day of the last change, and four periods.
+	ageing string
+}
 
 // database is the local accounts at one moment.
 type database struct {
@@ -54,7 +58,7 @@ func readDatabase(h *host.Host) (*database, error) {
 	db.passwords = sync.OnceValues(func() (map[string]password, error) {
 		passwords := map[string]password{}
 		return passwords, readTable(h, shadowFile, shadowWidth, func(row []string) {
-			passwords[row[0]] = password{row[shadowHash], row[shadowExpiry]}
+			passwords[row[0]] = password{row[shadowHash], row[shadowExpiry], strings.Join(row[shadowAgeing:shadowExpiry], ":")}
 		})
 	})
 	usersErr := readTable(h, passwdFile, passwdWidth, func(row []string) {

@@ -18,7 +18,8 @@ import (
 
 // What is observed of a user besides its aspects.
 const (
-	aspectUID = "uid"
+	aspectUID    = "uid"
+	aspectAgeing = "password ageing"
 	// aspectOwnGroup says that the primary group has the user's name, and so may go with it.
 	aspectOwnGroup = "own group"
 )
@@ -45,6 +46,7 @@ func (p users) Observe(_ context.Context, r *manifest.Resource) (resource.State,
 	// Who may not read these may not change them either.
 	passwords, _ := db.passwords()
 	state[manifest.AspectPassword], state[manifest.AspectLocked] = passwords[want.Name].hash, passwords[want.Name].expiry
+	state[aspectAgeing] = passwords[want.Name].ageing
 	if want.AuthorizedKeys != nil {
 		state[manifest.AspectKeys] = readKeys(p.env.Host, now.home)
 	}
@@ -216,8 +218,14 @@ func (l *userLook) restorePassword(to resource.Restoration) error {
 	if expiry := to.Former[manifest.AspectLocked]; to.Wants(manifest.AspectLocked) && expiry != now.expiry {
 		l.found.Then(func(ctx context.Context) error { return l.tools.setExpiry(ctx, l.want.Name, expiry) })
 	}
-	if hash := to.Former[manifest.AspectPassword]; to.Wants(manifest.AspectPassword) && hash != now.hash {
+	hash := to.Former[manifest.AspectPassword]
+	setsHash := to.Wants(manifest.AspectPassword) && hash != now.hash
+	if setsHash {
 		l.found.Then(func(ctx context.Context) error { return l.setPassword(ctx, hash) })
+	}
+	// Setting a hash dates it today, which would give an old password a new life.
+	if ageing := to.Former[aspectAgeing]; to.Wants(aspectAgeing) && ageing != "" && (setsHash || ageing != now.ageing) {
+		l.found.Then(func(ctx context.Context) error { return l.tools.setAgeing(ctx, l.want.Name, ageing) })
 	}
 	return err
 }
@@ -228,7 +236,7 @@ func (l *userLook) revoke(to resource.Restoration, now user) error {
 		l.removeKeys(now, to.Former[manifest.AspectKeys])
 	}
 	passwords, err := l.db.passwords()
-	has, was := passwords[l.want.Name], password{to.Former[manifest.AspectPassword], to.Former[manifest.AspectLocked]}
+	has, was := passwords[l.want.Name], password{hash: to.Former[manifest.AspectPassword], expiry: to.Former[manifest.AspectLocked]}
 	next := has
 	if bare := strings.TrimLeft(has.hash, "!"); to.Wants(manifest.AspectPassword) && bare != strings.TrimLeft(was.hash, "!") {
 		next.hash = has.hash[:len(has.hash)-len(bare)] + noPassword

@@ -1,6 +1,7 @@
 package account
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"strings"
@@ -53,6 +54,16 @@ func (s shadowTools) setGroups(ctx context.Context, name string, _, next []strin
 
 func (s shadowTools) setExpiry(ctx context.Context, name, days string) error {
 	return s.modify(ctx, name, "--expiredate", days)
+}
+
+func (s shadowTools) setAgeing(ctx context.Context, name, ageing string) error {
+	args := []string{"chage"}
+	for _, flag := range []string{"--lastday", "--mindays", "--maxdays", "--warndays", "--inactive"} {
+		var days string
+		days, ageing, _ = strings.Cut(ageing, ":")
+		args = append(args, flag, cmp.Or(days, "-1"))
+	}
+	return s.run(ctx, append(args, "--", name)...)
 }
 
 func (s shadowTools) modify(ctx context.Context, name string, flags ...string) error {
