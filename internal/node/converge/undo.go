@@ -46,6 +46,8 @@ type reversal struct {
 	remnants []protocol.Remnant
 	// repeated has the commands that were run again, or will be, which takes the place of undoing them.
 	repeated map[string]bool
+	// halfway means that an earlier undo may have stopped within the next step.
+	halfway bool
 }
 
 func (m *Machine) undo(ctx context.Context, name engine.Journal, options engine.UndoOptions) (engine.Undone, error) {
@@ -62,7 +64,7 @@ func (m *Machine) undo(ctx context.Context, name engine.Journal, options engine.
 	defer run.close()
 	run.env.HoldRestart = true
 	r := &reversal{pass: run, history: journal, services: servicesOf(&journal.History), repeated: map[string]bool{}}
-	if !journal.Undoing() {
+	if r.halfway = journal.Undoing(); !r.halfway {
 		_ = journal.Note(undo.Note{Undoing: true}) // a full disk must not stop an undo
 	}
 
@@ -96,6 +98,7 @@ func (r *reversal) steps(ctx context.Context, final bool) error {
 			progress.Remnants = slices.Clone(earlier.Remnants)
 		}
 		r.restoreThings(ctx, progress, final)
+		r.halfway = false
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -184,6 +187,10 @@ func (r *reversal) restoration(ctx context.Context, restorer resource.Restorer, 
 	after := now
 	if step.Outcome != nil && step.Outcome.States[i] != nil {
 		after = step.Outcome.States[i]
+	}
+	if r.halfway { // what looks like the work of others is the undo's own
+		to.Aspects = c.Before.Changes(after)
+		return to, nil, err
 	}
 	for _, aspect := range c.Before.Changes(after) {
 		switch now[aspect] {

@@ -54,12 +54,14 @@ func (p groups) Restore(_ context.Context, to resource.Restoration) (found resou
 		}
 		found.Action, found.Reason = protocol.ActionRemove, "remove the group"
 		found.Apply = func(ctx context.Context) error { return p.tools.removeGroup(ctx, name) }
-	case to.Wants(manifest.AspectExists) && to.Former.Exists() && !exists && !to.Pruning:
-		found.Then(func(ctx context.Context) error {
-			return p.tools.addGroup(ctx, name, number(to.Former[manifest.AspectGID]), false)
-		})
+	case to.Wants(manifest.AspectExists) && to.Former.Exists() && !to.Pruning:
+		if !exists {
+			found.Then(func(ctx context.Context) error {
+				return p.tools.addGroup(ctx, name, number(to.Former[manifest.AspectGID]), false)
+			})
+		}
 		for _, member := range strings.FieldsFunc(to.Former[aspectMembers], func(r rune) bool { return r == ',' }) {
-			if _, local := db.users[member]; local {
+			if _, local := db.users[member]; local && !slices.Contains(db.memberships[member], name) {
 				now := db.memberships[member]
 				found.Then(func(ctx context.Context) error {
 					return p.tools.setGroups(ctx, member, now, append(slices.Clone(now), name))

@@ -76,6 +76,8 @@ func (p *packages) Restore(ctx context.Context, to resource.Restoration) (found 
 	want := &manifest.Package{Name: to.Desired.(*manifest.Package).Name, Absent: to.Removes()}
 	have, err := p.manager.find(ctx, want.Name)
 	_, marks := p.manager.(marker)
+	// An undo that was killed between the removal and the clearing away finds the package gone, and its files not.
+	want.Absent = want.Absent || !to.Pruning && !to.Former.Exists() && !have.installed() && have.residue
 	switch {
 	case err != nil, !have.installed() && to.Pruning, marks && to.Former.Has(aspectBrought) && have.installed() && !have.unrequested:
 		return found, err
