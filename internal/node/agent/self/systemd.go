@@ -17,6 +17,7 @@ const (
 	guardUnit   = "kedge-guard.service"
 	// The guard's unit is enabled and not transient, so that a reboot does not end the watch.
 	guardUnitPath = "/etc/systemd/system/" + guardUnit
+	guardLinkPath = "/etc/systemd/system/multi-user.target.wants/" + guardUnit
 	guardUnitText = `# Kedge has written this, and removes it once its restarted agent is known to work.
 [Unit]
 Description=Kedge's guard of a restarted agent
@@ -117,9 +118,10 @@ func (s systemd) launchGuard(ctx context.Context, args []string) error {
 	return s.systemctl(ctx, "restart", guardUnit)
 }
 
-func (s systemd) removeGuard(ctx context.Context) error {
+func (s systemd) removeGuard(context.Context) error {
 	if !s.host.Exists(guardUnitPath) {
 		return nil
 	}
-	return errors.Join(s.systemctl(ctx, "disable", "--no-reload", guardUnit), s.host.Remove(guardUnitPath))
+	// After `systemctl disable` without a reload, systemd would say of every unit that it has changed on disk.
+	return errors.Join(s.host.Remove(guardLinkPath), s.host.Remove(guardUnitPath))
 }
