@@ -42,6 +42,8 @@ type node struct {
 	*testbed.Machine
 	t    *testing.T
 	root string
+	// policy is more lines of the Fleet document.
+	policy string
 	// values are the layer's, as a YAML flow mapping.
 	values string
 	// secrets may show in no output.
@@ -71,7 +73,7 @@ func (n *node) sh(script string) string {
 // declare replaces the desired state.
 func (n *node) declare(documents ...document) {
 	n.t.Helper()
-	all := []string{"datum: v1alpha1\ntype: Fleet\nname: test\n", "datum: v1alpha1\ntype: Layer\nname: all\nvalues: " + cmp.Or(n.values, "{}") + "\n"}
+	all := []string{"datum: v1alpha1\ntype: Fleet\nname: test\n" + n.policy + "\n", "datum: v1alpha1\ntype: Layer\nname: all\nvalues: " + cmp.Or(n.values, "{}") + "\n"}
 	for _, d := range documents {
 		all = append(all, d.yaml)
 	}
