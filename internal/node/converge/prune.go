@@ -25,8 +25,8 @@ type release struct {
 	unit protocol.Unit
 	// trigger is set for a service that is only owed a restart.
 	trigger resource.Trigger
-	// final means that there is no further try, and done that none is needed.
-	final, done bool
+	// final means that the next try is the last, tried that it has been made, and done that none is needed.
+	final, tried, done bool
 }
 
 func (p *pass) addRelease(h *inventory.Holding, dropped []string) {
@@ -117,14 +117,16 @@ func (p *pass) releaseFormerMembers() {
 	}
 }
 
+// triedTwice are the types whose pruning may have to wait until the manifest has been applied.
+var triedTwice = []manifest.Type{manifest.TypeService, manifest.TypeMount, manifest.TypePackage, manifest.TypeUser, manifest.TypeGroup}
+
 // due makes the items of the releases that are to be tried now.
 func (p *pass) due(matches func(*release) bool) (items []item) {
 	for _, r := range p.releases {
-		// Only what can be in use is worth a second try.
-		inUse := slices.Contains([]manifest.Type{manifest.TypeMount, manifest.TypePackage, manifest.TypeUser, manifest.TypeGroup}, r.Target.Type)
-		if r.done || r.unit.State != "" && (!inUse || !r.final) || !matches(r) {
+		if r.done || r.unit.State != "" && (r.tried || !r.final || !slices.Contains(triedTwice, r.Target.Type)) || !matches(r) {
 			continue
 		}
+		r.tried = r.final
 		r.unit = protocol.Unit{Ref: r.Ref.String(), Action: protocol.ActionNone}
 		it := item{node: r.node, unit: &r.unit, release: r}
 		if reason, paused := p.options.Leave[r.unit.Ref]; paused {
@@ -158,7 +160,11 @@ func (p *pass) pruneType(ctx context.Context, kind manifest.Type) {
 func (p *pass) prunePaths(ctx context.Context, matches func(*release) bool) {
 	items := p.due(func(r *release) bool { return r.IsPath() && matches(r) })
 	if len(items) > 0 {
-		p.convergeAll(ctx, p.newPathPruner(), items)
+		// A path goes before the link that it lies behind. What an archive overwrote comes back parents first.
+		parts := slices.DeleteFunc(slices.Clone(items), func(it item) bool { return it.release.PartOf == nil })
+		items = slices.DeleteFunc(items, func(it item) bool { return it.release.PartOf != nil })
+		slices.Reverse(items)
+		p.convergeAll(ctx, p.newPathPruner(), append(items, parts...))
 	}
 }
 
@@ -250,54 +256,4 @@ func (p *pass) payLateTriggers(ctx context.Context) {
 		p.releases = append(p.releases, r)
 	}
 	p.pruneType(ctx, manifest.TypeService)
-}
-
-// reportReleases gives each pruned resource one unit, ahead of the others. One that is still declared has its own.
-func (p *pass) reportReleases() {
-	units := map[string]*protocol.Unit{}
-	for i := range p.units {
-		units[p.units[i].Ref] = &p.units[i]
-	}
-	pruned := make([]protocol.Unit, 0, len(p.releases))
-	counts := map[string]int{}
-	for _, r := range p.releases {
-		p.unsettled = p.unsettled || !r.done
-		unit := r.unit
-		if unit.State == "" || unit.State == protocol.UnitConverged && !unit.Changed() && unit.Reason == "" {
-			continue
-		}
-		const most = 10
-		if counts[unit.Ref]++; r.done && counts[unit.Ref] > most {
-			unit.Reason = map[int]string{most + 1: "and more"}[counts[unit.Ref]]
-		} else if counts[unit.Ref] == 1 && r.trigger == resource.NoTrigger {
-			unit.Reason = "no longer declared: " + unit.Reason
-		}
-		if first := units[unit.Ref]; first != nil {
-			mergeUnit(first, unit)
-		} else {
-			pruned = append(pruned, unit)
-			units[unit.Ref] = &pruned[len(pruned)-1]
-		}
-	}
-	p.units = append(pruned, p.units...)
-}
-
-// unitStates are in the order in which one hides another.
-var unitStates = []protocol.UnitState{protocol.UnitConverged, protocol.UnitDrifted, protocol.UnitSkipped, protocol.UnitBlocked, protocol.UnitFailed}
-
-// mergeUnit adds to a resource's unit what else was done for it.
-func mergeUnit(into *protocol.Unit, more protocol.Unit) {
-	if more.Changed() && into.Action != more.Action {
-		into.Action = protocol.ActionUpdate
-	}
-	if slices.Index(unitStates, more.State) > slices.Index(unitStates, into.State) {
-		into.State = more.State
-	}
-	into.Reason, into.Diff, into.LocalDiff = join(into.Reason, more.Reason), into.Diff+more.Diff, into.LocalDiff || more.LocalDiff
-	into.Kept, into.DurationMS = commonPath(more.Kept, cmp.Or(into.Kept, more.Kept)), into.DurationMS+more.DurationMS
-	for _, ref := range more.Triggers {
-		if !slices.Contains(into.Triggers, ref) {
-			into.Triggers = append(into.Triggers, ref)
-		}
-	}
 }

@@ -1,7 +1,6 @@
 package converge
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -159,14 +158,6 @@ func (r *reversal) restoreThings(ctx context.Context, progress *undo.Progress, f
 	}
 }
 
-// ranAgainLater spares a command that ran in several tries of the work more than one undo.
-func (r *reversal) ranAgainLater(step int, c undo.Change) bool {
-	return c.Ref.Type == manifest.TypeExec && slices.ContainsFunc(r.history.Steps[step+1:], func(later *undo.Step) bool {
-		return len(later.Changes) == 1 && later.Touched(0) && later.Changes[0].Ref == c.Ref &&
-			later.Changes[0].Pruned == c.Pruned && bytes.Equal(later.Changes[0].Desired, c.Desired)
-	})
-}
-
 func (r *reversal) restorer(ctx context.Context, kind manifest.Type) (resource.Restorer, error) {
 	provider, err := r.provider(ctx, kind)
 	restorer, can := provider.(resource.Restorer)
@@ -255,58 +246,6 @@ func (r *reversal) restore(ctx context.Context, restorer resource.Restorer, want
 		errs[origins[i]] = cmp.Or(change.Err, errs[origins[i]])
 	}
 	return errs
-}
-
-// repeatCommands pays the triggers of commands. It returns those that are left to the work before, which
-// has another version of the command.
-func (r *reversal) repeatCommands(ctx context.Context) (owed []string) {
-	var triggers []undo.Trigger
-	succeeded := map[manifest.Ref]bool{}
-	for _, step := range r.history.Steps {
-		for _, t := range step.Raised() {
-			if t.Ref.Type == manifest.TypeExec && !slices.ContainsFunc(triggers, func(other undo.Trigger) bool { return other.Ref == t.Ref }) {
-				triggers = append(triggers, t)
-			}
-		}
-		for i, c := range step.Changes {
-			if c.Ref.Type == manifest.TypeExec {
-				succeeded[c.Ref] = step.Outcome != nil && !step.Outcome.Failed[i]
-			}
-		}
-	}
-	for _, t := range triggers {
-		ref, command := t.Ref.String(), t.Resource()
-		digest, known := r.history.Notes[0].Declared[ref]
-		_, paused := r.options.Leave[ref]
-		switch {
-		case known && (digest != t.Digest || paused):
-			owed, r.repeated[ref] = append(owed, ref), true
-		case paused || !known && (!succeeded[t.Ref] || command.Desired.(*manifest.Exec).Undo != nil):
-		// A new command is run again only if that is the one way to take back what it did.
-		default:
-			r.repeated[ref] = true
-			if err := r.run(ctx, command); err != nil {
-				r.remnants = append(r.remnants, protocol.Remnant{Ref: ref, Reason: "it failed when it was run again: " + err.Error()})
-				if known {
-					owed = append(owed, ref)
-				}
-			}
-		}
-	}
-	return owed
-}
-
-func (r *reversal) run(ctx context.Context, command *manifest.Resource) error {
-	provider, err := r.provider(ctx, command.Ref.Type)
-	if err = cmp.Or(err, command.Err); err != nil {
-		return err
-	}
-	difference, err := provider.Look(ctx, resource.Request{Resource: command, Trigger: resource.Restart})
-	if err != nil || !needsWork(difference) {
-		return err
-	}
-	defer r.machine.host.Forget()
-	return difference.Apply(ctx)
 }
 
 // restoreLedger goes back to the debts from before the work. Its secrets and its failed commands are not forgotten.

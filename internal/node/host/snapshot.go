@@ -104,6 +104,18 @@ func (h *Host) StageSnapshot(name string, s Snapshot, content io.Reader) (*Stage
 	})
 }
 
+// StageLink is Stage for a file that Save has kept at the real path outside. It takes no space, and works
+// only within one file system.
+func (h *Host) StageLink(name, outside string) (*Staged, error) {
+	err := h.changeIn(name, func(dir int, base string) error {
+		return unix.Linkat(unix.AT_FDCWD, outside, dir, stagingName(base), 0)
+	})
+	if err != nil {
+		return nil, failure("write", name, err)
+	}
+	return &Staged{host: h, target: name}, nil
+}
+
 // Recreate puts back anything but a regular file, in place of anything but a directory.
 func (h *Host) Recreate(name string, s Snapshot) (err error) {
 	attrs := Attrs{UID: &s.UID, GID: &s.GID}

@@ -225,5 +225,12 @@ func (r *reversal) stageOld(p *restoring) (*host.Staged, error) {
 		return nil, fmt.Errorf("cannot put %s back: %w", p.name, err)
 	}
 	defer old.Close()
-	return p.host.StageSnapshot(p.name, p.Before, old)
+	staged, err := p.host.StageSnapshot(p.name, p.Before, old)
+	if errors.Is(err, syscall.ENOSPC) {
+		// The failed work may be what filled the disk. The copy is the very file, if it is on this one.
+		if linked, linkErr := p.host.StageLink(p.name, old.Name()); linkErr == nil {
+			return linked, nil
+		}
+	}
+	return staged, err
 }

@@ -150,8 +150,8 @@ type commands struct {
 
 func newCommands(t *testing.T) commands { return commands{machineAt(t, "/"), t.TempDir()} }
 
-func (c commands) pass(short string, options engine.Options) protocol.Pass {
-	return c.run(c.load(c.repository(pruningHead, strings.ReplaceAll(short, "DIR", c.dir))), options)
+func (c commands) pass(short string, options engine.Options) {
+	c.run(c.load(c.repository(pruningHead, strings.ReplaceAll(short, "DIR", c.dir))), options)
 }
 
 func (c commands) expectLog(what, want string) {

@@ -46,7 +46,7 @@ func (p groups) Restore(_ context.Context, to resource.Restoration) (found resou
 	switch now, exists := db.groups[name]; {
 	case to.Removes() && exists:
 		// One that is on its way out in a plan is still there.
-		if user := db.primaryOf(now.gid); user != "" && !(p.env.Plan && p.env.Awaits(manifest.TypeUser)) {
+		if user := db.primaryOf(now.gid); user != "" && !p.env.Awaits(manifest.TypeUser) {
 			if to.Pruning && to.Final {
 				return resource.Difference{Reason: "it stays, as it is the primary group of " + user}, nil
 			}

@@ -89,7 +89,12 @@ func (p *provider) unmounting(to resource.Restoration, now entry, found *resourc
 	declared := entry{options: strings.Join(to.Desired.(*manifest.Mount).Options, ",")}
 	inMemory := (now.fsType == "tmpfs" || now.fsType == "ramfs") && !declared.binds()
 	if inMemory && !p.env.Plan && holdsFiles(p.env.Host, now.path) {
-		return resource.Skip(now.path + " stays mounted, as it holds data that is only in memory")
+		stays := now.path + " stays mounted until the next boot, as it holds data that is only in memory"
+		if !to.Pruning || !to.Final {
+			return resource.Skip(stays)
+		}
+		found.Note(stays)
+		return nil
 	}
 	found.Note("mounted")
 	found.First(func(ctx context.Context) error {

@@ -81,6 +81,10 @@ func (p *provider) Restore(ctx context.Context, to resource.Restoration) (resour
 		found.verb = stop
 		found.Note(string(stop))
 	}
+	// Its package may be about to go, and the service that has its port is yet to be told.
+	if to.Pruning && !to.Final && found.verb != stop && (found.verb != "" || is(found.enable, true)) {
+		return resource.Difference{}, resource.Skip("it is started after the other changes")
+	}
 	return found.difference(), err
 }
 
