@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,7 +45,10 @@ func statusCommand() *cobra.Command {
 type statusTable [][]terminal.Cell
 
 func (t *statusTable) add(name string, style terminal.Style, format string, args ...any) {
-	*t = append(*t, []terminal.Cell{{Text: name, Style: terminal.Dim}, {Text: fmt.Sprintf(format, args...), Style: style}})
+	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		*t = append(*t, []terminal.Cell{{Text: name, Style: terminal.Dim}, {Text: line, Style: style}})
+		name = ""
+	}
 }
 
 func printStatus(w io.Writer, status state.Status) error {

@@ -47,7 +47,7 @@ func TestWorkThatBlocksOnlyNewConnectionsFailsAtOnce(t *testing.T) {
 }
 
 func TestWorkThatBlocksEveryConnectionGetsOneMoreTry(t *testing.T) {
-	inUndoTimeline(t, func(t *testing.T, tl *timeline, u *undoer) {
+	inUndoTimeline(t, func(_ *testing.T, tl *timeline, u *undoer) {
 		tl.onGoodRelease()
 		tl.plane.offer(tl.release("firewall"))
 		for range 10 * 60 {

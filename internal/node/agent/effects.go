@@ -19,7 +19,7 @@ func (a *agent) step(event trial.Event) (task trial.Task) {
 		case trial.Moved:
 			a.follow(nil)
 			a.drift.reset()
-			a.health = newHealth()
+			a.health.moveTo(a.state.Current)
 		case trial.Finished:
 			a.finishAttempt(effect)
 		case trial.Report:

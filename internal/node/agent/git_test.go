@@ -230,3 +230,15 @@ func TestStandingDriftMakesOneRecordAcrossRevisionsAndRestarts(t *testing.T) {
 	f.stop()
 	equal(t, "the records after a new drift", len(must(f.store.Drift())), 2)
 }
+
+func TestARevisionThatCutsTheMachineOffFromGitIsUndone(t *testing.T) {
+	f := newFollower(t)
+	check(t, os.Symlink(f.repo.Dir, f.path("route")))
+	f.config.ConfirmTimeout, f.config.Git.Remote.URL = time.Second, f.path("route")
+	// A commit id needs no question to the remote, except this one.
+	f.config.Git.Ref = f.repo.Commit(fleetOf("type: Symlink, name: route, desired: {path: /route, target: /nowhere}"))
+	f.start()
+	await(t, "the latch", func() bool { failing := f.status().Failing; return failing != nil && failing.Latched })
+	equal(t, "it was cut off", strings.Contains(f.status().Failing.Error, "cut off"), true)
+	equal(t, "the route", must(os.Readlink(f.path("route"))), f.repo.Dir)
+}

@@ -20,6 +20,8 @@ const (
 
 // health is what no single pass can see of the current work: that a service keeps crashing, or a Check keeps missing.
 type health struct {
+	// release is the one whose services have crashed.
+	release  string
 	services map[string]crashes
 	checks   map[string]*repeatedCheck
 	// yields counts the probes in a row that were cut short for other work.
@@ -38,6 +40,19 @@ type repeatedCheck struct {
 }
 
 func newHealth() *health { return &health{services: map[string]crashes{}} }
+
+// moveTo gives other work a fresh start. With the same release, one more crash renews a fight.
+func (h *health) moveTo(work *protocol.Work) {
+	if work == nil || work.ReleaseUUID != h.release {
+		clear(h.services)
+	}
+	for ref, service := range h.services {
+		h.services[ref] = crashes{count: min(service.count, fightCrashes-1), last: service.last}
+	}
+	if work != nil {
+		h.release = work.ReleaseUUID
+	}
+}
 
 func (h *health) crashed(ref string, times int, now time.Time) {
 	h.services[ref] = crashes{count: h.services[ref].count + times, last: now}

@@ -38,7 +38,7 @@ func TestARepeatedCheckFailsAfterThreeMissesInARowAndRecovers(t *testing.T) {
 }
 
 func TestAProbeThatHangsGivesWayAndStillFails(t *testing.T) {
-	inUndoTimeline(t, func(t *testing.T, tl *timeline, u *undoer) {
+	inUndoTimeline(t, func(_ *testing.T, tl *timeline, u *undoer) {
 		u.probe = func(ctx context.Context) error {
 			ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 			defer cancel()

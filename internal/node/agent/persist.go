@@ -50,6 +50,7 @@ func (a *agent) recall() (err error) {
 	}
 	a.state = trial.New(a.disk.ledger, a.settings())
 	a.step(started)
+	a.health.moveTo(a.state.Current)
 	if a.state.Trial != nil {
 		a.metrics.Update(func(m *metrics.Values) { m.Attempted = a.state.Trial.Work.Artifact })
 	}

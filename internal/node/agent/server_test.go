@@ -5,7 +5,9 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"kedge/internal/client"
 	"kedge/internal/node/agent"
 	"kedge/internal/node/agent/state"
 	"kedge/internal/node/host"
@@ -69,4 +71,26 @@ func TestWithTheRealServerAPauseIsConfirmedAndADeletedMachineKeepsConverging(t *
 	f.Await("the complaint", func() bool { return strings.Contains(must(store.Ledger()).SourceProblem, "enrol it again") })
 	f.Check(os.Remove(m.Path("/etc/motd")))
 	f.Await("the repair", repaired)
+}
+
+func TestTheRealServerAnswersAPingWithItsUptime(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Standard(t)
+	m := f.Agent("web-1", "staging", "web")
+	credentials := must(state.In(must(host.OpenState(m.Config.StateDir))).Credentials())
+	old := must(client.NewLink(credentials, m.Config.Dial))
+	defer old.Close()
+	must(old.Ping(t.Context()))
+
+	f.Check(f.StopServer())
+	stopped := time.Now()
+	f.Check(f.StartServer(t.Context()))
+	if _, err := old.Ping(t.Context()); err == nil {
+		t.Error("a link has outlived its connection")
+	}
+	fresh := must(client.NewLink(credentials, m.Config.Dial))
+	defer fresh.Close()
+	if uptime := must(fresh.Ping(t.Context())); uptime <= 0 || uptime > time.Since(stopped)+time.Millisecond {
+		t.Errorf("the uptime is %v, %v after the stop", uptime, time.Since(stopped))
+	}
 }

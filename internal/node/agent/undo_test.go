@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"kedge/internal/node/agent"
 	"kedge/internal/node/agent/state"
 	"kedge/internal/node/engine"
 	"kedge/internal/protocol"
@@ -240,5 +241,20 @@ func TestLeftoversAreListedButNotSentWithEveryResult(t *testing.T) {
 		equal(t, "units", len(units), 2)
 		equal(t, "the leftover", strings.Join([]string{last.Ref, string(last.Action), string(last.State), last.Reason}, ", "), "File[v2], none, skipped, it would stay")
 		u.edit(func() { equal(t, "the preview's pruning", u.options.Prune, engine.PruneDropped) })
+	})
+}
+
+func TestAResetMakesTheChangesFinal(t *testing.T) {
+	inUndoTimeline(t, func(t *testing.T, tl *timeline, _ *undoer) {
+		tl.onGoodRelease()
+		tl.plane.offer(tl.release("service"))
+		tl.wait(time.Second)
+		if err := agent.Reset(tl.config); !errors.Is(err, state.ErrClaimed) {
+			t.Errorf("a reset beside a running agent gives %v", err)
+		}
+		tl.stop()
+		check(t, agent.Reset(tl.config))
+		tl.expectRuns("service", "commit")
+		equal(t, "the release", tl.status().Release, nil)
 	})
 }

@@ -27,6 +27,8 @@ type CutOff struct {
 // guilty reports whether the work counts as failed unless the server turns out to have been down.
 func (c *CutOff) guilty() bool { return c.Partly && (c.OldWorked || !c.Refused) }
 
+func (s State) confirmDue() bool { return s.Journal != nil && s.Journal.ConfirmDue && s.Trial != nil }
+
 func (e Confirmed) apply(t *transition) {
 	t.Journal.ConfirmDue, t.Journal.Confirmed = false, e.Error == ""
 	switch {

@@ -26,9 +26,6 @@ func (e Started) apply(t *transition) {
 	if missing(t.Origin) {
 		t.Origin = nil
 	}
-	if t.Journal != nil && t.Trial == nil {
-		t.Journal.ConfirmDue = false
-	}
 	t.Restoring = t.Restoring && t.Good != nil
 	if t.Trial != nil && t.Trial.CutOff != nil && t.Trial.CutOff.BackAt.IsZero() && t.Reversal == nil && !t.Restoring {
 		t.Trial.CutOff.BackAt = t.now // there is no good work left to wait for
@@ -59,7 +56,7 @@ func (t *transition) reconsider() {
 	}
 	switch work := t.offer.Work; {
 	case t.attempt != nil || t.Guard != nil:
-	case !t.Observing && (t.Reversal != nil || t.Journal != nil && t.Journal.ConfirmDue):
+	case !t.Observing && (t.Reversal != nil || t.confirmDue()):
 	// The server's idea of the release on disk can lag, and must never move the machine.
 	case work == nil || t.offer.Stay && !sameRelease(work, t.Current) || t.overtaken():
 		t.withdraw()
@@ -100,9 +97,6 @@ func (t *transition) take(work *protocol.Work) {
 		// The generation also rises when work comes round again, and then other work has come between.
 		t.Trial.Forced = sameInput(work, before) && !t.onlyRetriesOther()
 		if t.Observing {
-			if t.Journal != nil {
-				t.Journal.ConfirmDue = false
-			}
 			t.moveTo(work)
 			t.wholeAt = t.now
 		}

@@ -22,7 +22,7 @@ func (s State) urgent() (duty, bool) {
 		return duty{begin: func(t *transition) { t.endAttempt(); t.beginUndo(nil) }}, true
 	case s.attempt != nil:
 		return duty{begin: (*transition).continueAttempt}, true
-	case s.Journal != nil && s.Journal.ConfirmDue:
+	case s.confirmDue():
 		return duty{begin: func(t *transition) { t.task = Confirm{} }}, true
 	case s.Journal == nil && s.commitDue:
 		return duty{begin: func(t *transition) { t.task = Commit{} }}, true
