@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"testing"
 	"time"
 
@@ -86,4 +87,62 @@ func TestWhatWasNotUndoneIsNamedUntilAPassSucceeds(t *testing.T) {
 	pass.NotUndone = make([]protocol.Remnant, protocol.MaxReportUnits+1)
 	err := m.Report(t.Context(), protocol.Report{Results: []protocol.Result{{ID: "long", WorkID: m.Work().WorkID, Pass: pass}}})
 	f.WantRefusal(err, http.StatusRequestEntityTooLarge, "over the limit")
+}
+
+func TestWhatLeavesThroughValuesStaysUntilAReapplyPrunes(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Standard(t)
+	f.Delete(envPath("prod"))
+	m := f.Agent("web-1", "staging", "web")
+	setSites := func(sites ...string) {
+		f.Patch(envPath("staging"), body{"config_values": body{"sites": sites}})
+	}
+	exists := func(site string) bool {
+		_, err := os.Stat(m.Path("/srv/" + site))
+		return err == nil
+	}
+	awaitLeftovers := func(want string) {
+		t.Helper()
+		f.Await("the leftovers "+want, func() bool {
+			var refs []string
+			for _, leftover := range results(f, "web-1")[0].Leftovers {
+				refs = append(refs, leftover.Ref)
+			}
+			return fmt.Sprint(refs) == want
+		})
+	}
+	setSites("a", "b", "c")
+	f.Deploy("v1.0.0", sandboxtest.Native("type: File\nname: '{{ item.value }}'\nforEach: values.sites\nprune: true\ndesired: {path: '/srv/{{ item.value }}'}"))
+	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
+
+	setSites("a", "b")
+	awaitLeftovers("[File[c]]")
+	equal(t, "c before the reapply", exists("c"), true)
+	post(f, ringPath("web")+"/reapply", body{"prune": true})
+	awaitLeftovers("[]")
+	equal(t, "c after the reapply", exists("c"), false)
+
+	setSites("a")
+	awaitLeftovers("[File[b]]")
+	equal(t, "b, which left later", exists("b"), true)
+}
+
+func TestAPreviewTellsWhatIsPrunedFromWhatIsLeftOver(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Standard(t)
+	f.Delete(envPath("prod"))
+	f.Agent("web-1", "staging", "web")
+	f.Deploy("v1.0.0", sandboxtest.Native("type: File\nname: goes\nprune: true\ndesired: {path: /goes}", "type: File\nname: stays\ndesired: {path: /stays}"))
+	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
+	f.Release("v1.1.0", sandboxtest.Native())
+	preview := sandboxtest.Post[protocol.Preview](f, releasePath("v1.1.0")+"/preview", body{})
+	f.Await("the preview", func() bool {
+		preview = sandboxtest.Get[protocol.Preview](f, protocol.PathPreviews+"/"+preview.UUID)
+		return preview.Status == protocol.PreviewDone
+	})
+	var groups []string
+	for _, g := range preview.Groups {
+		groups = append(groups, fmt.Sprintf("%s %s %t", g.Ref, g.Action, g.Leftover()))
+	}
+	equal(t, "the groups", fmt.Sprint(groups), "[File[goes] remove false File[stays] none true]")
 }
