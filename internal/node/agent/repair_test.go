@@ -237,8 +237,10 @@ func TestObservingRecordsDriftOnceAndChangesNothing(t *testing.T) {
 func TestARepairThatFailsOnceFailsNoHost(t *testing.T) {
 	w := newWatched(t)
 	w.config.RetryMin, w.config.RetryMax = time.Hour, time.Hour
+	restarted := time.Now()
 	w.start()
-	w.sync()
+	// The whole pass at the start would fail at the first try.
+	await(t, "the first pass", func() bool { last := w.status().LastPass; return last != nil && last.StartedAt.After(restarted) })
 	check(t, os.Mkdir(w.path("obstacle"), 0o755))
 	w.write("obstacle/file", "")
 	check(t, unix.Renameat2(unix.AT_FDCWD, w.path("obstacle"), unix.AT_FDCWD, w.path("etc/app/motd"), unix.RENAME_EXCHANGE))
