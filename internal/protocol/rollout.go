@@ -97,6 +97,39 @@ type Blocking struct {
 	Settling int `json:"settling"`
 }
 
+// GateName names a kind of gate.
+type GateName string
+
+// The gates.
+const (
+	GateApproval GateName = "approval"
+	GateWindow   GateName = "window"
+	GateSoak     GateName = "soak"
+)
+
+// GateNames lists the gates.
+var GateNames = []GateName{GateApproval, GateWindow, GateSoak}
+
+// Gate is a shut gate, at which a rollout or a change waits.
+type Gate struct {
+	Name    GateName   `json:"name"`
+	Reason  string     `json:"reason"`
+	OpensAt *time.Time `json:"opens_at" doc:"Set if time alone will open it"`
+}
+
+// Gates lists shut gates, in the order in which they are met.
+type Gates []Gate
+
+// Find returns nil if that gate is not among them.
+func (gates Gates) Find(name GateName) *Gate {
+	for i := range gates {
+		if gates[i].Name == name {
+			return &gates[i]
+		}
+	}
+	return nil
+}
+
 // RolloutStatus is the live view of a rollout.
 type RolloutStatus struct {
 	Rollout      Rollout               `json:"rollout"`
@@ -119,6 +152,7 @@ type RolloutSummary struct {
 	HoldingSlots int      `json:"holding_slots"`
 	Settling     int      `json:"settling"`
 
+	Gates             Gates      `json:"gates" doc:"The shut gates of the active environment"`
 	AwaitingApproval  bool       `json:"awaiting_approval"`
 	SoakEndsAt        *time.Time `json:"soak_ends_at"`
 	WindowOpensAt     *time.Time `json:"window_opens_at" doc:"Set while the active environment is outside its maintenance windows"`

@@ -93,9 +93,9 @@ func (e exposition) rollout(ctx context.Context, session *control.Session) error
 	e.family("kedge_rollout_stalled", "1 if it is running and has a stall reason.")(bit(r.Status == protocol.RolloutRunning && status.Summary.StallReason != ""))
 	e.family("kedge_rollout_halted_rings", "Rings that have halted on it.")(float64(len(r.HaltedRings)))
 	gate := e.family("kedge_rollout_gate", "1 for a gate at which it waits.")
-	gate(bit(r.AwaitingApproval), "gate", "approval")
-	gate(bit(status.Summary.SoakEndsAt != nil), "gate", "soak")
-	gate(bit(status.Summary.WindowOpensAt != nil), "gate", "window")
+	for _, name := range protocol.GateNames {
+		gate(bit(status.Summary.Gates.Find(name) != nil), "gate", string(name))
+	}
 	machines := e.family("kedge_rollout_machines", "Machines by their state in it.")
 	for _, env := range status.Environments {
 		for _, ring := range env.Rings {

@@ -42,7 +42,7 @@ func (f *Fleet) Advance(now time.Time) {
 		if f.haltBreached(cells); f.books.outdated() {
 			continue
 		}
-		if f.gate(now); f.books.outdated() {
+		if f.promote(now); f.books.outdated() {
 			continue
 		}
 		f.grantSlots(cells, now)
@@ -55,16 +55,23 @@ func (f *Fleet) nextDue(now time.Time) time.Time {
 	if n := f.books.timers.first(); n != nil {
 		due = sooner(due, n.due)
 	}
-	for _, env := range f.order {
-		due = sooner(due, env.edge)
-	}
-	// A soak that has run its time waits for machines, not for the clock.
-	if r := f.running(); r != nil {
-		if end := f.soakEnd(r); end.After(now) {
-			due = sooner(due, end)
-		}
+	for _, p := range f.passages() {
+		due = sooner(due, p.askAgain(now))
 	}
 	return due
+}
+
+// passages is all that a gate may hold.
+func (f *Fleet) passages() (all []*passage) {
+	for _, env := range f.order {
+		all = append(all, &env.atRest)
+	}
+	if r := f.running(); r != nil {
+		if p := f.passageOf(r); p != nil {
+			all = append(all, p)
+		}
+	}
+	return all
 }
 
 // haltStalled halts the rings of holders that have run out of time.
@@ -120,8 +127,8 @@ func (f *Fleet) haltRing(r *Rollout, at placement, reason string) {
 	f.announce(r, Event{Kind: EventRingHalted, Environment: at.environment, Ring: at.ring}, "halted in ring %s: %s", at.ring, reason)
 }
 
-// gate decides whether the running rollout passes its active environment, soaks there, or halts.
-func (f *Fleet) gate(now time.Time) {
+// promote decides whether the running rollout passes its active environment, soaks there, or halts.
+func (f *Fleet) promote(now time.Time) {
 	r := f.running()
 	if r == nil {
 		return
@@ -144,12 +151,12 @@ func (f *Fleet) gate(now time.Time) {
 	if !r.Cursor.Entered || blocking != (protocol.Blocking{}) || sum.states.Applied == 0 {
 		return
 	}
-	if env.SoakSeconds > 0 && r.Cursor.SoakingSince.IsZero() {
+	if r.Cursor.SoakingSince.IsZero() && !f.passageOf(r).open(atExit, now) {
 		r.Cursor.SoakingSince = now
 		f.saveBookkeeping(r)
-		f.announce(r, Event{Kind: EventSoaking, Environment: env.Slug}, "has converged in %s, and soaks there until %s", env.Slug, clock(f.soakEnd(r)))
+		f.announceHolds(r, atExit, now)
 	}
-	if now.Before(f.soakEnd(r)) {
+	if !f.passageOf(r).open(atExit, now) {
 		return
 	}
 	if tolerated > 0 {
@@ -169,15 +176,6 @@ func (f *Fleet) excused(env *environment) *roll {
 		}
 	}
 	return &names
-}
-
-// soakEnd is the zero time unless the rollout is soaking.
-func (f *Fleet) soakEnd(r *Rollout) time.Time {
-	env := f.environmentByUUID(r.Cursor.EnvironmentUUID)
-	if env == nil || r.Cursor.SoakingSince.IsZero() {
-		return time.Time{}
-	}
-	return f.deadline(r.Cursor.SoakingSince, env.SoakSeconds)
 }
 
 // spoilSoak follows a failure at once, since a recovery in the same report would hide it from the gate.

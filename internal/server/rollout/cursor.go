@@ -56,26 +56,40 @@ func (f *Fleet) nextEnvironment(r *Rollout) (next *environment, passedAny bool) 
 }
 
 func (f *Fleet) moveCursor(r *Rollout, env *environment, now time.Time) {
-	mayEnter := !env.RequiresApproval || r.Stages[env.UUID].Approved
 	if r.Cursor.EnvironmentUUID != env.UUID {
 		if from := f.environmentByUUID(r.Cursor.EnvironmentUUID); from != nil && r.passed(from) {
 			f.announce(r, Event{Kind: EventPromoted, Environment: env.Slug}, "was promoted from %s to %s", from.Slug, env.Slug)
 		}
 		r.Cursor = Cursor{EnvironmentUUID: env.UUID}
 		f.saveRollout(r)
-		if !mayEnter {
-			f.announce(r, Event{Kind: EventAwaitingApproval, Environment: env.Slug}, "needs approval to enter %s", env.Slug)
-		}
+		f.announceHolds(r, atEntry, now)
 	}
 	// A halted ring bars the way into every environment, however the cursor came to stand before it.
-	if r.Cursor.Entered || !mayEnter || len(r.HaltedRings) > 0 {
+	if r.Cursor.Entered || !f.passageOf(r).open(atEntry, now) || len(r.HaltedRings) > 0 {
 		return
 	}
 	r.Cursor = Cursor{EnvironmentUUID: env.UUID, Entered: true, Since: now, Windows: env.MaintenanceWindows}
 	r.editStage(env, func(s *Stage) { s.Admitted = true })
 	f.saveRollout(r)
-	if !env.isOpen(now) {
-		f.announce(r, Event{Kind: EventAwaitingWindow, Environment: env.Slug}, "waits for %s", env.nextWindow(now))
+	f.announceHolds(r, atStart, now)
+}
+
+// passageOf is a rollout as the gates at its cursor see it. It is nil if the cursor is in no environment.
+func (f *Fleet) passageOf(r *Rollout) *passage {
+	env := f.environmentByUUID(r.Cursor.EnvironmentUUID)
+	if env == nil {
+		return nil
+	}
+	return &passage{
+		fleet: f, env: env, subject: "The rollout",
+		approved: r.Stages[env.UUID].Approved, entered: r.Cursor.Entered, convergedAt: r.Cursor.SoakingSince,
+	}
+}
+
+func (f *Fleet) announceHolds(r *Rollout, at checkpoint, now time.Time) {
+	p := f.passageOf(r)
+	for _, h := range p.holdsAt(at, now) {
+		f.announce(r, Event{Kind: EventKind("rollout." + h.event), Environment: p.env.Slug}, "%s", h.news)
 	}
 }
 

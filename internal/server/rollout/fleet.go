@@ -63,6 +63,8 @@ type environment struct {
 	// The last Advance found that open holds from checked until edge.
 	open          bool
 	checked, edge time.Time
+	// atRest is the passage of a release that has no rollout here, as when a machine catches up.
+	atRest passage
 }
 
 // clearing is a rollout that passed an environment, and the Sequence under which it did.
@@ -105,7 +107,9 @@ func (f *Fleet) PutReapplies(reapplies Reapplies) {
 func (f *Fleet) PutEnvironment(env protocol.Environment) {
 	// Windows that do not parse never open, which is the safe way to be wrong.
 	schedule, _ := parseSchedule(env.MaintenanceWindows)
-	f.environments[env.Slug] = &environment{Environment: env, schedule: schedule}
+	e := &environment{Environment: env, schedule: schedule}
+	e.atRest = passage{fleet: f, env: e}
+	f.environments[env.Slug] = e
 	f.orderEnvironments()
 }
 

@@ -109,10 +109,11 @@ func (f *Fleet) Approve(rolloutUUID string, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	env := f.environmentByUUID(r.Cursor.EnvironmentUUID)
-	if env == nil || r.Cursor.Entered {
+	p := f.passageOf(r)
+	if p == nil || !p.awaitsApproval() {
 		return refuse(ErrConflict, "cannot approve the rollout of %s: it is not waiting for approval", f.version(r.ReleaseUUID))
 	}
+	env := p.env
 	r.editStage(env, func(s *Stage) { s.Approved = true })
 	f.saveRollout(r)
 	f.announce(r, Event{Kind: EventApproved, Environment: env.Slug}, "was approved for %s", env.Slug)
@@ -188,7 +189,7 @@ func (f *Fleet) show(r *Rollout) protocol.Rollout {
 		ActiveEnvironment: f.cursorSlug(r), PassedEnvironments: []string{}, HaltedRings: map[string]string{},
 		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, FinishedAt: optional(r.FinishedAt),
 	}
-	shown.AwaitingApproval = r == f.running() && shown.ActiveEnvironment != "" && !r.Cursor.Entered
+	shown.AwaitingApproval = r == f.running() && shown.ActiveEnvironment != "" && f.passageOf(r).awaitsApproval()
 	maps.Copy(shown.HaltedRings, r.HaltedRings)
 	for _, env := range f.order {
 		if r.passed(env) {

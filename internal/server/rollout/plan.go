@@ -46,7 +46,7 @@ func (f *Fleet) terms(c *cell, now time.Time) terms {
 	if env == nil || ring == nil {
 		return t
 	}
-	t.env, t.ring, t.open = env, ring, env.isOpen(now)
+	t.env, t.ring, t.open = env, ring, env.atRest.open(atStart, now)
 	if r := f.running(); r != nil && f.servable(r.ReleaseUUID) {
 		t.running = t.admission(r)
 	}

@@ -86,20 +86,21 @@ func (s *survey) stallReason() string {
 		return because("Environment "+env.Slug+" is paused", env.ConfigPauseReason) + "."
 	case len(r.HaltedRings) > 0:
 		return "Promotion is blocked: " + haltedRingsReason(r) + "."
-	case !r.Cursor.Entered:
-		return fmt.Sprintf("The rollout needs approval to enter %s.", env.Slug)
 	}
-	if reason := s.holdups.reason(env, s.environments[env.Slug], s.now); reason != "" {
-		return reason
+	p := s.fleet.passageOf(r)
+	switch holding := s.holdups.reason(p, s.environments[env.Slug], s.now); {
+	case !p.entered:
+		return p.reason(atEntry, s.now)
+	case holding != "" || p.convergedAt.IsZero():
+		return holding
+	default:
+		return p.reason(atExit, s.now)
 	}
-	if end := s.fleet.soakEnd(r); s.now.Before(end) {
-		return fmt.Sprintf("Environment %s is soaking until %s.", env.Slug, clock(end))
-	}
-	return ""
 }
 
 // reason puts what needs an operator before what only needs time.
-func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
+func (h *holdups) reason(p *passage, sum *tally, now time.Time) string {
+	env := p.env
 	blocking, tolerated := sum.blocking(env)
 	say := func(format string, args ...any) string {
 		return fmt.Sprintf("In %s, %s.", env.Slug, fmt.Sprintf(format, args...))
@@ -133,7 +134,7 @@ func (h *holdups) reason(env *environment, sum *tally, now time.Time) string {
 	case h.unelected.count > 0:
 		return say("%s never elected, because the wave_ladder tops out below 100%%", h.unelected.does("is", "are"))
 	case h.unstarted > tolerated:
-		return fmt.Sprintf("The rollout waits for %s.", env.nextWindow(now))
+		return p.reason(atStart, now)
 	case h.overdue.count > 0:
 		return say("%s offered the release over %s ago, with no result yet", h.overdue.does("was", "were"), phrase.Span(SilentAfter))
 	case h.settling.count > 0 && blocking.Pending == 0:

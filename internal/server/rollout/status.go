@@ -141,7 +141,7 @@ func (s *survey) summary(shown protocol.Rollout) protocol.RolloutSummary {
 	summary := protocol.RolloutSummary{
 		ActiveEnvironment: shown.ActiveEnvironment, HaltedRings: shown.HaltedRings, AwaitingApproval: shown.AwaitingApproval,
 		Total: s.all.total, Eligible: s.all.eligible, StateCounts: s.all.states,
-		HoldingSlots: s.all.holders, Settling: s.all.settling, StallReason: s.stallReason(),
+		HoldingSlots: s.all.holders, Settling: s.all.settling, StallReason: s.stallReason(), Gates: protocol.Gates{},
 	}
 	for _, env := range s.fleet.order {
 		blocking, tolerated := s.environments[env.Slug].blocking(env)
@@ -155,9 +155,10 @@ func (s *survey) summary(shown protocol.Rollout) protocol.RolloutSummary {
 	}
 	summary.ToleratedMachines = append([]string{}, sortedRange(summary.ToleratedMachines, 0, maxToleratedNames, strings.Compare)...)
 	if s.active != nil && s.rollout == s.fleet.running() {
-		summary.SoakEndsAt = optional(s.fleet.soakEnd(s.rollout))
-		if at, ok := s.active.schedule.afterOpen(s.now, 0); ok && at.After(s.now) {
-			summary.WindowOpensAt = &at
+		p := s.fleet.passageOf(s.rollout)
+		summary.Gates, summary.SoakEndsAt = p.shut(s.now), optional(p.soakEnd())
+		if window := summary.Gates.Find(protocol.GateWindow); window != nil {
+			summary.WindowOpensAt = window.OpensAt
 		}
 	}
 	return summary

@@ -150,12 +150,12 @@ func (s schedule) afterOpen(from time.Time, while time.Duration) (time.Time, boo
 	return limit, false
 }
 
-func (e *environment) isOpen(now time.Time) bool {
+// inWindow is schedule.at, without the calendar if the last Advance has the answer.
+func (e *environment) inWindow(now time.Time) (open bool, edge time.Time) {
 	if !now.Before(e.checked) && now.Before(e.edge) {
-		return e.open
+		return e.open, e.edge
 	}
-	open, _ := e.schedule.at(now)
-	return open
+	return e.schedule.at(now)
 }
 
 // nextWindow names the next window in a sentence.
