@@ -39,6 +39,8 @@ type Ring struct {
 	ConfigValues Values `json:"config_values"`
 	Pause
 	WaveLadder            []WaveStep `json:"wave_ladder"`
+	Waves                 bool       `json:"waves" doc:"Releases open in waves that follow results, and not by wave_ladder"`
+	After                 []string   `json:"after" doc:"The slugs of the rings that must apply a release or a change first"`
 	FailureCountThreshold int        `json:"failure_count_threshold"`
 	FailurePctThreshold   int        `json:"failure_pct_threshold"`
 	MaxInFlight           int        `json:"max_in_flight"`
@@ -83,6 +85,8 @@ type RingChange struct {
 	ConfigValues          *Values     `json:"config_values,omitempty"`
 	ExpectedValues        *Values     `json:"expected_config_values,omitempty" doc:"Refuses the change unless config_values are still these"`
 	WaveLadder            *[]WaveStep `json:"wave_ladder,omitempty"`
+	Waves                 *bool       `json:"waves,omitempty" doc:"A wave_ladder that comes without it turns it off"`
+	After                 *[]string   `json:"after,omitempty"`
 	FailureCountThreshold *int        `json:"failure_count_threshold,omitempty" doc:"10 by default; 0 turns halting off"`
 	FailurePctThreshold   *int        `json:"failure_pct_threshold,omitempty" doc:"50 for a ring created without a count, else 0 (off)"`
 	MaxInFlight           *int        `json:"max_in_flight,omitempty"`

@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -73,19 +74,35 @@ func (s *Session) Rings() Collection[protocol.Ring, protocol.RingChange] {
 			return ring
 		},
 		apply: applyRing,
-		view:  copyOf[protocol.Ring],
+		view:  viewRing,
 		removing: func(c *change, ring *protocol.Ring) error {
+			for _, other := range c.rings.rows {
+				if slices.Contains(other.After, ring.Slug) {
+					return conflict("the ring %s comes after %s", other.Slug, ring.Slug)
+				}
+			}
 			return c.unused("ring", ring.Slug, func(m *machine) bool { return m.Ring == ring.Slug })
 		},
 	}
 }
 
-func applyRing(_ *change, ring *protocol.Ring, edit protocol.RingChange) error {
+// viewRing gives a ring that was stored without an order an empty one.
+func viewRing(stored *protocol.Ring) protocol.Ring {
+	ring := *stored
+	ring.After = append([]string{}, ring.After...)
+	return ring
+}
+
+func applyRing(c *change, ring *protocol.Ring, edit protocol.RingChange) error {
 	if err := assignName("slug", &ring.Slug, edit.Slug, checkSlug); err != nil {
 		return err
 	}
 	assign(&ring.Name, edit.Name)
 	assign(&ring.WaveLadder, edit.WaveLadder)
+	ring.Waves = ring.Waves && edit.WaveLadder == nil
+	assign(&ring.Waves, edit.Waves)
+	assign(&ring.After, edit.After)
+	ring.After = sortedSet(ring.After)
 	assign(&ring.FailureCountThreshold, edit.FailureCountThreshold)
 	assign(&ring.FailurePctThreshold, edit.FailurePctThreshold)
 	assign(&ring.MaxInFlight, edit.MaxInFlight)
@@ -97,6 +114,7 @@ func applyRing(_ *change, ring *protocol.Ring, edit protocol.RingChange) error {
 		checkLength("name", ring.Name, maxNameBytes),
 		assignValues(&ring.ConfigValues, edit.ConfigValues, edit.ExpectedValues),
 		ruled(rollout.CheckRing(*ring)),
+		ruled(c.rules.CheckOrder(*ring)),
 	)
 }
 
@@ -130,7 +148,8 @@ func (s *Session) PauseEnvironment(ctx context.Context, key string, pause protoc
 // PauseRing trips or clears a ring's breaker.
 func (s *Session) PauseRing(ctx context.Context, key string, pause protocol.Pause) (protocol.Ring, error) {
 	return writing(ctx, s, func(c *change) (protocol.Ring, error) {
-		return setPause(c, c.rings, key, pause, func(ring *protocol.Ring) { ring.Pause = pause })
+		ring, err := setPause(c, c.rings, key, pause, func(ring *protocol.Ring) { ring.Pause = pause })
+		return viewRing(&ring), err
 	})
 }
 
