@@ -68,7 +68,7 @@ linters:
             - {pkg: kedge/internal/node, desc: common packages serve both programs}
             - {pkg: kedge/internal/server, desc: common packages serve both programs}
         pure:
-          files: ["**/internal/server/rollout/**", "**/internal/node/agent/trial/**", "**/internal/manifest/**", "!$test"]
+          files: ["**/internal/server/rollout/**", "**/internal/server/revision/**", "**/internal/server/render/**", "**/internal/node/agent/trial/**", "**/internal/manifest/**", "!$test"]
           deny:
             - {pkg: os, desc: the rules do no I/O}
             - {pkg: net, desc: the rules do no I/O}

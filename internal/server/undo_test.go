@@ -28,6 +28,8 @@ func TestAReapplyPrunesAtEachScope(t *testing.T) {
 		equal(t, path+": too old", fmt.Sprint(answer.TooOld, answer.TooOldHostnames), tooOld)
 		contains(t, path+": the log", events(f, "search=reapply")[0].Text, "and to prune its leftovers")
 		f.Restart()
+		current.Close() // their connections went with the server
+		old.Close()
 		equal(t, path+": web-1 prunes", current.Apply().Prune, true)
 		equal(t, path+": web-2 prunes", old.Apply().Prune, false)
 		post(f, path, nil)

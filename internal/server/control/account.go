@@ -44,13 +44,14 @@ func (p *Plane) CreateAccount(ctx context.Context, name string, wiring Wiring) (
 		TagOrder: protocol.TagOrderVersion,
 	}}
 	err = p.config.Store.CreateAccount(ctx, row.UUID, name, func(tx *store.Tx) error {
-		c := &change{state: newState(p, row.UUID), tx: tx, now: p.now(), actor: operatorActor, unsaved: map[objectKey]any{}}
+		c := newModel(newAccount(p, row.UUID)).Begin(tx)
+		c.actor = operatorActor
 		if err := c.wire(row, wiring); err != nil {
 			return err
 		}
-		c.settings.put(c, row)
+		c.settings.Put(c, row)
 		account = c.accountView()
-		return cmp.Or(c.logEdit(c.settings.kind, "created", row.UUID, name, nil, account), c.store())
+		return cmp.Or(c.logEdit(c.settings.Kind, "created", row.UUID, name, nil, account), c.Flush(tx))
 	})
 	if errors.Is(err, store.ErrExists) {
 		err = conflict("the account %q already exists", name)
@@ -58,21 +59,21 @@ func (p *Plane) CreateAccount(ctx context.Context, name string, wiring Wiring) (
 	return account, err
 }
 
-func (s *state) accountView() protocol.Account {
-	view := s.settings.get().Account
-	view.RequiresSignature = s.settings.get().AllowedSigners != ""
-	view.TagTrackingError = s.tags.get().Error
+func (s *model) accountView() protocol.Account {
+	view := s.settings.Get().Account
+	view.RequiresSignature = s.settings.Get().AllowedSigners != ""
+	view.TagTrackingError = s.tags.Get().Error
 	return view
 }
 
 // Account returns the session's account.
 func (s *Session) Account(ctx context.Context) (protocol.Account, error) {
-	return reading(ctx, s, func(s *state) (protocol.Account, error) { return s.accountView(), nil })
+	return reading(ctx, s, func(s *model) (protocol.Account, error) { return s.accountView(), nil })
 }
 
 // UpdateAccount changes the fleet's policy and its lowest layer of values.
 func (s *Session) UpdateAccount(ctx context.Context, edit protocol.AccountChange) (protocol.Account, error) {
-	return s.editAccount(ctx, func(_ *change, row *settings) error {
+	return s.editAccount(ctx, func(_ *txn, row *settings) error {
 		assign(&row.AutoDeploy, edit.AutoDeploy)
 		assign(&row.TrackConfigTags, edit.TrackConfigTags)
 		assign(&row.ConfigListMerge, edit.ConfigListMerge)
@@ -94,10 +95,10 @@ type Wiring struct {
 
 // Wire sets the account's repository and how releases are taken from it. The API has no route to it.
 func (s *Session) Wire(ctx context.Context, wiring Wiring) (protocol.Account, error) {
-	return s.editAccount(ctx, func(c *change, row *settings) error { return c.wire(row, wiring) })
+	return s.editAccount(ctx, func(c *txn, row *settings) error { return c.wire(row, wiring) })
 }
 
-func (c *change) wire(row *settings, wiring Wiring) error {
+func (c *txn) wire(row *settings, wiring Wiring) error {
 	if wiring.AllowedSigners != nil && *wiring.AllowedSigners != "" {
 		if err := git.CheckSigners(*wiring.AllowedSigners); err != nil {
 			return invalid("%v", err)
@@ -119,7 +120,7 @@ func (c *change) wire(row *settings, wiring Wiring) error {
 	return c.wireRemote(row, wiring)
 }
 
-func (c *change) pin(row *settings, key *string) error {
+func (c *txn) pin(row *settings, key *string) error {
 	if key == nil {
 		return nil
 	}
@@ -138,7 +139,7 @@ func (c *change) pin(row *settings, key *string) error {
 	return nil
 }
 
-func (c *change) wireRemote(row *settings, wiring Wiring) error {
+func (c *txn) wireRemote(row *settings, wiring Wiring) error {
 	remote, err := c.remote()
 	if err != nil {
 		return err
@@ -164,8 +165,8 @@ func (c *change) wireRemote(row *settings, wiring Wiring) error {
 }
 
 // remote has no URL when the account has no repository.
-func (s *state) remote() (git.Remote, error) {
-	text, err := s.unseal("remote", s.settings.get().SealedRemote)
+func (s *model) remote() (git.Remote, error) {
+	text, err := s.unseal("remote", s.settings.Get().SealedRemote)
 	if err != nil || text == "" {
 		return git.Remote{}, err
 	}
@@ -174,29 +175,29 @@ func (s *state) remote() (git.Remote, error) {
 	return git.Remote(stored), err
 }
 
-func (s *Session) editAccount(ctx context.Context, edit func(*change, *settings) error) (protocol.Account, error) {
-	return writing(ctx, s, func(c *change) (protocol.Account, error) {
-		before, row := c.accountView(), *c.settings.get()
+func (s *Session) editAccount(ctx context.Context, edit func(*txn, *settings) error) (protocol.Account, error) {
+	return writing(ctx, s, func(c *txn) (protocol.Account, error) {
+		before, row := c.accountView(), *c.settings.Get()
 		if err := edit(c, &row); err != nil {
 			return before, err
 		}
 		if row.TrackConfigTags && !before.TrackConfigTags && row.RepoURL == "" {
 			return before, invalid("track_config_tags: %s", noRepository)
 		}
-		if err := c.logUnseen(c.settings.get(), &row); err != nil {
+		if err := c.logUnseen(c.settings.Get(), &row); err != nil {
 			return before, err
 		}
-		c.settings.put(c, &row)
+		c.settings.Put(c, &row)
 		if row.TrackConfigTags != before.TrackConfigTags || row.RepoURL != before.RepoURL ||
 			row.TagPattern != before.TagPattern || row.TagOrder != before.TagOrder {
 			c.restartTagTracking()
 		}
-		return c.accountView(), c.logEdit(c.settings.kind, "changed", row.UUID, row.Name, before, c.accountView())
+		return c.accountView(), c.logEdit(c.settings.Kind, "changed", row.UUID, row.Name, before, c.accountView())
 	})
 }
 
 // logUnseen records the changes that the account's view does not show.
-func (c *change) logUnseen(old, row *settings) error {
+func (c *txn) logUnseen(old, row *settings) error {
 	was, oldErr := c.unseal("remote", old.SealedRemote)
 	now, err := c.unseal("remote", row.SealedRemote)
 	if err = cmp.Or(oldErr, err); err == nil && was != now && old.RepoURL == row.RepoURL {
@@ -211,12 +212,12 @@ func (c *change) logUnseen(old, row *settings) error {
 const noRepository = "the account has no repository; whoever runs the server sets one with `kedge-server account set --repo`"
 
 // seal encrypts text so that it opens only in this account and for this purpose.
-func (s *state) seal(purpose, text string) []byte {
+func (s *model) seal(purpose, text string) []byte {
 	return s.plane.config.Keys.Encrypt([]byte(text), s.uuid+"/"+purpose)
 }
 
 // unseal reverses seal, and takes nil for the empty text.
-func (s *state) unseal(purpose string, sealed []byte) (string, error) {
+func (s *model) unseal(purpose string, sealed []byte) (string, error) {
 	if sealed == nil {
 		return "", nil
 	}

@@ -34,15 +34,15 @@ func (p *Plane) Agent(identity pki.Machine, key string) Agent {
 
 var errLockedOut = refuse(http.StatusUnauthorized, "this machine has been deleted or taken over: enrol it again")
 
-func (a Agent) machine(s *state) (*machine, error) {
-	if m := s.machines.rows[a.uuid]; m != nil && slices.Contains(m.Keys, a.key) {
+func (a Agent) machine(s *model) (*machine, error) {
+	if m := s.machines.Rows[a.uuid]; m != nil && slices.Contains(m.Keys, a.key) {
 		return m, nil
 	}
 	return nil, errLockedOut
 }
 
-func (a Agent) on(look func(*state, *machine) error) func(*state) error {
-	return func(s *state) error {
+func (a Agent) on(look func(*model, *machine) error) func(*model) error {
+	return func(s *model) error {
 		m, err := a.machine(s)
 		if err != nil {
 			return err
@@ -51,23 +51,23 @@ func (a Agent) on(look func(*state, *machine) error) func(*state) error {
 	}
 }
 
-func (a Agent) read(ctx context.Context, look func(*state, *machine) error) error {
-	return orLockedOut(a.account.read(ctx, a.on(look)))
+func (a Agent) read(ctx context.Context, look func(*model, *machine) error) error {
+	return orLockedOut(a.account.Read(ctx, a.on(look)))
 }
 
-func (a Agent) write(ctx context.Context, apply func(*change, *machine) error) error {
+func (a Agent) write(ctx context.Context, apply func(*txn, *machine) error) error {
 	return a.writeAfter(ctx, nil, apply)
 }
 
 // writeAfter is write for an operation with a lookUp.
-func (a Agent) writeAfter(ctx context.Context, lookUp func(*store.Tx) error, apply func(*change, *machine) error) error {
-	return orLockedOut(a.account.submit(&operation{ctx: ctx, actor: systemActor, lookUp: lookUp, apply: func(c *change) error {
-		m, err := a.machine(c.state)
+func (a Agent) writeAfter(ctx context.Context, lookUp func(*store.Tx) error, apply func(*txn, *machine) error) error {
+	return orLockedOut(a.account.writeAfter(ctx, systemActor, lookUp, func(c *txn) error {
+		m, err := a.machine(c.model)
 		if err != nil {
 			return err
 		}
 		return apply(c, m)
-	}}))
+	}))
 }
 
 // orLockedOut is for a machine whose whole account is gone, as after a restore.
@@ -85,9 +85,9 @@ func (a Agent) Renew(ctx context.Context, request protocol.RenewRequest) (protoc
 		return protocol.Identity{}, inField("csr", err)
 	}
 	var hostname string
-	err = a.write(ctx, func(c *change, m *machine) error {
+	err = a.write(ctx, func(c *txn, m *machine) error {
 		hostname, m.Keys = m.Hostname, []string{key, a.key}
-		c.machines.save(c, m)
+		c.machines.Save(c, m)
 		return nil
 	})
 	if err != nil {
@@ -103,14 +103,14 @@ func (a Agent) hear(ctx context.Context, status protocol.AgentStatus) error {
 	}
 	status.Features = usedFeatures(status.Features)
 	var news bool
-	err := a.read(ctx, func(s *state, m *machine) error {
+	err := a.read(ctx, func(s *model, m *machine) error {
 		news = m.Retired || s.plane.now().Sub(m.LastSeen) > heardEvery || !reflect.DeepEqual(m.Agent, status)
 		return nil
 	})
 	if err != nil || !news {
 		return err
 	}
-	return a.write(ctx, func(c *change, m *machine) error {
+	return a.write(ctx, func(c *txn, m *machine) error {
 		before := m.Agent
 		m.Disconnected = false
 		c.rules.Heard(m.UUID, status, c.now)
@@ -129,7 +129,7 @@ func usedFeatures(offered []protocol.Feature) (used []protocol.Feature) {
 }
 
 // noteBoot flags a machine that returns to an earlier boot, which only two copies of it can do.
-func (c *change) noteBoot(m *machine, last string) error {
+func (c *txn) noteBoot(m *machine, last string) error {
 	if m.Agent.BootID == last {
 		return nil
 	}
@@ -143,12 +143,12 @@ func (c *change) noteBoot(m *machine, last string) error {
 	return c.log("machine.cloned", m.UUID, "Two machines are using the identity of %s. Enrol one of them under another hostname.", m.Hostname)
 }
 
-func (c *change) noteLocalPause(m *machine, was bool) error {
+func (c *txn) noteLocalPause(m *machine, was bool) error {
 	if m.Agent.LocalPause == was {
 		return nil
 	}
 	c.actor = "machine " + m.Hostname
-	return c.logPause(c.machines.kind, m.UUID, m.Hostname, protocol.Pause{
+	return c.logPause(c.machines.Kind, m.UUID, m.Hostname, protocol.Pause{
 		ConfigPaused: m.Agent.LocalPause, ConfigPauseReason: phrase.Clip(m.Agent.LocalPauseReason, maxNoteBytes),
 	})
 }
@@ -156,26 +156,29 @@ func (c *change) noteLocalPause(m *machine, was bool) error {
 // assignment returns nil while the machine's assignment has the ETag known.
 func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignment, error) {
 	for {
-		var assignment *protocol.Assignment
+		var finish func() (*protocol.Assignment, error)
 		var unrecorded bool
-		err := a.account.readCached(a.on(func(s *state, m *machine) (err error) {
+		err := a.account.ReadCached(a.on(func(s *model, m *machine) error {
 			decision := s.rules.Assign(m.UUID, s.plane.now())
 			// A pull that found nothing would count as the release's failure.
 			if release := decision.Work.ReleaseUUID; decision.Action == rollout.Take && release != m.Applied.ReleaseUUID && !a.account.published(release) {
 				decision.Action, decision.Work, decision.NeedsOffer = rollout.Keep, protocol.WorkID{}, false
 			}
 			if unrecorded = decision.NeedsOffer || m.Disconnected; !unrecorded {
-				assignment, err = s.assignment(m, decision, known)
+				finish = s.assignment(m, decision, known)
 			}
-			return err
+			return nil
 		}))
-		if err != nil || !unrecorded {
-			return assignment, err
+		if err != nil {
+			return nil, err
+		}
+		if !unrecorded {
+			return finish()
 		}
 		// An offer is durable before it is sent, so that a restart cannot forget who was given what.
-		err = a.write(ctx, func(c *change, m *machine) error {
+		err = a.write(ctx, func(c *txn, m *machine) error {
 			m.Disconnected = false
-			c.machines.save(c, m)
+			c.machines.Save(c, m)
 			c.rules.Offer(m.UUID, c.now)
 			return nil
 		})
@@ -185,7 +188,8 @@ func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignme
 	}
 }
 
-func (s *state) assignment(m *machine, decision rollout.Decision, known string) (*protocol.Assignment, error) {
+// assignment returns the rest of its job, which needs no lock.
+func (s *model) assignment(m *machine, decision rollout.Decision, known string) func() (*protocol.Assignment, error) {
 	asked := s.previewAsking(m)
 	sum := sha256.Sum256(fmt.Appendf(nil, "%v %s", decision, asked))
 	assignment := &protocol.Assignment{
@@ -193,25 +197,27 @@ func (s *state) assignment(m *machine, decision rollout.Decision, known string) 
 		Paused: decision.Pause.ConfigPaused, PauseReason: decision.Pause.ConfigPauseReason,
 	}
 	if assignment.ETag == known {
-		return nil, nil
+		return func() (*protocol.Assignment, error) { return nil, nil }
 	}
-	if decision.Action != rollout.Keep {
-		work, err := s.render(m, s.releases.rows[decision.Work.ReleaseUUID])
-		if err != nil {
-			return nil, err
+	job, order := s.renderJob(m, s.releases.Rows[decision.Work.ReleaseUUID]), s.previewOrder(m)
+	return func() (_ *protocol.Assignment, err error) {
+		if decision.Action != rollout.Keep {
+			work, err := job.work()
+			if err != nil {
+				return nil, err
+			}
+			work.WorkID, work.Prune, assignment.Work = decision.Work, decision.Prune, &work
 		}
-		work.WorkID, work.Prune, assignment.Work = decision.Work, decision.Prune, &work
-	}
-	if decision.Action == rollout.Take {
-		pull, err := s.plane.registry.Pull(s.uuid, assignment.Work.Artifact.SHA256, time.Time{})
-		if err != nil {
-			return nil, err
+		if decision.Action == rollout.Take {
+			pull, err := s.plane.registry.Pull(s.uuid, assignment.Work.Artifact.SHA256, time.Time{})
+			if err != nil {
+				return nil, err
+			}
+			assignment.Pull = &pull
 		}
-		assignment.Pull = &pull
+		if order != nil {
+			assignment.Preview, err = order()
+		}
+		return assignment, err
 	}
-	var err error
-	if asked != "" {
-		assignment.Preview, err = s.previewOrder(m)
-	}
-	return assignment, err
 }

@@ -76,13 +76,13 @@ func (r *runner) round(afterOutage bool) error {
 	for _, row := range rows {
 		a := p.account(row.UUID)
 		if afterOutage {
-			a.forget()
+			a.Forget()
 		}
 		r.start(a, "look", func(context.Context) error {
-			if err := a.reach(row.Version); err != nil {
+			if err := a.Reach(row.Version); err != nil {
 				return err
 			}
-			return a.readCached(func(s *state) error {
+			return a.ReadCached(func(s *model) error {
 				r.startDue(a, s)
 				return nil
 			})
@@ -113,13 +113,13 @@ func (r *runner) start(a *account, name string, job func(context.Context) error)
 	})
 }
 
-func (r *runner) startDue(a *account, s *state) {
+func (r *runner) startDue(a *account, s *model) {
 	now := r.plane.now()
-	writing := func(apply func(*change) error) func(context.Context) error {
+	writing := func(apply func(*txn) error) func(context.Context) error {
 		return func(ctx context.Context) error { return a.write(ctx, systemActor, apply) }
 	}
 	if s.rules.Due(now) || s.previewOver(now) {
-		r.start(a, "advance", writing((*change).finishPreview)) // every write advances the rules
+		r.start(a, "advance", writing((*txn).finishPreview)) // every write advances the rules
 	}
 	if s.claimableBuild(now) != nil {
 		r.start(a, "build", a.runBuilds)
@@ -128,7 +128,7 @@ func (r *runner) startDue(a *account, s *state) {
 		r.start(a, "poll tags", a.pollTags)
 	}
 	if a.presence.hasDropped(now.Add(-goneAfter)) {
-		r.start(a, "mark offline", writing(func(c *change) error {
+		r.start(a, "mark offline", writing(func(c *txn) error {
 			c.markDisconnected(a.presence.takeDropped(now.Add(-goneAfter)))
 			return nil
 		}))
@@ -137,9 +137,9 @@ func (r *runner) startDue(a *account, s *state) {
 		r.start(a, "publish", func(ctx context.Context) error { return a.publishAll(ctx, unpublished) })
 	}
 	if now.Sub(a.jobs.tidiedAt) > repositoryIdle {
-		s.values.dropIdleRepositories()
+		s.dropIdleRepositories()
 		a.jobs.tidiedAt = now
-		r.start(a, "tidy", writing((*change).tidy))
+		r.start(a, "tidy", writing((*txn).tidy))
 	}
 }
 
@@ -149,8 +149,8 @@ func (a *account) published(releaseUUID string) bool {
 	return confirmed || a.plane.embedded != nil
 }
 
-func (a *account) unpublished(s *state) (releases []*storedRelease) {
-	for _, r := range s.releases.rows {
+func (a *account) unpublished(s *model) (releases []*storedRelease) {
+	for _, r := range s.releases.Rows {
 		if !r.Yanked && !a.published(r.UUID) {
 			releases = append(releases, r)
 		}
@@ -160,24 +160,24 @@ func (a *account) unpublished(s *state) (releases []*storedRelease) {
 
 // markDisconnected may be wrong about a machine that has moved to another replica. Waking it there makes
 // its poll put that right.
-func (c *change) markDisconnected(machines []string) {
+func (c *txn) markDisconnected(machines []string) {
 	for _, id := range machines {
-		if m := c.machines.rows[id]; m != nil {
+		if m := c.machines.Rows[id]; m != nil {
 			m.Disconnected = true
-			c.machines.save(c, m)
+			c.machines.Save(c, m)
 			c.woken.Wake = append(c.woken.Wake, id)
 		}
 	}
 }
 
 // tidy keeps the database from growing with what has come and gone.
-func (c *change) tidy() error {
-	for _, e := range c.enrollments.rows {
+func (c *txn) tidy() error {
+	for _, e := range c.enrollments.Rows {
 		if c.now.Sub(e.ExpiresAt) > keptFor {
-			c.enrollments.remove(c, e)
+			c.enrollments.Remove(c, e)
 		}
 	}
-	for _, m := range c.machines.rows {
+	for _, m := range c.machines.Rows {
 		if m.Retired && c.now.Sub(m.LastSeen) > keptFor {
 			if err := c.deleteMachine(m); err != nil {
 				return err

@@ -35,7 +35,7 @@ func latestBuildFirst(a, b *build) int { return cmp.Compare(b.Serial, a.Serial) 
 
 // Build queues a build of a release from the account's repository.
 func (s *Session) Build(ctx context.Context, request protocol.BuildRequest) (protocol.Build, error) {
-	return writing(ctx, s, func(c *change) (protocol.Build, error) {
+	return writing(ctx, s, func(c *txn) (protocol.Build, error) {
 		if err := c.checkBuild(request); err != nil {
 			return protocol.Build{}, err
 		}
@@ -44,7 +44,7 @@ func (s *Session) Build(ctx context.Context, request protocol.BuildRequest) (pro
 	})
 }
 
-func (s *state) checkBuild(request protocol.BuildRequest) error {
+func (s *model) checkBuild(request protocol.BuildRequest) error {
 	if err := cmp.Or(inField("git_ref", git.CheckRef(request.GitRef)), checkLength("notes", request.Notes, maxNoteBytes)); err != nil {
 		return err
 	}
@@ -54,7 +54,7 @@ func (s *state) checkBuild(request protocol.BuildRequest) error {
 	if _, err := s.findRelease(request.FixesVersion); request.FixesVersion != "" && err != nil {
 		return inField("fixes_version", err)
 	}
-	if s.settings.get().RepoURL == "" {
+	if s.settings.Get().RepoURL == "" {
 		return invalid(noRepository)
 	}
 	if len(s.unfinishedBuilds()) >= maxQueuedBuilds {
@@ -64,9 +64,9 @@ func (s *state) checkBuild(request protocol.BuildRequest) error {
 }
 
 // unfinishedBuilds returns the queue, the next build first.
-func (s *state) unfinishedBuilds() []*build {
+func (s *model) unfinishedBuilds() []*build {
 	var queue []*build
-	for _, b := range s.builds.rows {
+	for _, b := range s.builds.Rows {
 		if !b.Status.Finished() {
 			queue = append(queue, b)
 		}
@@ -75,18 +75,18 @@ func (s *state) unfinishedBuilds() []*build {
 	return queue
 }
 
-func (c *change) queueBuild(request protocol.BuildRequest, tracked bool) (*build, error) {
+func (c *txn) queueBuild(request protocol.BuildRequest, tracked bool) (*build, error) {
 	b := &build{Serial: 1, Tracked: tracked, Build: protocol.Build{
 		UUID: uuid.NewString(), BuildRequest: request, Status: protocol.BuildQueued, Warnings: []string{},
 		RequestedBy: c.actor, CreatedAt: c.now,
 	}}
-	for age, earlier := range slices.SortedFunc(maps.Values(c.builds.rows), latestBuildFirst) {
+	for age, earlier := range slices.SortedFunc(maps.Values(c.builds.Rows), latestBuildFirst) {
 		b.Serial = max(b.Serial, earlier.Serial+1)
 		if age >= keptBuilds && earlier.Status.Finished() {
-			c.builds.remove(c, earlier)
+			c.builds.Remove(c, earlier)
 		}
 	}
-	c.builds.put(c, b)
+	c.builds.Put(c, b)
 	c.background = true
 	return b, c.log("build.queued", b.UUID, "A build of %s was queued.", request.GitRef)
 }
@@ -99,7 +99,7 @@ type BuildQuery struct {
 
 // Builds lists builds, newest first.
 func (s *Session) Builds(ctx context.Context, query BuildQuery) (List[protocol.Build], error) {
-	return reading(ctx, s, func(s *state) (List[protocol.Build], error) {
+	return reading(ctx, s, func(s *model) (List[protocol.Build], error) {
 		keep := func(b *build) bool {
 			return unsetOr(query.Status, b.Status) && query.matches(b.GitRef, b.Version, b.Error)
 		}
@@ -109,5 +109,5 @@ func (s *Session) Builds(ctx context.Context, query BuildQuery) (List[protocol.B
 
 // BuildStatus returns one build.
 func (s *Session) BuildStatus(ctx context.Context, id string) (protocol.Build, error) {
-	return reading(ctx, s, func(s *state) (protocol.Build, error) { return get(s.builds, id, (*build).view) })
+	return reading(ctx, s, func(s *model) (protocol.Build, error) { return get(s.builds, id, (*build).view) })
 }

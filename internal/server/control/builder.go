@@ -37,7 +37,7 @@ type lease struct {
 var errLeaseLost = conflict("another replica has taken the build over")
 
 // claimableBuild returns the next build, unless somebody is running it.
-func (s *state) claimableBuild(now time.Time) *build {
+func (s *model) claimableBuild(now time.Time) *build {
 	if queue := s.unfinishedBuilds(); len(queue) > 0 && !now.Before(queue[0].Lease.Until) {
 		return queue[0]
 	}
@@ -50,10 +50,10 @@ type source struct {
 	allowedSigners string
 }
 
-func (s *state) source() (source, error) {
+func (s *model) source() (source, error) {
 	remote, err := s.remote()
 	mirror := git.NewMirror(filepath.Join(s.plane.config.MirrorDir, s.uuid), remote)
-	return source{mirror: mirror, allowedSigners: s.settings.get().AllowedSigners}, err
+	return source{mirror: mirror, allowedSigners: s.settings.Get().AllowedSigners}, err
 }
 
 // AwaitBuild returns a build once it has finished. It runs the account's queue itself whenever no server
@@ -79,11 +79,11 @@ func (a *account) runBuilds(ctx context.Context) error {
 	for {
 		var claimed *build
 		var from source
-		err := a.write(ctx, systemActor, func(c *change) (err error) {
+		err := a.write(ctx, systemActor, func(c *txn) (err error) {
 			if claimed = c.claimableBuild(c.now); claimed == nil {
 				return nil
 			}
-			claimed = c.builds.edit(c, claimed, func(b *build) {
+			claimed = c.builds.Edit(c, claimed, func(b *build) {
 				b.Status, b.Lease = protocol.BuildRunning, lease{Holder: uuid.NewString(), Until: c.now.Add(buildLease)}
 				b.Attempts++
 			})
@@ -101,9 +101,9 @@ func (a *account) runBuilds(ctx context.Context) error {
 
 func (a *account) runBuild(ctx context.Context, claimed *build, from source) error {
 	// holding writes only while the lease is still this builder's.
-	holding := func(apply func(*change, *build) error) error {
-		return a.write(ctx, claimed.RequestedBy, func(c *change) error {
-			b := c.builds.rows[claimed.UUID]
+	holding := func(apply func(*txn, *build) error) error {
+		return a.write(ctx, claimed.RequestedBy, func(c *txn) error {
+			b := c.builds.Rows[claimed.UUID]
 			if b == nil || b.Lease.Holder != claimed.Lease.Holder {
 				return errLeaseLost
 			}
@@ -127,10 +127,10 @@ func (a *account) runBuild(ctx context.Context, claimed *build, from source) err
 				a.plane.config.Log.Warn("cannot build a tracked tag yet", "tag", claimed.GitRef, "error", failure)
 				return nil
 			}
-			return holding(func(c *change, b *build) error { return c.finishBuild(b, built, failure) })
+			return holding(func(c *txn, b *build) error { return c.finishBuild(b, built, failure) })
 		case <-time.After(buildRenewal):
-			err := holding(func(c *change, b *build) error {
-				c.builds.edit(c, b, func(b *build) { b.Lease.Until = c.now.Add(buildLease) })
+			err := holding(func(c *txn, b *build) error {
+				c.builds.Edit(c, b, func(b *build) { b.Lease.Until = c.now.Add(buildLease) })
 				return nil
 			})
 			if err != nil {
@@ -165,14 +165,14 @@ func (a *account) build(ctx context.Context, b *build, from source) (*release.Bu
 	return built, nil
 }
 
-func (c *change) finishBuild(b *build, built *release.Built, failure error) error {
+func (c *txn) finishBuild(b *build, built *release.Built, failure error) error {
 	var r *storedRelease
 	if failure == nil {
 		r, failure = c.releaseOf(b, built)
 	}
 	finished := *b
 	finished.Lease, finished.FinishedAt = lease{}, c.now
-	defer c.builds.put(c, &finished)
+	defer c.builds.Put(c, &finished)
 	if failure != nil {
 		finished.Status, finished.Error = protocol.BuildFailed, phrase.Clip(failure.Error(), maxBuildError)
 		firstLine, _, _ := strings.Cut(finished.Error, "\n")
@@ -182,19 +182,19 @@ func (c *change) finishBuild(b *build, built *release.Built, failure error) erro
 	if n := len(built.Omitted); n > 0 {
 		finished.Warnings = []string{phrase.Clip("export-ignore left out: "+strings.Join(built.Omitted, ", "), maxNoteBytes)}
 	}
-	if c.releases.rows[r.UUID] == nil {
+	if c.releases.Rows[r.UUID] == nil {
 		if err := c.tx.AddTarball(r.TarballSHA256, built.Tarball); err != nil {
 			return err
 		}
 		// Automation may roll it out before this transaction lets anybody read the tarball.
-		c.values.addRepository(r.UUID, func() (*fleet.Repository, error) { return fleet.Load(built.Tree) })
+		c.addRepository(r.UUID, func() (*fleet.Repository, error) { return fleet.Load(built.Tree) })
 	}
 	c.putRelease(r)
 	return c.log("build.succeeded", b.UUID, "The release %s was built from %s.", r.Version, b.GitRef)
 }
 
 // releaseOf returns the release of a built commit as it should now be: a new one, or the one it already has.
-func (c *change) releaseOf(b *build, built *release.Built) (*storedRelease, error) {
+func (c *txn) releaseOf(b *build, built *release.Built) (*storedRelease, error) {
 	if named := c.releaseWhere(func(r *storedRelease) bool { return r.isCalled(built.Version) }); named != nil && named.GitSHA != built.GitSHA {
 		return nil, fmt.Errorf("the version %s is already the commit %.12s, and cannot move to %.12s: tag a new version",
 			named.Version, named.GitSHA, built.GitSHA)

@@ -1,9 +1,10 @@
 package control
 
 import (
-	"cmp"
 	"context"
 	"strings"
+
+	"kedge/internal/server/state"
 )
 
 // Collection is a kind of object that operators create, edit and delete. V is how it is shown, and C a
@@ -22,55 +23,55 @@ const maxObjects = 10_000
 // collection is a Collection whose stored rows are R.
 type collection[R, V, C any] struct {
 	session *Session
-	table   func(*state) *table[R]
+	table   func(*model) *state.Table[R]
 	// fresh is a row with its defaults, before the change that creates it is applied.
-	fresh func(c *change, edit C) R
+	fresh func(c *txn, edit C) R
 	// apply edits and checks a copy of a row.
-	apply func(c *change, row *R, edit C) error
+	apply func(c *txn, row *R, edit C) error
 	view  func(*R) V
 	// order is by name unless it is set.
 	order func(a, b *R) int
 	// removing may refuse a deletion, or do what goes with it.
-	removing func(c *change, row *R) error
+	removing func(c *txn, row *R) error
 }
 
 func (k collection[R, V, C]) List(ctx context.Context, query Query) (List[V], error) {
-	return reading(ctx, k.session, func(s *state) (List[V], error) {
+	return reading(ctx, k.session, func(s *model) (List[V], error) {
 		t := k.table(s)
 		order := k.order
 		if order == nil {
-			order = func(a, b *R) int { return strings.Compare(t.label(a), t.label(b)) }
+			order = func(a, b *R) int { return strings.Compare(t.Label(a), t.Label(b)) }
 		}
-		return list(t, query, func(row *R) bool { return query.matches(t.label(row)) }, order, k.view), nil
+		return list(t, query, func(row *R) bool { return query.matches(t.Label(row)) }, order, k.view), nil
 	})
 }
 
 func (k collection[R, V, C]) Get(ctx context.Context, key string) (V, error) {
-	return reading(ctx, k.session, func(s *state) (V, error) { return get(k.table(s), key, k.view) })
+	return reading(ctx, k.session, func(s *model) (V, error) { return get(k.table(s), key, k.view) })
 }
 
 func (k collection[R, V, C]) Create(ctx context.Context, edit C) (V, error) {
-	return writing(ctx, k.session, func(c *change) (view V, err error) {
-		t, row := k.table(c.state), k.fresh(c, edit)
+	return writing(ctx, k.session, func(c *txn) (view V, err error) {
+		t, row := k.table(c.model), k.fresh(c, edit)
 		if err := k.apply(c, &row, edit); err != nil {
 			return view, err
 		}
-		id, name := t.identify(&row)
-		if t.names[name] != nil {
-			return view, conflict("the %s %q already exists", t.kind, name)
+		id, name := t.Identify(&row)
+		if t.Names[name] != nil {
+			return view, conflict("the %s %q already exists", t.Kind, name)
 		}
-		if len(t.rows) >= maxObjects {
-			return view, invalid("an account can have at most %d of the kind %s", maxObjects, t.kind)
+		if len(t.Rows) >= maxObjects {
+			return view, invalid("an account can have at most %d of the kind %s", maxObjects, t.Kind)
 		}
-		t.put(c, &row)
-		return k.view(&row), c.logEdit(t.kind, "created", id, t.label(&row), nil, k.view(&row))
+		t.Put(c, &row)
+		return k.view(&row), c.logEdit(t.Kind, "created", id, t.Label(&row), nil, k.view(&row))
 	})
 }
 
 func (k collection[R, V, C]) Update(ctx context.Context, key string, edit C) (V, error) {
-	return writing(ctx, k.session, func(c *change) (view V, err error) {
-		t := k.table(c.state)
-		old, err := t.find(key)
+	return writing(ctx, k.session, func(c *txn) (view V, err error) {
+		t := k.table(c.model)
+		old, err := t.Find(key)
 		if err != nil {
 			return view, err
 		}
@@ -78,16 +79,16 @@ func (k collection[R, V, C]) Update(ctx context.Context, key string, edit C) (V,
 		if err := k.apply(c, &row, edit); err != nil {
 			return view, err
 		}
-		id, _ := t.identify(&row)
-		t.put(c, &row)
-		return k.view(&row), c.logEdit(t.kind, "changed", id, t.label(&row), k.view(old), k.view(&row))
+		id, _ := t.Identify(&row)
+		t.Put(c, &row)
+		return k.view(&row), c.logEdit(t.Kind, "changed", id, t.Label(&row), k.view(old), k.view(&row))
 	})
 }
 
 func (k collection[R, V, C]) Delete(ctx context.Context, key string) error {
-	return k.session.write(ctx, func(c *change) error {
-		t := k.table(c.state)
-		row, err := t.find(key)
+	return k.session.write(ctx, func(c *txn) error {
+		t := k.table(c.model)
+		row, err := t.Find(key)
 		if err != nil {
 			return err
 		}
@@ -96,16 +97,10 @@ func (k collection[R, V, C]) Delete(ctx context.Context, key string) error {
 				return err
 			}
 		}
-		id, _ := t.identify(row)
-		t.remove(c, row)
-		return c.logEdit(t.kind, "deleted", id, t.label(row), k.view(row), nil)
+		id, _ := t.Identify(row)
+		t.Remove(c, row)
+		return c.logEdit(t.Kind, "deleted", id, t.Label(row), k.view(row), nil)
 	})
-}
-
-// label is what to call a row in a sentence.
-func (t *table[T]) label(row *T) string {
-	id, name := t.identify(row)
-	return cmp.Or(name, id)
 }
 
 // assignName applies a field that is required at first and can never change.

@@ -16,6 +16,7 @@ import (
 	"kedge/internal/server/limit"
 	"kedge/internal/server/pki"
 	"kedge/internal/server/registry"
+	"kedge/internal/server/state"
 	"kedge/internal/server/store"
 	"kedge/internal/server/webhook"
 )
@@ -51,7 +52,7 @@ type Plane struct {
 	webhooks *webhook.Sender
 	// nudge asks for a round of background work before the next tick.
 	nudge chan struct{}
-	// holders maps the objectKey of each token in a cached state to its account's UUID.
+	// holders maps the state.Key of each token in a cached state to its account's UUID.
 	holders            sync.Map
 	callers, strangers *limit.Rate
 
@@ -90,7 +91,7 @@ func (p *Plane) Load(ctx context.Context) error {
 		return fmt.Errorf("cannot list the accounts: %w", err)
 	}
 	for _, row := range rows {
-		if err := p.account(row.UUID).reach(row.Version); err != nil {
+		if err := p.account(row.UUID).Reach(row.Version); err != nil {
 			return fmt.Errorf("cannot load account %s: %w", row.Name, err)
 		}
 	}
@@ -117,7 +118,7 @@ func (p *Plane) account(uuid string) *account {
 // Only tokens that this replica has not seen count against their address, so one caller's mistakes never
 // shut out its neighbours behind a NAT.
 func (p *Plane) accountHolding(ctx context.Context, kind, hash string, refusal error) (*account, error) {
-	if uuid, seen := p.holders.Load(objectKey{kind, hash}); seen {
+	if uuid, seen := p.holders.Load(state.Key{Kind: kind, ID: hash}); seen {
 		limit.Vouch(ctx)
 		return p.account(uuid.(string)), nil
 	}

@@ -29,7 +29,7 @@ func (e *enrollment) view() protocol.EnrollmentToken { return e.EnrollmentToken 
 
 // EnrollmentTokens lists the enrolment tokens, newest first.
 func (s *Session) EnrollmentTokens(ctx context.Context, query Query) (List[protocol.EnrollmentToken], error) {
-	return reading(ctx, s, func(s *state) (List[protocol.EnrollmentToken], error) {
+	return reading(ctx, s, func(s *model) (List[protocol.EnrollmentToken], error) {
 		return list(s.enrollments, query,
 			func(e *enrollment) bool { return query.matches(e.Hostname, e.EnvironmentSlug, e.RingSlug) },
 			func(a, b *enrollment) int {
@@ -41,12 +41,12 @@ func (s *Session) EnrollmentTokens(ctx context.Context, query Query) (List[proto
 
 // EnrollmentToken returns one enrolment token, without the token itself.
 func (s *Session) EnrollmentToken(ctx context.Context, id string) (protocol.EnrollmentToken, error) {
-	return reading(ctx, s, func(s *state) (protocol.EnrollmentToken, error) { return get(s.enrollments, id, (*enrollment).view) })
+	return reading(ctx, s, func(s *model) (protocol.EnrollmentToken, error) { return get(s.enrollments, id, (*enrollment).view) })
 }
 
 // CreateEnrollmentToken makes an enrolment token, and returns it for the only time.
 func (s *Session) CreateEnrollmentToken(ctx context.Context, request protocol.EnrollmentRequest) (protocol.EnrollmentToken, error) {
-	return writing(ctx, s, func(c *change) (protocol.EnrollmentToken, error) {
+	return writing(ctx, s, func(c *txn) (protocol.EnrollmentToken, error) {
 		view := protocol.EnrollmentToken{
 			UUID: uuid.NewString(), EnvironmentSlug: request.EnvironmentSlug, RingSlug: request.RingSlug,
 			RoleNames: sortedSet(request.RoleNames), Labels: map[string]string{}, Hostname: request.Hostname,
@@ -60,14 +60,14 @@ func (s *Session) CreateEnrollmentToken(ctx context.Context, request protocol.En
 		}
 		view.ExpiresAt = c.now.Add(time.Duration(view.TTLSeconds) * time.Second)
 		text := protocol.NewEnrollmentToken(pki.NewSecret(), c.plane.config.Keys.CAFingerprint())
-		c.enrollments.put(c, &enrollment{EnrollmentToken: view, Hash: pki.HashToken(text)})
+		c.enrollments.Put(c, &enrollment{EnrollmentToken: view, Hash: pki.HashToken(text)})
 		err := c.logEdit(kindEnrollmentToken, "created", view.UUID, view.UUID, nil, view)
 		view.Token, view.ServerURL = text, c.plane.config.URL
 		return view, err
 	})
 }
 
-func (s *state) checkEnrollment(e protocol.EnrollmentToken) error {
+func (s *model) checkEnrollment(e protocol.EnrollmentToken) error {
 	if e.MaxUses < 0 {
 		return invalid("max_uses: it cannot be negative; 0 means no limit")
 	}
@@ -94,12 +94,12 @@ func checkHostname(hostname string) error {
 
 // DeleteEnrollmentToken revokes an enrolment token. Machines that have used it stay.
 func (s *Session) DeleteEnrollmentToken(ctx context.Context, id string) error {
-	return s.write(ctx, func(c *change) error {
-		e, err := c.enrollments.find(id)
+	return s.write(ctx, func(c *txn) error {
+		e, err := c.enrollments.Find(id)
 		if err != nil {
 			return err
 		}
-		c.enrollments.remove(c, e)
+		c.enrollments.Remove(c, e)
 		return c.logEdit(kindEnrollmentToken, "deleted", e.UUID, e.UUID, e.view(), nil)
 	})
 }
@@ -117,8 +117,8 @@ func (p *Plane) Enroll(ctx context.Context, request protocol.EnrollRequest) (ide
 		return identity, inField("csr", err)
 	}
 	var id string
-	err = a.write(ctx, "machine "+request.Hostname, func(c *change) (err error) {
-		e := c.enrollments.rows[hash]
+	err = a.write(ctx, "machine "+request.Hostname, func(c *txn) (err error) {
+		e := c.enrollments.Rows[hash]
 		if e == nil {
 			return unknown
 		}
@@ -136,8 +136,8 @@ func (p *Plane) identity(a *account, id, hostname, csr string) (protocol.Identit
 	return protocol.Identity{MachineUUID: id, Hostname: hostname, Certificate: certificate, CA: p.config.Keys.CAPEM()}, err
 }
 
-func (c *change) enroll(e *enrollment, hostname, key string) (id string, err error) {
-	existing := c.machines.names[hostname]
+func (c *txn) enroll(e *enrollment, hostname, key string) (id string, err error) {
+	existing := c.machines.Names[hostname]
 	if existing != nil && existing.Keys[0] == key {
 		return existing.UUID, nil // the answer to its first try was lost
 	}
@@ -162,17 +162,17 @@ func (c *change) enroll(e *enrollment, hostname, key string) (id string, err err
 	if len(m.Labels) == 0 || len(e.Labels) > 0 {
 		m.Labels = e.Labels
 	}
-	c.machines.put(c, m)
+	c.machines.Put(c, m)
 	if existing != nil && existing.UUID == m.UUID {
 		c.rules.Replace(&existing.Machine, &m.Machine, c.now)
 	} else {
 		c.rules.Join(&m.Machine, c.now)
 	}
-	c.enrollments.edit(c, e, func(e *enrollment) { e.Uses++ })
+	c.enrollments.Edit(c, e, func(e *enrollment) { e.Uses++ })
 	return m.UUID, c.log("machine.enrolled", m.UUID, text, hostname)
 }
 
-func (c *change) admits(e *enrollment, hostname string, existing *machine) error {
+func (c *txn) admits(e *enrollment, hostname string, existing *machine) error {
 	switch {
 	case !c.now.Before(e.ExpiresAt):
 		return refuse(http.StatusUnauthorized, "the enrolment token expired at %s", e.ExpiresAt.Format(time.RFC3339))

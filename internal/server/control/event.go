@@ -14,12 +14,12 @@ import (
 )
 
 // log records an event in the transaction that causes it.
-func (c *change) log(kind, subject, format string, args ...any) error {
+func (c *txn) log(kind, subject, format string, args ...any) error {
 	return c.record(protocol.Event{Type: kind, Subject: subject, Text: fmt.Sprintf(format, args...)}, false)
 }
 
 // logEdit records how an object's public view has changed, if it has. Nil stands for no object.
-func (c *change) logEdit(kind, verb, subject, name string, before, after any) error {
+func (c *txn) logEdit(kind, verb, subject, name string, before, after any) error {
 	changes, err := difference(before, after)
 	if err != nil || len(changes) == 0 {
 		return err
@@ -32,11 +32,11 @@ func (c *change) logEdit(kind, verb, subject, name string, before, after any) er
 		text += ": " + strings.Join(slices.Sorted(maps.Keys(changes)), ", ")
 	}
 	// The log is the history of values, so those events are never pruned.
-	permanent := kind == c.secrets.kind || kind == c.variables.kind || changes["config_values"] != nil || changes["config_list_merge"] != nil
+	permanent := kind == c.secrets.Kind || kind == c.variables.Kind || changes["config_values"] != nil || changes["config_list_merge"] != nil
 	return c.record(protocol.Event{Type: kind + "." + verb, Subject: subject, Text: text + ".", Changes: changes}, permanent)
 }
 
-func (c *change) record(event protocol.Event, permanent bool) error {
+func (c *txn) record(event protocol.Event, permanent bool) error {
 	event.CreatedAt, event.Actor = c.now, c.actor
 	if err := c.tx.AddEvent(&event, permanent); err != nil {
 		return err

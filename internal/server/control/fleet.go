@@ -10,7 +10,7 @@ import (
 
 // Fleet sums up the health of every machine.
 func (s *Session) Fleet(ctx context.Context) (protocol.FleetSummary, error) {
-	return reading(ctx, s, func(s *state) (protocol.FleetSummary, error) {
+	return reading(ctx, s, func(s *model) (protocol.FleetSummary, error) {
 		summary, placedOn := s.countMachines()
 		s.measureLag(&summary, placedOn)
 		return summary, nil
@@ -18,13 +18,13 @@ func (s *Session) Fleet(ctx context.Context) (protocol.FleetSummary, error) {
 }
 
 // countMachines also counts the placed machines by the release that they last applied.
-func (s *state) countMachines() (summary protocol.FleetSummary, placedOn map[string]int) {
+func (s *model) countMachines() (summary protocol.FleetSummary, placedOn map[string]int) {
 	now := s.plane.now()
 	summary.HostsByState, placedOn = map[protocol.HostState]int{}, map[string]int{}
 	for _, hostState := range protocol.HostStates {
 		summary.HostsByState[hostState] = 0
 	}
-	for _, m := range s.machines.rows {
+	for _, m := range s.machines.Rows {
 		if m.Retired {
 			continue
 		}
@@ -46,9 +46,9 @@ func (s *state) countMachines() (summary protocol.FleetSummary, placedOn map[str
 }
 
 // measureLag measures against the newest release that exists, so a fleet that is equally behind shows it.
-func (s *state) measureLag(summary *protocol.FleetSummary, placedOn map[string]int) {
+func (s *model) measureLag(summary *protocol.FleetSummary, placedOn map[string]int) {
 	summary.Releases = []protocol.ReleaseCount{}
-	releases := slices.SortedFunc(maps.Values(s.releases.rows), newestCommitFirst)
+	releases := slices.SortedFunc(maps.Values(s.releases.Rows), newestCommitFirst)
 	var newest *storedRelease
 	if i := slices.IndexFunc(releases, func(r *storedRelease) bool { return !r.Yanked }); i >= 0 {
 		newest = releases[i]

@@ -20,7 +20,7 @@ type ResultQuery struct {
 
 // Results lists apply results, newest first.
 func (s *Session) Results(ctx context.Context, query ResultQuery) ([]protocol.ApplyResult, error) {
-	filter, err := reading(ctx, s, func(s *state) (filter store.ResultFilter, err error) {
+	filter, err := reading(ctx, s, func(s *model) (filter store.ResultFilter, err error) {
 		filter.Page = query.storePage()
 		if query.Rollout != "" || query.Machine == "" {
 			r, err := s.findRollout(query.Rollout)
@@ -43,7 +43,7 @@ func (s *Session) Results(ctx context.Context, query ResultQuery) ([]protocol.Ap
 	for i, row := range rows {
 		results[i] = resultView(row)
 	}
-	return reading(ctx, s, func(s *state) ([]protocol.ApplyResult, error) {
+	return reading(ctx, s, func(s *model) ([]protocol.ApplyResult, error) {
 		for i, result := range results {
 			results[i].Hostname, results[i].Version = s.hostname(result.MachineUUID), s.version(result.ConfigReleaseUUID)
 		}
@@ -52,15 +52,15 @@ func (s *Session) Results(ctx context.Context, query ResultQuery) ([]protocol.Ap
 }
 
 // machineUUID takes an empty key for no machine.
-func (s *state) machineUUID(key string) (string, error) {
+func (s *model) machineUUID(key string) (string, error) {
 	if key == "" {
 		return "", nil
 	}
 	return get(s.machines, key, func(m *machine) string { return m.UUID })
 }
 
-func (s *state) hostname(uuid string) string {
-	if m := s.machines.rows[uuid]; m != nil {
+func (s *model) hostname(uuid string) string {
+	if m := s.machines.Rows[uuid]; m != nil {
 		return m.Hostname
 	}
 	return ""
@@ -112,7 +112,7 @@ type DriftQuery struct {
 }
 
 func (s *Session) driftFilter(ctx context.Context, query DriftQuery) (store.DriftFilter, error) {
-	machine, err := reading(ctx, s, func(s *state) (string, error) { return s.machineUUID(query.Machine) })
+	machine, err := reading(ctx, s, func(s *model) (string, error) { return s.machineUUID(query.Machine) })
 	return store.DriftFilter{Account: s.account.uuid, Machine: machine, Search: query.Search, Since: query.Since}, err
 }
 
@@ -126,7 +126,7 @@ func (s *Session) Drift(ctx context.Context, query DriftQuery) ([]protocol.Drift
 	if err != nil {
 		return nil, err
 	}
-	return reading(ctx, s, func(s *state) ([]protocol.Drift, error) {
+	return reading(ctx, s, func(s *model) ([]protocol.Drift, error) {
 		for i, record := range records {
 			records[i].Hostname = s.hostname(record.MachineUUID)
 		}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/render"
 	"kedge/internal/server/rollout"
 )
 
@@ -46,7 +47,7 @@ type machine struct {
 	// Previewed is the last preview that it answered.
 	Previewed string `json:"previewed,omitempty"`
 
-	hashes hashMemo
+	memo *render.Memo
 }
 
 func (m *machine) online(now time.Time) bool {
@@ -57,15 +58,15 @@ func (m *machine) placed() bool { return m.Environment != "" && m.Ring != "" }
 
 func (m *machine) hostState() protocol.HostState { return cmp.Or(m.HostState, protocol.HostUnknown) }
 
-func (s *state) paused(m *machine) bool {
+func (s *model) paused(m *machine) bool {
 	return m.Agent.LocalPause || s.rules.PauseOf(&m.Machine).ConfigPaused
 }
 
-func (s *state) pauseConfirmed(m *machine) bool {
+func (s *model) pauseConfirmed(m *machine) bool {
 	return m.Agent.PauseConfirmed && s.rules.PauseOf(&m.Machine).ConfigPaused
 }
 
-func (s *state) machineView(m *machine) protocol.Machine {
+func (s *model) machineView(m *machine) protocol.Machine {
 	now := s.plane.now()
 	return protocol.Machine{
 		UUID: m.UUID, Hostname: m.Hostname, EnvironmentSlug: m.Environment, RingSlug: m.Ring,
@@ -97,7 +98,7 @@ type MachineQuery struct {
 
 // Machines lists machines by hostname.
 func (s *Session) Machines(ctx context.Context, query MachineQuery) (List[protocol.Machine], error) {
-	return reading(ctx, s, func(s *state) (List[protocol.Machine], error) {
+	return reading(ctx, s, func(s *model) (List[protocol.Machine], error) {
 		now := s.plane.now()
 		keep := func(m *machine) bool {
 			return unsetOr(query.Hostname, m.Hostname) && unsetOr(query.Environment, m.Environment) &&
@@ -118,12 +119,12 @@ func unsetOr[T ~string](filter, value T) bool { return filter == "" || filter ==
 
 // Machine returns one machine.
 func (s *Session) Machine(ctx context.Context, key string) (protocol.Machine, error) {
-	return reading(ctx, s, func(s *state) (protocol.Machine, error) { return get(s.machines, key, s.machineView) })
+	return reading(ctx, s, func(s *model) (protocol.Machine, error) { return get(s.machines, key, s.machineView) })
 }
 
 // Why explains what a machine runs.
 func (s *Session) Why(ctx context.Context, key string) (protocol.Explanation, error) {
-	return reading(ctx, s, func(s *state) (protocol.Explanation, error) {
+	return reading(ctx, s, func(s *model) (protocol.Explanation, error) {
 		return get(s.machines, key, func(m *machine) protocol.Explanation {
 			return protocol.Explanation{Hostname: m.Hostname, Text: s.rules.Why(m.UUID, s.plane.now()) + m.explainRemnants()}
 		})
@@ -146,9 +147,9 @@ func (m *machine) explainRemnants() string {
 }
 
 // editMachine runs edit on a machine and returns it as it then is.
-func (s *Session) editMachine(ctx context.Context, key string, edit func(*change, *machine) error) (protocol.Machine, error) {
-	return writing(ctx, s, func(c *change) (protocol.Machine, error) {
-		m, err := c.machines.find(key)
+func (s *Session) editMachine(ctx context.Context, key string, edit func(*txn, *machine) error) (protocol.Machine, error) {
+	return writing(ctx, s, func(c *txn) (protocol.Machine, error) {
+		m, err := c.machines.Find(key)
 		if err != nil {
 			return protocol.Machine{}, err
 		}
@@ -159,7 +160,7 @@ func (s *Session) editMachine(ctx context.Context, key string, edit func(*change
 
 // UpdateMachine places a machine, or changes what is said about it.
 func (s *Session) UpdateMachine(ctx context.Context, key string, edit protocol.MachineChange) (protocol.Machine, error) {
-	return s.editMachine(ctx, key, func(c *change, m *machine) error {
+	return s.editMachine(ctx, key, func(c *txn, m *machine) error {
 		environment, ring, profile := m.Environment, m.Ring, m.MachineProfile
 		assign(&environment, edit.EnvironmentSlug)
 		assign(&ring, edit.RingSlug)
@@ -168,11 +169,11 @@ func (s *Session) UpdateMachine(ctx context.Context, key string, edit protocol.M
 		}
 		before := c.machineView(m)
 		m.MachineProfile = profile
-		m.hashes.forget()
+		m.memo = &render.Memo{}
 		c.rules.Place(m.UUID, environment, ring)
 		c.rules.ValuesChanged(m.UUID)
-		c.machines.save(c, m)
-		return c.logEdit(c.machines.kind, "changed", m.UUID, m.Hostname, before, c.machineView(m))
+		c.machines.Save(c, m)
+		return c.logEdit(c.machines.Kind, "changed", m.UUID, m.Hostname, before, c.machineView(m))
 	})
 }
 
@@ -207,13 +208,13 @@ func sortedSet(names []string) []string {
 	return slices.Compact(sorted)
 }
 
-func (s *state) checkPlacement(environment, ring string, roles []string) error {
+func (s *model) checkPlacement(environment, ring string, roles []string) error {
 	for _, role := range roles {
-		if s.roles.names[role] == nil {
+		if s.roles.Names[role] == nil {
 			return invalid("role_names: there is no role %.80q", role)
 		}
 	}
-	return cmp.Or(s.environments.named("environment_slug", environment), s.rings.named("ring_slug", ring))
+	return cmp.Or(s.environments.CheckName("environment_slug", environment), s.rings.CheckName("ring_slug", ring))
 }
 
 var labelKeyForm = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_./-]{0,252}$`)
@@ -238,22 +239,22 @@ func checkLabels(labels map[string]string) error {
 
 // PauseMachine trips or clears a machine's own breaker.
 func (s *Session) PauseMachine(ctx context.Context, key string, pause protocol.Pause) (protocol.Machine, error) {
-	return s.editMachine(ctx, key, func(c *change, m *machine) error {
+	return s.editMachine(ctx, key, func(c *txn, m *machine) error {
 		if err := checkReason(pause.ConfigPauseReason); err != nil {
 			return err
 		}
 		c.rules.SetPause(m.UUID, pause)
-		return c.logPause(c.machines.kind, m.UUID, m.Hostname, pause)
+		return c.logPause(c.machines.Kind, m.UUID, m.Hostname, pause)
 	})
 }
 
 // DeleteMachine forgets a machine and its history, and locks its certificate out.
 func (s *Session) DeleteMachine(ctx context.Context, key string) error {
-	_, err := s.editMachine(ctx, key, (*change).deleteMachine)
+	_, err := s.editMachine(ctx, key, (*txn).deleteMachine)
 	return err
 }
 
-func (c *change) deleteMachine(m *machine) error {
-	c.machines.remove(c, m)
+func (c *txn) deleteMachine(m *machine) error {
+	c.machines.Remove(c, m)
 	return cmp.Or(c.tx.DeleteHistory(m.UUID), c.log("machine.deleted", m.UUID, "The machine %s was deleted.", m.Hostname))
 }

@@ -11,17 +11,18 @@ import (
 	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/rollout"
+	"kedge/internal/server/state"
 )
 
 // Environments are the promotion tiers, listed in promotion order.
 func (s *Session) Environments() Collection[protocol.Environment, protocol.EnvironmentChange] {
 	return collection[protocol.Environment, protocol.Environment, protocol.EnvironmentChange]{
 		session: s,
-		table:   func(s *state) *table[protocol.Environment] { return s.environments },
-		fresh: func(c *change, _ protocol.EnvironmentChange) protocol.Environment {
+		table:   func(s *model) *state.Table[protocol.Environment] { return s.environments },
+		fresh: func(c *txn, _ protocol.EnvironmentChange) protocol.Environment {
 			// Last by default: a new tier must never slip in before the tested one.
 			last := 0
-			for _, other := range c.environments.rows {
+			for _, other := range c.environments.Rows {
 				last = max(last, other.PromotionOrder)
 			}
 			return protocol.Environment{
@@ -34,13 +35,13 @@ func (s *Session) Environments() Collection[protocol.Environment, protocol.Envir
 		order: func(a, b *protocol.Environment) int {
 			return cmp.Or(cmp.Compare(a.PromotionOrder, b.PromotionOrder), strings.Compare(a.Slug, b.Slug))
 		},
-		removing: func(c *change, env *protocol.Environment) error {
+		removing: func(c *txn, env *protocol.Environment) error {
 			return c.unused("environment", env.Slug, func(m *machine) bool { return m.Environment == env.Slug })
 		},
 	}
 }
 
-func applyEnvironment(_ *change, env *protocol.Environment, edit protocol.EnvironmentChange) error {
+func applyEnvironment(_ *txn, env *protocol.Environment, edit protocol.EnvironmentChange) error {
 	if err := assignName("slug", &env.Slug, edit.Slug, checkSlug); err != nil {
 		return err
 	}
@@ -62,8 +63,8 @@ func applyEnvironment(_ *change, env *protocol.Environment, edit protocol.Enviro
 func (s *Session) Rings() Collection[protocol.Ring, protocol.RingChange] {
 	return collection[protocol.Ring, protocol.Ring, protocol.RingChange]{
 		session: s,
-		table:   func(s *state) *table[protocol.Ring] { return s.rings },
-		fresh: func(c *change, edit protocol.RingChange) protocol.Ring {
+		table:   func(s *model) *state.Table[protocol.Ring] { return s.rings },
+		fresh: func(c *txn, edit protocol.RingChange) protocol.Ring {
 			ring := protocol.Ring{
 				UUID: uuid.NewString(), ConfigValues: protocol.Values{}, WaveLadder: rollout.DefaultLadder(),
 				OnFailure: protocol.OnFailureRevert, CreatedAt: c.now,
@@ -75,8 +76,8 @@ func (s *Session) Rings() Collection[protocol.Ring, protocol.RingChange] {
 		},
 		apply: applyRing,
 		view:  viewRing,
-		removing: func(c *change, ring *protocol.Ring) error {
-			for _, other := range c.rings.rows {
+		removing: func(c *txn, ring *protocol.Ring) error {
+			for _, other := range c.rings.Rows {
 				if slices.Contains(other.After, ring.Slug) {
 					return conflict("the ring %s comes after %s", other.Slug, ring.Slug)
 				}
@@ -93,7 +94,7 @@ func viewRing(stored *protocol.Ring) protocol.Ring {
 	return ring
 }
 
-func applyRing(c *change, ring *protocol.Ring, edit protocol.RingChange) error {
+func applyRing(c *txn, ring *protocol.Ring, edit protocol.RingChange) error {
 	if err := assignName("slug", &ring.Slug, edit.Slug, checkSlug); err != nil {
 		return err
 	}
@@ -119,9 +120,9 @@ func applyRing(c *change, ring *protocol.Ring, edit protocol.RingChange) error {
 }
 
 // unused refuses to delete what machines still have.
-func (s *state) unused(kind, name string, has func(*machine) bool) error {
+func (s *model) unused(kind, name string, has func(*machine) bool) error {
 	users, first := 0, ""
-	for _, m := range s.machines.rows {
+	for _, m := range s.machines.Rows {
 		if has(m) {
 			users++
 			first = min(cmp.Or(first, m.Hostname), m.Hostname)
@@ -140,29 +141,29 @@ func Pause(reason string) protocol.Pause {
 
 // PauseEnvironment trips or clears an environment's breaker.
 func (s *Session) PauseEnvironment(ctx context.Context, key string, pause protocol.Pause) (protocol.Environment, error) {
-	return writing(ctx, s, func(c *change) (protocol.Environment, error) {
+	return writing(ctx, s, func(c *txn) (protocol.Environment, error) {
 		return setPause(c, c.environments, key, pause, func(env *protocol.Environment) { env.Pause = pause })
 	})
 }
 
 // PauseRing trips or clears a ring's breaker.
 func (s *Session) PauseRing(ctx context.Context, key string, pause protocol.Pause) (protocol.Ring, error) {
-	return writing(ctx, s, func(c *change) (protocol.Ring, error) {
+	return writing(ctx, s, func(c *txn) (protocol.Ring, error) {
 		ring, err := setPause(c, c.rings, key, pause, func(ring *protocol.Ring) { ring.Pause = pause })
 		return viewRing(&ring), err
 	})
 }
 
-func setPause[T any](c *change, t *table[T], key string, pause protocol.Pause, set func(*T)) (view T, err error) {
-	row, err := t.find(key)
+func setPause[T any](c *txn, t *state.Table[T], key string, pause protocol.Pause, set func(*T)) (view T, err error) {
+	row, err := t.Find(key)
 	if err = cmp.Or(err, checkReason(pause.ConfigPauseReason)); err != nil {
 		return view, err
 	}
-	id, name := t.identify(row)
-	return *t.edit(c, row, set), c.logPause(t.kind, id, name, pause)
+	id, name := t.Identify(row)
+	return *t.Edit(c, row, set), c.logPause(t.Kind, id, name, pause)
 }
 
-func (c *change) logPause(kind, id, name string, pause protocol.Pause) error {
+func (c *txn) logPause(kind, id, name string, pause protocol.Pause) error {
 	if !pause.ConfigPaused {
 		return c.log(kind+".unpaused", id, "The %s %s was unpaused.", kind, name)
 	}

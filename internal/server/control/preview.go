@@ -38,7 +38,7 @@ func newestPreviewFirst(a, b *preview) int {
 	return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(a.UUID, b.UUID))
 }
 
-func (s *state) previewReplaced(old, row *preview) {
+func (s *model) previewReplaced(old, row *preview) {
 	if row != nil && row.Status == protocol.PreviewRunning {
 		s.preview, s.wakeAll = row, true
 	} else if old != nil && s.preview == old {
@@ -48,7 +48,7 @@ func (s *state) previewReplaced(old, row *preview) {
 
 // StartPreview has the machines plan a release against their real state.
 func (s *Session) StartPreview(ctx context.Context, releaseKey string, request protocol.PreviewRequest) (protocol.Preview, error) {
-	return writing(ctx, s, func(c *change) (protocol.Preview, error) {
+	return writing(ctx, s, func(c *txn) (protocol.Preview, error) {
 		r, err := c.findRelease(releaseKey)
 		if err != nil {
 			return protocol.Preview{}, err
@@ -64,12 +64,12 @@ func (s *Session) StartPreview(ctx context.Context, releaseKey string, request p
 		if err := cmp.Or(c.ask(p, r), c.prunePreviews()); err != nil {
 			return protocol.Preview{}, err
 		}
-		c.previews.put(c, p)
+		c.previews.Put(c, p)
 		return p.header(), c.log("preview.started", p.UUID, "A preview of %s was started.", r.Version)
 	})
 }
 
-func (s *state) checkPreview(r *storedRelease, request protocol.PreviewRequest) error {
+func (s *model) checkPreview(r *storedRelease, request protocol.PreviewRequest) error {
 	switch {
 	case r.Yanked:
 		return invalid("%s is yanked, so no machine may pull it", r.Version)
@@ -80,12 +80,12 @@ func (s *state) checkPreview(r *storedRelease, request protocol.PreviewRequest) 
 	case s.preview != nil:
 		return conflict("a preview of %s is still running, until %s at the latest", s.preview.Version, s.preview.Deadline.Format(time.RFC3339))
 	}
-	return s.environments.named("environment_slug", request.EnvironmentSlug)
+	return s.environments.CheckName("environment_slug", request.EnvironmentSlug)
 }
 
 // ask picks a preview's machines, and answers for those whose values do not render.
-func (c *change) ask(p *preview, r *storedRelease) error {
-	for _, m := range c.machines.rows {
+func (c *txn) ask(p *preview, r *storedRelease) error {
+	for _, m := range c.machines.Rows {
 		if !m.placed() || m.Retired || !unsetOr(p.EnvironmentSlug, m.Environment) {
 			continue
 		}
@@ -105,10 +105,10 @@ func (c *change) ask(p *preview, r *storedRelease) error {
 	return nil
 }
 
-func (c *change) prunePreviews() error {
-	previews := slices.SortedFunc(maps.Values(c.previews.rows), newestPreviewFirst)
+func (c *txn) prunePreviews() error {
+	previews := slices.SortedFunc(maps.Values(c.previews.Rows), newestPreviewFirst)
 	for _, old := range previews[min(len(previews), keptPreviews-1):] {
-		c.previews.remove(c, old)
+		c.previews.Remove(c, old)
 		if err := c.tx.DeletePreviewAnswers(old.UUID); err != nil {
 			return err
 		}
@@ -117,9 +117,9 @@ func (c *change) prunePreviews() error {
 }
 
 // previewAsking returns the UUID of the preview that a machine should answer now, or "".
-func (s *state) previewAsking(m *machine) string {
+func (s *model) previewAsking(m *machine) string {
 	p := s.preview
-	if p == nil || p.Asked[m.UUID] == "" || m.Previewed == p.UUID || s.paused(m) || s.releases.rows[p.ReleaseUUID].Yanked {
+	if p == nil || p.Asked[m.UUID] == "" || m.Previewed == p.UUID || s.paused(m) || s.releases.Rows[p.ReleaseUUID].Yanked {
 		return ""
 	}
 	if _, err := s.valuesHash(&m.Machine, p.ReleaseUUID); err != nil || !unsetOr(p.EnvironmentSlug, m.Environment) {
@@ -128,14 +128,21 @@ func (s *state) previewAsking(m *machine) string {
 	return p.UUID
 }
 
-func (s *state) previewOrder(m *machine) (*protocol.PreviewOrder, error) {
-	p := s.preview
-	work, err := s.render(m, s.releases.rows[p.ReleaseUUID])
-	if err != nil {
-		return nil, err
+// previewOrder returns a function that needs no lock, or nil if the machine is not being asked.
+func (s *model) previewOrder(m *machine) func() (*protocol.PreviewOrder, error) {
+	if s.previewAsking(m) == "" {
+		return nil
 	}
-	pull, err := s.plane.registry.Pull(s.uuid, work.Artifact.SHA256, p.Deadline)
-	return &protocol.PreviewOrder{UUID: p.UUID, Work: work, Pull: pull, AllowExecution: p.AllowExecution}, err
+	p := s.preview
+	job := s.renderJob(m, s.releases.Rows[p.ReleaseUUID])
+	return func() (*protocol.PreviewOrder, error) {
+		work, err := job.work()
+		if err != nil {
+			return nil, err
+		}
+		pull, err := s.plane.registry.Pull(s.uuid, work.Artifact.SHA256, p.Deadline)
+		return &protocol.PreviewOrder{UUID: p.UUID, Work: work, Pull: pull, AllowExecution: p.AllowExecution}, err
+	}
 }
 
 // AnswerPreview stores a machine's plan. One that comes too late is dropped.
@@ -143,14 +150,14 @@ func (a Agent) AnswerPreview(ctx context.Context, answer protocol.PreviewAnswer)
 	if err := checkUnits(len(answer.Units)); err != nil {
 		return err
 	}
-	err := a.read(ctx, func(s *state, _ *machine) error {
-		s.openSecrets().redactor.Units(answer.Units)
+	err := a.read(ctx, func(s *model, _ *machine) error {
+		s.redactor().Units(answer.Units)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	return a.write(ctx, func(c *change, m *machine) error {
+	return a.write(ctx, func(c *txn, m *machine) error {
 		if p := c.preview; p != nil && p.UUID == answer.UUID && p.Asked[m.UUID] != "" {
 			return c.answer(p, m, answer.Units)
 		}
@@ -158,46 +165,46 @@ func (a Agent) AnswerPreview(ctx context.Context, answer protocol.PreviewAnswer)
 	})
 }
 
-func (c *change) answer(p *preview, m *machine, units []protocol.Unit) error {
+func (c *txn) answer(p *preview, m *machine, units []protocol.Unit) error {
 	for i := range units {
 		units[i].DurationMS = 0 // so that equal plans are equal bytes
 	}
 	m.Previewed = p.UUID
-	c.machines.save(c, m)
+	c.machines.Save(c, m)
 	return c.tx.AddPreviewAnswer(p.UUID, m.UUID, units)
 }
 
 // previewOver reports whether the running preview has nobody left to wait for.
-func (s *state) previewOver(now time.Time) bool {
+func (s *model) previewOver(now time.Time) bool {
 	if s.preview == nil {
 		return false
 	}
 	for id := range s.preview.Asked {
-		if m := s.machines.rows[id]; m != nil && m.online(now) && s.previewAsking(m) != "" {
+		if m := s.machines.Rows[id]; m != nil && m.online(now) && s.previewAsking(m) != "" {
 			return !now.Before(s.preview.Deadline)
 		}
 	}
 	return true
 }
 
-func (c *change) finishPreview() error {
+func (c *txn) finishPreview() error {
 	if !c.previewOver(c.now) {
 		return nil
 	}
-	p := c.previews.edit(c, c.preview, func(p *preview) { p.Status = protocol.PreviewDone })
+	p := c.previews.Edit(c, c.preview, func(p *preview) { p.Status = protocol.PreviewDone })
 	return c.log("preview.done", p.UUID, "The preview of %s is done.", p.Version)
 }
 
 // Previews lists previews, newest first and without their answers. Search looks in versions.
 func (s *Session) Previews(ctx context.Context, query Query) (List[protocol.Preview], error) {
-	return reading(ctx, s, func(s *state) (List[protocol.Preview], error) {
+	return reading(ctx, s, func(s *model) (List[protocol.Preview], error) {
 		return list(s.previews, query, func(p *preview) bool { return query.matches(p.Version) }, newestPreviewFirst, (*preview).header), nil
 	})
 }
 
 // Preview folds the answers so far into one review.
 func (s *Session) Preview(ctx context.Context, id string) (protocol.Preview, error) {
-	p, err := reading(ctx, s, func(s *state) (*preview, error) { return s.previews.find(id) })
+	p, err := reading(ctx, s, func(s *model) (*preview, error) { return s.previews.Find(id) })
 	if err != nil {
 		return protocol.Preview{}, err
 	}

@@ -9,30 +9,30 @@ import (
 
 // ReapplyEnvironment makes an environment's machines apply their release again.
 func (s *Session) ReapplyEnvironment(ctx context.Context, key string, request protocol.ReapplyRequest) (protocol.Reapplied, error) {
-	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
-		env, err := c.environments.find(key)
+	return writing(ctx, s, func(c *txn) (protocol.Reapplied, error) {
+		env, err := c.environments.Find(key)
 		if err != nil {
 			return protocol.Reapplied{}, err
 		}
-		return c.reapplied(c.environments.kind, env.UUID, env.Slug, request, c.rules.ReapplyEnvironment(env.Slug)...)
+		return c.reapplied(c.environments.Kind, env.UUID, env.Slug, request, c.rules.ReapplyEnvironment(env.Slug)...)
 	})
 }
 
 // ReapplyRing makes a ring's machines apply their release again.
 func (s *Session) ReapplyRing(ctx context.Context, key string, request protocol.ReapplyRequest) (protocol.Reapplied, error) {
-	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
-		ring, err := c.rings.find(key)
+	return writing(ctx, s, func(c *txn) (protocol.Reapplied, error) {
+		ring, err := c.rings.Find(key)
 		if err != nil {
 			return protocol.Reapplied{}, err
 		}
-		return c.reapplied(c.rings.kind, ring.UUID, ring.Slug, request, c.rules.ReapplyRing(ring.Slug)...)
+		return c.reapplied(c.rings.Kind, ring.UUID, ring.Slug, request, c.rules.ReapplyRing(ring.Slug)...)
 	})
 }
 
 // ReapplyMachine makes a machine apply its release again.
 func (s *Session) ReapplyMachine(ctx context.Context, key string, request protocol.ReapplyRequest) (protocol.Reapplied, error) {
-	return writing(ctx, s, func(c *change) (protocol.Reapplied, error) {
-		m, err := c.machines.find(key)
+	return writing(ctx, s, func(c *txn) (protocol.Reapplied, error) {
+		m, err := c.machines.Find(key)
 		if err != nil {
 			return protocol.Reapplied{}, err
 		}
@@ -40,12 +40,12 @@ func (s *Session) ReapplyMachine(ctx context.Context, key string, request protoc
 			return protocol.Reapplied{}, conflict("prune: the agent of %s is too old to prune, so upgrade it first", m.Hostname)
 		}
 		c.rules.ReapplyMachine(m.UUID)
-		return c.reapplied(c.machines.kind, m.UUID, m.Hostname, request, &m.Machine)
+		return c.reapplied(c.machines.Kind, m.UUID, m.Hostname, request, &m.Machine)
 	})
 }
 
 // reapplied finishes the reapply of an object, whose machines have just got their new generation.
-func (c *change) reapplied(kind, id, name string, request protocol.ReapplyRequest, machines ...*rollout.Machine) (protocol.Reapplied, error) {
+func (c *txn) reapplied(kind, id, name string, request protocol.ReapplyRequest, machines ...*rollout.Machine) (protocol.Reapplied, error) {
 	result := protocol.Reapplied{Machines: len(machines), RolloutRunning: c.rules.Running() != ""}
 	if !request.Prune {
 		return result, c.log(kind+".reapplied", id, "The %s %s was told to reapply.", kind, name)

@@ -8,6 +8,7 @@ import (
 
 	"kedge/internal/protocol"
 	"kedge/internal/release"
+	"kedge/internal/server/render"
 )
 
 // storedRelease is a release. Releases are never deleted.
@@ -15,6 +16,8 @@ type storedRelease struct {
 	protocol.Release
 	// Aliases are the other names under which its commit was built.
 	Aliases []string `json:"aliases,omitempty"`
+
+	renderable render.Release
 }
 
 func (r *storedRelease) view() protocol.Release { return r.Release }
@@ -35,8 +38,8 @@ func newestBuildFirst(a, b *storedRelease) int {
 	return cmp.Or(b.CreatedAt.Compare(a.CreatedAt), strings.Compare(a.UUID, b.UUID))
 }
 
-func (s *state) releaseWhere(matches func(*storedRelease) bool) *storedRelease {
-	for _, r := range s.releases.rows {
+func (s *model) releaseWhere(matches func(*storedRelease) bool) *storedRelease {
+	for _, r := range s.releases.Rows {
 		if matches(r) {
 			return r
 		}
@@ -44,16 +47,16 @@ func (s *state) releaseWhere(matches func(*storedRelease) bool) *storedRelease {
 	return nil
 }
 
-func (s *state) findRelease(key string) (*storedRelease, error) {
+func (s *model) findRelease(key string) (*storedRelease, error) {
 	if r := s.releaseWhere(func(r *storedRelease) bool { return r.GitSHA == key || r.isCalled(key) }); r != nil {
 		return r, nil
 	}
-	return s.releases.find(key)
+	return s.releases.Find(key)
 }
 
 // version is empty for no release.
-func (s *state) version(uuid string) string {
-	if r := s.releases.rows[uuid]; r != nil {
+func (s *model) version(uuid string) string {
+	if r := s.releases.Rows[uuid]; r != nil {
 		return r.Version
 	}
 	return ""
@@ -68,7 +71,7 @@ type ReleaseQuery struct {
 
 // Releases lists releases, the last one built first.
 func (s *Session) Releases(ctx context.Context, query ReleaseQuery) (List[protocol.Release], error) {
-	return reading(ctx, s, func(s *state) (List[protocol.Release], error) {
+	return reading(ctx, s, func(s *model) (List[protocol.Release], error) {
 		keep := func(r *storedRelease) bool {
 			return (query.Version == "" || r.isCalled(query.Version)) && unsetOr(query.GitRef, r.GitRef) &&
 				strings.HasPrefix(r.GitSHA, query.GitSHA) && (query.Yanked == nil || *query.Yanked == r.Yanked) &&
@@ -80,7 +83,7 @@ func (s *Session) Releases(ctx context.Context, query ReleaseQuery) (List[protoc
 
 // Release returns one release.
 func (s *Session) Release(ctx context.Context, key string) (protocol.Release, error) {
-	return reading(ctx, s, func(s *state) (protocol.Release, error) {
+	return reading(ctx, s, func(s *model) (protocol.Release, error) {
 		r, err := s.findRelease(key)
 		if err != nil {
 			return protocol.Release{}, err
@@ -90,8 +93,8 @@ func (s *Session) Release(ctx context.Context, key string) (protocol.Release, er
 }
 
 // editRelease runs edit on a copy of a release, and puts that unless edit refuses.
-func (s *Session) editRelease(ctx context.Context, key string, edit func(*change, *storedRelease) error) (protocol.Release, error) {
-	return writing(ctx, s, func(c *change) (protocol.Release, error) {
+func (s *Session) editRelease(ctx context.Context, key string, edit func(*txn, *storedRelease) error) (protocol.Release, error) {
+	return writing(ctx, s, func(c *txn) (protocol.Release, error) {
 		old, err := c.findRelease(key)
 		if err != nil {
 			return protocol.Release{}, err
@@ -107,7 +110,7 @@ func (s *Session) editRelease(ctx context.Context, key string, edit func(*change
 
 // UpdateRelease changes a release's marks and notes.
 func (s *Session) UpdateRelease(ctx context.Context, key string, edit protocol.ReleaseChange) (protocol.Release, error) {
-	return s.editRelease(ctx, key, func(c *change, r *storedRelease) error {
+	return s.editRelease(ctx, key, func(c *txn, r *storedRelease) error {
 		before := r.Release
 		assign(&r.IsLatest, edit.IsLatest)
 		assign(&r.IsCanary, edit.IsCanary)
@@ -115,7 +118,7 @@ func (s *Session) UpdateRelease(ctx context.Context, key string, edit protocol.R
 		if err := cmp.Or(checkLength("notes", r.Notes, maxNoteBytes), r.checkMarks()); err != nil {
 			return err
 		}
-		return c.logEdit(c.releases.kind, "changed", r.UUID, r.Version, before, r.Release)
+		return c.logEdit(c.releases.Kind, "changed", r.UUID, r.Version, before, r.Release)
 	})
 }
 
@@ -128,7 +131,7 @@ func (r *storedRelease) checkMarks() error {
 
 // Yank withdraws a release for good. Its running rollout halts.
 func (s *Session) Yank(ctx context.Context, key, reason string) (protocol.Release, error) {
-	return s.editRelease(ctx, key, func(c *change, r *storedRelease) error {
+	return s.editRelease(ctx, key, func(c *txn, r *storedRelease) error {
 		if err := checkReason(reason); err != nil || r.Yanked {
 			return err
 		}
@@ -138,22 +141,22 @@ func (s *Session) Yank(ctx context.Context, key, reason string) (protocol.Releas
 }
 
 // putRelease takes the marks that r has from whichever release had them.
-func (c *change) putRelease(r *storedRelease) {
-	for _, other := range c.releases.rows {
+func (c *txn) putRelease(r *storedRelease) {
+	for _, other := range c.releases.Rows {
 		if other.UUID != r.UUID && (other.IsLatest && r.IsLatest || other.IsCanary && r.IsCanary) {
-			c.releases.edit(c, other, func(other *storedRelease) {
+			c.releases.Edit(c, other, func(other *storedRelease) {
 				other.IsLatest, other.IsCanary = other.IsLatest && !r.IsLatest, other.IsCanary && !r.IsCanary
 			})
 		}
 	}
-	c.releases.put(c, r)
+	c.releases.Put(c, r)
 }
 
 // tarballs is the account's releases as the embedded registry sees them.
 type tarballs struct{ plane *Plane }
 
 func (t tarballs) Pullable(ctx context.Context, account, digest string) (pullable bool, err error) {
-	err = t.plane.account(account).read(ctx, func(s *state) error {
+	err = t.plane.account(account).Read(ctx, func(s *model) error {
 		pullable = s.releaseWhere(func(r *storedRelease) bool { return r.TarballSHA256 == digest && !r.Yanked }) != nil
 		return nil
 	})

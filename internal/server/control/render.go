@@ -1,210 +1,98 @@
 package control
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
+	"sync"
 
-	"kedge/internal/fleet"
 	"kedge/internal/protocol"
+	"kedge/internal/server/render"
+	"kedge/internal/server/revision"
 	"kedge/internal/server/rollout"
-	"kedge/internal/values"
 )
 
-// layers returns a machine's layers of values, lowest first.
-func (s *state) layers(m *machine) []values.Layer {
-	layers := []values.Layer{{Name: "account", Values: s.settings.get().ConfigValues}}
-	if env := s.environments.names[m.Environment]; env != nil {
-		layers = append(layers, values.Layer{Name: "environment " + env.Slug, Values: env.ConfigValues})
-	}
-	if ring := s.rings.names[m.Ring]; ring != nil {
-		layers = append(layers, values.Layer{Name: "ring " + ring.Slug, Values: ring.ConfigValues})
-	}
-	var roles []*protocol.Role
-	for _, name := range m.RoleNames {
-		roles = append(roles, s.roles.names[name])
-	}
-	slices.SortFunc(roles, func(a, b *protocol.Role) int {
-		return cmp.Or(cmp.Compare(a.MergePriority, b.MergePriority), strings.Compare(a.Name, b.Name))
-	})
-	for _, role := range roles {
-		layers = append(layers, values.Layer{Name: "role " + role.Name, Values: role.ConfigValues})
-	}
-	return append(layers, values.Layer{Name: "machine", Values: m.ConfigValues})
+// valuesChanged drops all that is derived from the shared values, secrets and variables.
+func (s *model) valuesChanged() {
+	s.epoch++
+	s.renderer = sync.OnceValue(func() *render.Renderer { return render.New(s.renderAccount(), s.storedRevision()) })
+	s.redactor = sync.OnceValue(s.newRedactor)
+	s.rules.AllValuesChanged()
 }
 
-func (s *state) listMerge() values.ListMerge {
-	return values.ListMerge(s.settings.get().ConfigListMerge)
+func (s *model) storedRevision() *revision.Revision {
+	account := s.settings.Get()
+	documents := map[revision.Scope]revision.Document{{Kind: revision.Account}: revision.OfAccount(account.ConfigValues, account.ConfigListMerge)}
+	add := func(kind revision.Kind, name string, document revision.Document) {
+		documents[revision.Scope{Kind: kind, Name: name}] = document
+	}
+	for _, env := range s.environments.Rows {
+		add(revision.Environment, env.Slug, revision.OfLayer(env.ConfigValues))
+	}
+	for _, ring := range s.rings.Rows {
+		add(revision.Ring, ring.Slug, revision.OfLayer(ring.ConfigValues))
+	}
+	for _, role := range s.roles.Rows {
+		add(revision.Role, role.Name, revision.OfRole(role.ConfigValues, role.MergePriority))
+	}
+	for _, variable := range s.variables.Rows {
+		add(revision.Variable, variable.Name, revision.OfVariable(variable.Value))
+	}
+	for _, secret := range s.secrets.Rows {
+		add(revision.Secret, secret.Name, revision.OfSecret(map[string]revision.Version{"": {Sealed: secret.Sealed[0]}}))
+	}
+	return revision.New(documents)
 }
 
-// composed is merged and expanded values. It is shared, and never changes.
-type composed struct {
-	values  protocol.Values
-	secrets map[string]string
-	hash    string
-	err     error
+func (s *model) renderAccount() render.Account {
+	return render.Account{
+		Name:   s.settings.Get().Name,
+		Hash:   func(text []byte) string { return s.plane.config.Keys.Hash("values", text)[:32] },
+		Unseal: s.unsealSecret,
+	}
 }
 
-func (s *state) compose(m *machine) *composed {
-	result := &composed{secrets: map[string]string{}}
-	merged := values.Merge(s.listMerge(), s.layers(m)...)
-	result.values, result.err = values.Expand(merged, func(ref values.Reference) (string, bool) {
-		text, found := s.lookUp(ref)
-		if found && ref.Kind == values.Secret {
-			result.secrets[ref.Name] = text
-		}
-		return text, found
-	})
-	if result.err == nil {
-		result.hash, result.err = s.hash(result.values)
-	}
-	return result
+// renderJob holds all that a rendering needs, and nothing that changes. It can run after the lock is released.
+type renderJob struct {
+	renderer *render.Renderer
+	machine  render.Machine
+	release  render.Release
+	memo     *render.Memo
 }
 
-func (s *state) lookUp(ref values.Reference) (string, bool) {
-	if ref.Kind == values.Secret {
-		text, found := s.openSecrets().current[ref.Name]
-		return text, found
+func (s *model) renderJob(m *machine, r *storedRelease) renderJob {
+	job := renderJob{renderer: s.renderer(), memo: m.memo, machine: render.Machine{
+		UUID: m.UUID, Hostname: m.Hostname, Environment: m.Environment, Ring: m.Ring, MachineProfile: m.MachineProfile,
+	}}
+	if r != nil {
+		job.release = r.renderable
 	}
-	if variable := s.variables.names[ref.Name]; variable != nil {
-		return variable.Value, true
-	}
-	return "", false
+	return job
 }
 
-// hash is keyed, since what it covers may be a guessable secret and agents report it back.
-func (s *state) hash(parts ...any) (string, error) {
-	text, err := json.Marshal(parts)
-	return s.plane.config.Keys.Hash("values", text)[:32], err
+func (j *renderJob) work() (protocol.Work, error) { return j.renderer.Work(&j.machine, j.release) }
+
+func (j *renderJob) summary() (render.Summary, error) {
+	return j.renderer.Summary(&j.machine, j.release, j.memo)
 }
 
-// facts are what a machine cannot know about itself. Empty ones are left out.
-func (s *state) facts(m *machine) protocol.Values {
-	facts := protocol.Values{"machine_uuid": m.UUID, "is_gateway": m.IsGateway, "account": s.settings.get().Name}
-	for name, value := range map[string]string{
-		"ring": m.Ring, "region": m.Region, "datacenter": m.Datacenter, "mesh_network": m.MeshNetwork, "wg_ip": m.WgIP,
-	} {
-		if value != "" {
-			facts[name] = value
-		}
-	}
-	if len(m.RoleNames) > 0 {
-		roles := make([]any, len(m.RoleNames))
-		for i, name := range m.RoleNames {
-			roles[i] = name
-		}
-		facts["roles"] = roles
-	}
-	return facts
-}
-
-func (m *machine) nativeLabels() map[string]string {
-	labels := map[string]string{"kedge/ring": m.Ring}
-	maps.Copy(labels, m.Labels)
-	for _, role := range m.RoleNames {
-		labels["kedge/role."+role] = "true"
-	}
-	return labels
-}
-
-// render returns a machine's work for a release, at generation 0, or why it can have none. Nothing that the
-// machine says of itself goes into it, so it cannot talk its way to another's secrets.
-func (s *state) render(m *machine, r *storedRelease) (protocol.Work, error) {
-	own := s.composed(m)
-	if own.err != nil {
-		return protocol.Work{}, own.err
-	}
-	work := protocol.Work{Artifact: r.Artifact(), Hostname: m.Hostname, Values: own.values, Facts: s.facts(m), Secrets: own.secrets}
-	work.ReleaseUUID = r.UUID
-	if r.Engine == protocol.EngineNative {
-		if err := s.renderNative(m, r, &work); err != nil {
-			return protocol.Work{}, s.openSecrets().redactor.Error(err)
-		}
-	}
-	var err error
-	work.ValuesHash, err = s.hash(own.hash, work.Facts, work.Labels, work.Secrets)
-	return work, err
-}
-
-// renderNative adds the labels, and the secrets that the machine's manifest names.
-func (s *state) renderNative(m *machine, r *storedRelease, work *protocol.Work) error {
-	repository, err := s.repository(r)
-	if err != nil {
-		return err
-	}
-	work.Labels = m.nativeLabels()
-	declared, _ := repository.Labels(m.Hostname)
-	if label := cmp.Or(m.Labels["environment"], declared["environment"]); label != m.Environment && s.environments.names[label] != nil {
-		return fmt.Errorf("it is in the environment %s, but its label environment says %s", m.Environment, label)
-	}
-	names, err := repository.Secrets(fleet.Target{
-		Host: m.Hostname, Enrolled: true, Labels: work.Labels, Values: work.Values, Facts: work.Facts,
-	})
-	if err != nil || len(names) == 0 {
-		return err
-	}
-	work.Secrets = maps.Clone(work.Secrets)
-	var missing []values.Reference
-	for _, name := range names {
-		ref := values.Reference{Kind: values.Secret, Name: name}
-		text, found := s.lookUp(ref)
-		if work.Secrets[name] = text; !found {
-			missing = append(missing, ref)
-		}
-	}
-	if missing != nil {
-		return &values.UndefinedError{References: missing}
-	}
-	return nil
-}
-
-// valuesHash is render as the rollout rules ask for it, again and again.
-func (s *state) valuesHash(of *rollout.Machine, releaseUUID string) (string, error) {
-	m, r := s.machines.rows[of.UUID], s.releases.rows[releaseUUID]
+// valuesHash answers the rollout rules.
+func (s *model) valuesHash(of *rollout.Machine, releaseUUID string) (string, error) {
+	r := s.releases.Rows[releaseUUID]
 	if r == nil {
 		return "", fmt.Errorf("there is no release %s", releaseUUID)
 	}
-	return m.hashes.get(s.values.epoch, r.UUID, func() (string, error) {
-		work, err := s.render(m, r)
-		return work.ValuesHash, err
-	})
+	job := s.renderJob(s.machines.Rows[of.UUID], r)
+	summary, err := job.summary()
+	return summary.ValuesHash, err
 }
 
 // MergedValues returns a machine's values and the layer of each, with secrets masked.
 func (s *Session) MergedValues(ctx context.Context, key string) (protocol.MergedValues, error) {
-	return reading(ctx, s, func(s *state) (protocol.MergedValues, error) { return get(s.machines, key, s.mergedValues) })
-}
-
-func (s *state) mergedValues(m *machine) protocol.MergedValues {
-	result := protocol.MergedValues{Values: protocol.Values{}, Sources: []protocol.ValueSource{}}
-	if err := s.composed(m).err; err != nil {
-		result.Error = err.Error()
+	job, err := reading(ctx, s, func(s *model) (renderJob, error) {
+		return get(s.machines, key, func(m *machine) renderJob { return s.renderJob(m, nil) })
+	})
+	if err != nil {
+		return protocol.MergedValues{}, err
 	}
-	layers := s.layers(m)
-	for i, layer := range layers {
-		masked, err := values.Expand(layer.Values, func(ref values.Reference) (string, bool) {
-			text, found := s.lookUp(ref)
-			switch {
-			case !found:
-				return "{{ " + ref.String() + " }}", true
-			case ref.Kind == values.Secret:
-				return values.Mask, true
-			}
-			return text, true
-		})
-		if err == nil {
-			layers[i].Values = masked
-		}
-	}
-	result.Values = values.Merge(s.listMerge(), layers...)
-	for _, leaf := range values.Explain(s.listMerge(), layers...) {
-		result.Sources = append(result.Sources, protocol.ValueSource{
-			Path: strings.Join(leaf.Path, "."), Value: leaf.Value, Layer: strings.Join(leaf.Layers, " + "),
-		})
-	}
-	return result
+	return job.renderer.Explain(&job.machine), nil
 }

@@ -42,11 +42,11 @@ func (a Agent) Report(ctx context.Context, report protocol.Report) error {
 	}
 	var redactor *values.Redactor
 	var applied protocol.WorkID
-	err := a.account.readCached(func(s *state) error {
-		if m := s.machines.rows[a.uuid]; m != nil {
+	err := a.account.ReadCached(func(s *model) error {
+		if m := s.machines.Rows[a.uuid]; m != nil {
 			applied = m.Applied
 		}
-		redactor = s.openSecrets().redactor
+		redactor = s.redactor()
 		return nil
 	})
 	if err != nil {
@@ -71,7 +71,7 @@ func (a Agent) Report(ctx context.Context, report protocol.Report) error {
 		held, err = tx.LookUp(a.uuid, report)
 		return err
 	}
-	return a.writeAfter(ctx, lookUp, func(c *change, m *machine) error {
+	return a.writeAfter(ctx, lookUp, func(c *txn, m *machine) error {
 		for i, result := range report.Results {
 			// Results come oldest first, so those before a stored one were stored too, and perhaps pruned.
 			if slices.Contains(held.Results[i:], true) {
@@ -135,22 +135,22 @@ type recordKey struct {
 }
 
 // first reports whether this transaction meets a record for the first time.
-func (c *change) first(key recordKey) bool {
+func (c *txn) first(key recordKey) bool {
 	met := c.stored[key]
 	c.stored[key] = true
 	return !met
 }
 
-func (c *change) addResult(m *machine, result protocol.Result, packed store.PackedResult) error {
+func (c *txn) addResult(m *machine, result protocol.Result, packed store.PackedResult) error {
 	// Results are listed by release, so one that names another account's must not be stored.
-	if c.releases.rows[result.ReleaseUUID] == nil || !c.first(recordKey{machine: m, result: result.ID}) {
+	if c.releases.Rows[result.ReleaseUUID] == nil || !c.first(recordKey{machine: m, result: result.ID}) {
 		return nil
 	}
 	if err := c.tx.AddResult(m.UUID, m.Results+1, packed, c.now); err != nil {
 		return err
 	}
 	m.Results++
-	c.machines.save(c, m)
+	c.machines.Save(c, m)
 	if previous := m.Result; c.rules.Record(m.UUID, result, c.now) {
 		// A retry does not repeat, and so does not report, a change that the try before it left behind.
 		if !m.Result.Failed || previous.ReleaseUUID != result.ReleaseUUID {
@@ -186,7 +186,7 @@ func addRemnants(first, more []protocol.Remnant) []protocol.Remnant {
 	return first
 }
 
-func (c *change) addDrift(m *machine, record protocol.DriftRecord, held bool) error {
+func (c *txn) addDrift(m *machine, record protocol.DriftRecord, held bool) error {
 	// The machine's clock may be wrong.
 	if record.FoundAt.After(c.now) || record.FoundAt.Before(m.CreatedAt) {
 		record.FoundAt = c.now
@@ -195,7 +195,7 @@ func (c *change) addDrift(m *machine, record protocol.DriftRecord, held bool) er
 		return err
 	}
 	m.DriftRecords++
-	c.machines.save(c, m)
+	c.machines.Save(c, m)
 	if m.DriftRecords <= keptDrift || m.DriftRecords%pruneEvery != 0 {
 		return nil
 	}

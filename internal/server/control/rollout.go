@@ -13,7 +13,7 @@ import (
 )
 
 // findRollout takes a rollout's UUID, its release's key, or protocol.LatestRollout.
-func (s *state) findRollout(key string) (protocol.Rollout, error) {
+func (s *model) findRollout(key string) (protocol.Rollout, error) {
 	if r, err := s.rules.Rollout(key); err == nil {
 		return r, nil
 	}
@@ -37,7 +37,7 @@ type RolloutQuery struct {
 
 // Rollouts lists rollouts, the last one started first.
 func (s *Session) Rollouts(ctx context.Context, query RolloutQuery) (List[protocol.Rollout], error) {
-	return reading(ctx, s, func(s *state) (List[protocol.Rollout], error) {
+	return reading(ctx, s, func(s *model) (List[protocol.Rollout], error) {
 		rollouts := slices.DeleteFunc(s.rules.Rollouts(), func(r protocol.Rollout) bool {
 			return !unsetOr(query.Status, r.Status) || !query.matches(r.ReleaseVersion)
 		})
@@ -47,12 +47,12 @@ func (s *Session) Rollouts(ctx context.Context, query RolloutQuery) (List[protoc
 
 // Rollout returns one rollout.
 func (s *Session) Rollout(ctx context.Context, key string) (protocol.Rollout, error) {
-	return reading(ctx, s, func(s *state) (protocol.Rollout, error) { return s.findRollout(key) })
+	return reading(ctx, s, func(s *model) (protocol.Rollout, error) { return s.findRollout(key) })
 }
 
 // StartRollout rolls a release out, or starts its rollout again.
 func (s *Session) StartRollout(ctx context.Context, request protocol.RolloutRequest) (protocol.Rollout, error) {
-	return s.steer(ctx, func(c *change) (string, error) {
+	return s.steer(ctx, func(c *txn) (string, error) {
 		r, err := c.findRelease(request.ReleaseUUID)
 		if err != nil {
 			return "", err
@@ -64,21 +64,21 @@ func (s *Session) StartRollout(ctx context.Context, request protocol.RolloutRequ
 
 // HaltRollout stops a running rollout.
 func (s *Session) HaltRollout(ctx context.Context, key, reason string) (protocol.Rollout, error) {
-	return s.steerExisting(ctx, key, reason, func(c *change, id string) error { return c.rules.Halt(id, reason, c.now) })
+	return s.steerExisting(ctx, key, reason, func(c *txn, id string) error { return c.rules.Halt(id, reason, c.now) })
 }
 
 // CancelRollout gives up a running or halted rollout.
 func (s *Session) CancelRollout(ctx context.Context, key, reason string) (protocol.Rollout, error) {
-	return s.steerExisting(ctx, key, reason, func(c *change, id string) error { return c.rules.Cancel(id, reason, c.now) })
+	return s.steerExisting(ctx, key, reason, func(c *txn, id string) error { return c.rules.Cancel(id, reason, c.now) })
 }
 
 // ApproveRollout lets a rollout into the environment at which it waits.
 func (s *Session) ApproveRollout(ctx context.Context, key string) (protocol.Rollout, error) {
-	return s.steerExisting(ctx, key, "", func(c *change, id string) error { return c.rules.Approve(id, c.now) })
+	return s.steerExisting(ctx, key, "", func(c *txn, id string) error { return c.rules.Approve(id, c.now) })
 }
 
-func (s *Session) steerExisting(ctx context.Context, key, reason string, verb func(c *change, id string) error) (protocol.Rollout, error) {
-	return s.steer(ctx, func(c *change) (string, error) {
+func (s *Session) steerExisting(ctx context.Context, key, reason string, verb func(c *txn, id string) error) (protocol.Rollout, error) {
+	return s.steer(ctx, func(c *txn) (string, error) {
 		r, err := c.findRollout(key)
 		if err = cmp.Or(err, checkReason(reason)); err != nil {
 			return "", err
@@ -88,7 +88,7 @@ func (s *Session) steerExisting(ctx context.Context, key, reason string, verb fu
 }
 
 // steer returns the rollout that verb names, once the rules have drawn their consequences.
-func (s *Session) steer(ctx context.Context, verb func(*change) (id string, err error)) (protocol.Rollout, error) {
+func (s *Session) steer(ctx context.Context, verb func(*txn) (id string, err error)) (protocol.Rollout, error) {
 	id, err := writing(ctx, s, verb)
 	if err != nil {
 		return protocol.Rollout{}, err
@@ -101,7 +101,7 @@ type StatusQuery = rollout.Query
 
 // RolloutStatus is the live view of a rollout.
 func (s *Session) RolloutStatus(ctx context.Context, key string, query StatusQuery) (protocol.RolloutStatus, error) {
-	return reading(ctx, s, func(s *state) (protocol.RolloutStatus, error) {
+	return reading(ctx, s, func(s *model) (protocol.RolloutStatus, error) {
 		r, err := s.findRollout(key)
 		if err != nil {
 			return protocol.RolloutStatus{}, err
@@ -126,13 +126,13 @@ func addHostname(first []string, hostname string) []string {
 
 // RolloutFailures groups the machines that are failing on a rollout's release by cause, the commonest first.
 func (s *Session) RolloutFailures(ctx context.Context, key string) ([]protocol.FailureGroup, error) {
-	return reading(ctx, s, func(s *state) ([]protocol.FailureGroup, error) {
+	return reading(ctx, s, func(s *model) ([]protocol.FailureGroup, error) {
 		r, err := s.findRollout(key)
 		if err != nil {
 			return nil, err
 		}
 		groups := map[failure]protocol.FailureGroup{}
-		for _, m := range s.machines.rows {
+		for _, m := range s.machines.Rows {
 			if !m.Result.Failed || m.Result.ReleaseUUID != r.ReleaseUUID {
 				continue
 			}

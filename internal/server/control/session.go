@@ -10,6 +10,7 @@ import (
 	"kedge/internal/protocol"
 	"kedge/internal/server/limit"
 	"kedge/internal/server/pki"
+	"kedge/internal/server/state"
 	"kedge/internal/server/store"
 )
 
@@ -38,12 +39,12 @@ func (p *Plane) Authenticate(ctx context.Context, bearer string) (*Session, erro
 	if err := p.callers.Take(hash, p.now()); err != nil {
 		return nil, err
 	}
-	return reading(ctx, &Session{account: a}, func(s *state) (*Session, error) {
-		t := s.tokens.rows[hash]
+	return reading(ctx, &Session{account: a}, func(s *model) (*Session, error) {
+		t := s.tokens.Rows[hash]
 		if t == nil {
 			return nil, unknown
 		}
-		return &Session{account: a, AccountName: s.settings.get().Name, Actor: "token " + t.Name, Scope: t.Scope}, nil
+		return &Session{account: a, AccountName: s.settings.Get().Name, Actor: "token " + t.Name, Scope: t.Scope}, nil
 	})
 }
 
@@ -74,7 +75,7 @@ const operatorActor = "the server's operator"
 
 func (s *Session) store() *store.Store { return s.account.plane.config.Store }
 
-func (s *Session) write(ctx context.Context, apply func(*change) error) error {
+func (s *Session) write(ctx context.Context, apply func(*txn) error) error {
 	if s.Scope != protocol.ScopeWrite {
 		return refuse(http.StatusForbidden, "this needs a write token, and %s can only read", s.Actor)
 	}
@@ -82,8 +83,8 @@ func (s *Session) write(ctx context.Context, apply func(*change) error) error {
 }
 
 // reading returns what look makes of the current state. That must share nothing that changes in place.
-func reading[T any](ctx context.Context, s *Session, look func(*state) (T, error)) (result T, err error) {
-	err = s.account.read(ctx, func(current *state) error {
+func reading[T any](ctx context.Context, s *Session, look func(*model) (T, error)) (result T, err error) {
+	err = s.account.Read(ctx, func(current *model) error {
 		result, err = look(current)
 		return err
 	})
@@ -91,8 +92,8 @@ func reading[T any](ctx context.Context, s *Session, look func(*state) (T, error
 }
 
 // writing is Session.write for a change with a result.
-func writing[T any](ctx context.Context, s *Session, apply func(*change) (T, error)) (result T, err error) {
-	err = s.write(ctx, func(c *change) (err error) {
+func writing[T any](ctx context.Context, s *Session, apply func(*txn) (T, error)) (result T, err error) {
+	err = s.write(ctx, func(c *txn) (err error) {
 		result, err = apply(c)
 		return err
 	})
@@ -131,9 +132,9 @@ func (q Query) storePage() store.Page {
 }
 
 // list filters, sorts and pages a table.
-func list[R, V any](t *table[R], q Query, keep func(*R) bool, order func(a, b *R) int, view func(*R) V) List[V] {
+func list[R, V any](t *state.Table[R], q Query, keep func(*R) bool, order func(a, b *R) int, view func(*R) V) List[V] {
 	var rows []*R
-	for _, row := range t.rows {
+	for _, row := range t.Rows {
 		if keep(row) {
 			rows = append(rows, row)
 		}
@@ -155,8 +156,8 @@ func page[R, V any](rows []R, q Query, view func(R) V) List[V] {
 }
 
 // get finds one row of a table.
-func get[R, V any](t *table[R], key string, view func(*R) V) (result V, err error) {
-	row, err := t.find(key)
+func get[R, V any](t *state.Table[R], key string, view func(*R) V) (result V, err error) {
+	row, err := t.Find(key)
 	if err != nil {
 		return result, err
 	}

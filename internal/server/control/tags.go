@@ -21,15 +21,15 @@ type trackedTags struct {
 	Error string            `json:"error,omitempty"`
 }
 
-func (c *change) restartTagTracking() {
-	c.tags.put(c, &trackedTags{})
-	c.tagPoll.put(c, &lease{})
+func (c *txn) restartTagTracking() {
+	c.tags.Put(c, &trackedTags{})
+	c.tagPoll.Put(c, &lease{})
 	c.background = true
 }
 
-func (s *state) tagPollDue(now time.Time) bool {
-	account := s.settings.get()
-	return account.TrackConfigTags && account.RepoURL != "" && !now.Before(s.tagPoll.get().Until)
+func (s *model) tagPollDue(now time.Time) bool {
+	account := s.settings.Get()
+	return account.TrackConfigTags && account.RepoURL != "" && !now.Before(s.tagPoll.Get().Until)
 }
 
 // pollTags queues a build for each new tag, unless another replica has taken this turn.
@@ -38,13 +38,13 @@ func (a *account) pollTags(ctx context.Context) error {
 	var seen map[string]string
 	var from source
 	turn := lease{Holder: uuid.NewString()}
-	err := a.write(ctx, systemActor, func(c *change) (err error) {
+	err := a.write(ctx, systemActor, func(c *txn) (err error) {
 		if !c.tagPollDue(c.now) {
 			return nil
 		}
 		turn.Until = c.now.Add(c.plane.config.TagPoll)
-		c.tagPoll.put(c, &turn)
-		account, seen = c.settings.get().Account, c.tags.get().Seen
+		c.tagPoll.Put(c, &turn)
+		account, seen = c.settings.Get().Account, c.tags.Get().Seen
 		from, err = c.source()
 		return err
 	})
@@ -52,8 +52,8 @@ func (a *account) pollTags(ctx context.Context) error {
 		return err
 	}
 	tags, changed, failure := changedTags(ctx, from.mirror, account, seen)
-	return a.write(ctx, "tag tracking", func(c *change) error {
-		current, before := c.settings.get(), c.tags.get()
+	return a.write(ctx, "tag tracking", func(c *txn) error {
+		current, before := c.settings.Get(), c.tags.Get()
 		if !current.TrackConfigTags || current.RepoURL != account.RepoURL || current.TagPattern != account.TagPattern {
 			return nil
 		}
@@ -62,12 +62,12 @@ func (a *account) pollTags(ctx context.Context) error {
 		}
 		switch {
 		case failure != nil && failure.Error() != before.Error:
-			c.tags.put(c, &trackedTags{Seen: before.Seen, Error: failure.Error()})
+			c.tags.Put(c, &trackedTags{Seen: before.Seen, Error: failure.Error()})
 			return c.log("account.tags_unreadable", c.uuid, "The repository's tags cannot be read: %v", failure)
 		case failure == nil && changed:
 			return c.queueTags(tags, before.Seen)
 		case failure == nil && before.Error != "":
-			c.tags.put(c, &trackedTags{Seen: before.Seen})
+			c.tags.Put(c, &trackedTags{Seen: before.Seen})
 		}
 		return nil
 	})
@@ -98,7 +98,7 @@ func changedTags(ctx context.Context, mirror *git.Mirror, account protocol.Accou
 	return tags, true, err
 }
 
-func (c *change) queueTags(tags []git.Tag, seen map[string]string) error {
+func (c *txn) queueTags(tags []git.Tag, seen map[string]string) error {
 	now := &trackedTags{Seen: map[string]string{}}
 	room := maxQueuedBuilds/2 - len(c.unfinishedBuilds()) // the other half is left for people
 	for i, tag := range tags {
@@ -115,6 +115,6 @@ func (c *change) queueTags(tags []git.Tag, seen map[string]string) error {
 			return err
 		}
 	}
-	c.tags.put(c, now)
+	c.tags.Put(c, now)
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/state"
 	"kedge/internal/values"
 )
 
@@ -35,16 +36,16 @@ func assignValues(field, edit, expected *protocol.Values) error {
 func (s *Session) Roles() Collection[protocol.Role, protocol.RoleChange] {
 	return collection[protocol.Role, protocol.Role, protocol.RoleChange]{
 		session: s,
-		table:   func(s *state) *table[protocol.Role] { return s.roles },
-		fresh: func(c *change, _ protocol.RoleChange) protocol.Role {
+		table:   func(s *model) *state.Table[protocol.Role] { return s.roles },
+		fresh: func(c *txn, _ protocol.RoleChange) protocol.Role {
 			return protocol.Role{UUID: uuid.NewString(), MergePriority: defaultMergePriority, ConfigValues: protocol.Values{}, CreatedAt: c.now}
 		},
-		apply: func(_ *change, role *protocol.Role, edit protocol.RoleChange) error {
+		apply: func(_ *txn, role *protocol.Role, edit protocol.RoleChange) error {
 			assign(&role.MergePriority, edit.MergePriority)
 			return cmp.Or(assignName("name", &role.Name, edit.Name, checkSlug), assignValues(&role.ConfigValues, edit.ConfigValues, edit.ExpectedValues))
 		},
 		view: copyOf[protocol.Role],
-		removing: func(c *change, role *protocol.Role) error {
+		removing: func(c *txn, role *protocol.Role) error {
 			return c.unused("role", role.Name, func(m *machine) bool { return slices.Contains(m.RoleNames, role.Name) })
 		},
 	}
@@ -54,11 +55,11 @@ func (s *Session) Roles() Collection[protocol.Role, protocol.RoleChange] {
 func (s *Session) Variables() Collection[protocol.Variable, protocol.ValueChange] {
 	return collection[protocol.Variable, protocol.Variable, protocol.ValueChange]{
 		session: s,
-		table:   func(s *state) *table[protocol.Variable] { return s.variables },
-		fresh: func(c *change, _ protocol.ValueChange) protocol.Variable {
+		table:   func(s *model) *state.Table[protocol.Variable] { return s.variables },
+		fresh: func(c *txn, _ protocol.ValueChange) protocol.Variable {
 			return protocol.Variable{UUID: uuid.NewString(), CreatedAt: c.now}
 		},
-		apply: func(_ *change, variable *protocol.Variable, edit protocol.ValueChange) error {
+		apply: func(_ *txn, variable *protocol.Variable, edit protocol.ValueChange) error {
 			assign(&variable.Value, edit.Value)
 			return assignValueName(&variable.Name, edit)
 		},
@@ -88,14 +89,36 @@ type secret struct {
 	Sealed [][]byte `json:"sealed"`
 }
 
-func (r *secret) purpose() string { return "secret/" + r.Name }
+func secretPurpose(name string) string { return "secret/" + name }
+
+// unsealSecret logs a failure. The machines that need the secret become errored, as if it were missing.
+func (s *model) unsealSecret(name string, sealed []byte) (string, bool) {
+	text, err := s.unseal(secretPurpose(name), sealed)
+	if err != nil {
+		s.plane.config.Log.Error("cannot decrypt a secret", "name", name, "error", err)
+	}
+	return text, err == nil
+}
+
+// newRedactor knows the earlier values of secrets too.
+func (s *model) newRedactor() *values.Redactor {
+	var all []string
+	for _, row := range s.secrets.Rows {
+		for _, sealed := range row.Sealed {
+			if text, ok := s.unsealSecret(row.Name, sealed); ok {
+				all = append(all, text)
+			}
+		}
+	}
+	return values.NewRedactor(all...)
+}
 
 // Secrets are the texts that values and manifests name as {{ secrets.NAME }}. Only machines get them back.
 func (s *Session) Secrets() Collection[protocol.Secret, protocol.ValueChange] {
 	return collection[secret, protocol.Secret, protocol.ValueChange]{
 		session: s,
-		table:   func(s *state) *table[secret] { return s.secrets },
-		fresh: func(c *change, _ protocol.ValueChange) secret {
+		table:   func(s *model) *state.Table[secret] { return s.secrets },
+		fresh: func(c *txn, _ protocol.ValueChange) secret {
 			return secret{Secret: protocol.Secret{UUID: uuid.NewString(), CreatedAt: c.now}}
 		},
 		apply: applySecret,
@@ -103,7 +126,7 @@ func (s *Session) Secrets() Collection[protocol.Secret, protocol.ValueChange] {
 	}
 }
 
-func applySecret(c *change, row *secret, edit protocol.ValueChange) error {
+func applySecret(c *txn, row *secret, edit protocol.ValueChange) error {
 	if err := assignValueName(&row.Name, edit); err != nil || edit.Value == nil {
 		return err
 	}
@@ -112,12 +135,12 @@ func applySecret(c *change, row *secret, edit protocol.ValueChange) error {
 		return invalid("value: a secret cannot be empty")
 	}
 	if len(row.Sealed) > 0 {
-		if current, err := c.unseal(row.purpose(), row.Sealed[0]); err != nil || current == *edit.Value {
+		if current, err := c.unseal(secretPurpose(row.Name), row.Sealed[0]); err != nil || current == *edit.Value {
 			return err
 		}
 	}
 	earlier := row.Sealed[:min(len(row.Sealed), keptRotations)]
-	row.Sealed = append([][]byte{c.seal(row.purpose(), *edit.Value)}, earlier...)
+	row.Sealed = append([][]byte{c.seal(secretPurpose(row.Name), *edit.Value)}, earlier...)
 	row.UpdatedAt, row.Warning = c.now, ""
 	if len(*edit.Value) < values.MinSecretLength {
 		row.Warning = "the value is so short that its redaction will hide innocent text too; if it is no secret, make it a variable"

@@ -45,8 +45,8 @@ func (w *Wait) Check(ctx context.Context) (*protocol.Assignment, error) {
 // Sleep reports whether the assignment may have changed since Check, or else that the poll is over.
 func (w *Wait) Sleep(ctx context.Context) (woken bool, err error) {
 	a := w.agent.account
-	a.meters.openPolls.Add(1)
-	defer a.meters.openPolls.Add(-1)
+	a.openPolls.Add(1)
+	defer a.openPolls.Add(-1)
 	timeout := time.NewTimer(time.Until(w.until))
 	defer timeout.Stop()
 	select {

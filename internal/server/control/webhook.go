@@ -14,6 +14,7 @@ import (
 
 	"kedge/internal/protocol"
 	"kedge/internal/server/rollout"
+	"kedge/internal/server/state"
 	"kedge/internal/server/store"
 	"kedge/internal/server/webhook"
 )
@@ -52,19 +53,19 @@ func (w *storedWebhook) purpose() string { return "webhook/" + w.UUID }
 func (s *Session) Webhooks() Collection[protocol.Webhook, protocol.WebhookChange] {
 	return collection[storedWebhook, protocol.Webhook, protocol.WebhookChange]{
 		session: s,
-		table:   func(s *state) *table[storedWebhook] { return s.webhooks },
-		fresh: func(c *change, _ protocol.WebhookChange) storedWebhook {
+		table:   func(s *model) *state.Table[storedWebhook] { return s.webhooks },
+		fresh: func(c *txn, _ protocol.WebhookChange) storedWebhook {
 			return storedWebhook{Webhook: protocol.Webhook{UUID: uuid.NewString(), CreatedAt: c.now}}
 		},
 		apply:    applyWebhook,
 		view:     func(w *storedWebhook) protocol.Webhook { return w.Webhook },
 		order:    func(a, b *storedWebhook) int { return a.CreatedAt.Compare(b.CreatedAt) },
-		removing: func(c *change, w *storedWebhook) error { return c.tx.DeleteDeliveries(w.UUID, math.MaxInt64) },
+		removing: func(c *txn, w *storedWebhook) error { return c.tx.DeleteDeliveries(w.UUID, math.MaxInt64) },
 	}
 }
 
-func applyWebhook(c *change, w *storedWebhook, edit protocol.WebhookChange) error {
-	if w.SealedURL == nil && len(c.webhooks.rows) >= maxWebhooks {
+func applyWebhook(c *txn, w *storedWebhook, edit protocol.WebhookChange) error {
+	if w.SealedURL == nil && len(c.webhooks.Rows) >= maxWebhooks {
 		return invalid("an account can have at most %d webhooks", maxWebhooks)
 	}
 	// The address comes back without its path, and sending that back must not cut it short.
@@ -97,12 +98,12 @@ func applyWebhook(c *change, w *storedWebhook, edit protocol.WebhookChange) erro
 var chatEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 // notify owes each interested webhook a notice. Sending is left to the background, so it delays nothing.
-func (c *change) notify(event protocol.Event) error {
-	for _, w := range c.webhooks.rows {
+func (c *txn) notify(event protocol.Event) error {
+	for _, w := range c.webhooks.Rows {
 		if !slices.Contains(w.Events, event.Type) && (len(w.Events) > 0 || !slices.Contains(usualNotices, event.Type)) {
 			continue
 		}
-		notice := protocol.Notice{Event: event, Account: c.settings.get().Name}
+		notice := protocol.Notice{Event: event, Account: c.settings.Get().Name}
 		notice.Text = chatEscaper.Replace(event.Text)
 		body, err := json.Marshal(notice)
 		if err != nil {
@@ -119,12 +120,12 @@ func (c *change) notify(event protocol.Event) error {
 // deliver makes one try at a delivery, unless another replica has claimed it.
 func (a *account) deliver(ctx context.Context, d store.Delivery) error {
 	var address, secret string
-	err := a.write(ctx, systemActor, func(c *change) error {
+	err := a.write(ctx, systemActor, func(c *txn) error {
 		claimed, err := c.tx.ClaimDelivery(d, c.now.Add(webhook.Timeout+5*time.Second))
 		if err != nil || !claimed {
 			return err
 		}
-		w := c.webhooks.rows[d.Webhook]
+		w := c.webhooks.Rows[d.Webhook]
 		if address, err = c.unseal(w.purpose(), w.SealedURL); err != nil {
 			return err
 		}
@@ -135,11 +136,11 @@ func (a *account) deliver(ctx context.Context, d store.Delivery) error {
 		return err
 	}
 	failure := a.plane.webhooks.Send(ctx, address, secret, fmt.Sprintf("%s-%d", d.Webhook, d.Event), d.Body)
-	return a.write(ctx, systemActor, func(c *change) error { return c.settleDelivery(d, failure) })
+	return a.write(ctx, systemActor, func(c *txn) error { return c.settleDelivery(d, failure) })
 }
 
-func (c *change) settleDelivery(d store.Delivery, failure error) error {
-	w, lastError := c.webhooks.rows[d.Webhook], ""
+func (c *txn) settleDelivery(d store.Delivery, failure error) error {
+	w, lastError := c.webhooks.Rows[d.Webhook], ""
 	if w == nil {
 		return nil
 	}
@@ -147,7 +148,7 @@ func (c *change) settleDelivery(d store.Delivery, failure error) error {
 		lastError = failure.Error()
 	}
 	if lastError != w.LastError {
-		c.webhooks.edit(c, w, func(w *storedWebhook) { w.LastError = lastError })
+		c.webhooks.Edit(c, w, func(w *storedWebhook) { w.LastError = lastError })
 	}
 	switch {
 	case failure == nil:
