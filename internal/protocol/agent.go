@@ -120,6 +120,8 @@ type Work struct {
 	Secrets map[string]string `json:"secrets,omitempty"`
 	// Prune means that an operator has asked, with this generation, for the machine's leftovers to be removed.
 	Prune bool `json:"prune,omitempty"`
+	// NoRevert means that the values it replaces must not come back, even if it fails.
+	NoRevert bool `json:"no_revert,omitempty"`
 }
 
 // Artifact describes a release's tarball.

@@ -14,6 +14,7 @@ const (
 	PathBuilds           = "/api/config/builds"
 	PathPreviews         = "/api/config/previews"
 	PathRollouts         = "/api/config/rollouts"
+	PathChanges          = "/api/config/changes"
 	PathFleet            = "/api/config/fleet"
 	PathDrift            = "/api/config/drift"
 	PathEvents           = "/api/config/events"

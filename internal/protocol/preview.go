@@ -18,11 +18,12 @@ const (
 	PreviewDone    PreviewStatus = "done"
 )
 
-// Preview is what a release would do to the real fleet.
+// Preview is what a release or an edit would do to the real fleet.
 type Preview struct {
 	UUID            string        `json:"uuid"`
 	ReleaseUUID     string        `json:"release_uuid"`
 	Version         string        `json:"version"`
+	Layer           string        `json:"layer" doc:"Set instead of the release for an edit, which each machine plans on the release that it runs"`
 	EnvironmentSlug string        `json:"environment_slug"`
 	AllowExecution  bool          `json:"allow_execution"`
 	Status          PreviewStatus `json:"status"`

@@ -21,11 +21,12 @@ type RoleChange struct {
 
 // Secret is what the API shows of a secret: never its value.
 type Secret struct {
-	UUID      string    `json:"uuid"`
-	Name      string    `json:"name"`
-	CreatedAt time.Time `json:"created_at"`
-	UpdatedAt time.Time `json:"updated_at"`
-	Warning   string    `json:"warning,omitempty" doc:"Set when the value is too short to be redacted well"`
+	UUID         string    `json:"uuid"`
+	Name         string    `json:"name"`
+	CreatedAt    time.Time `json:"created_at"`
+	UpdatedAt    time.Time `json:"updated_at"`
+	Environments []string  `json:"environments" doc:"The slugs of those that have a value of their own"`
+	Warning      string    `json:"warning,omitempty" doc:"Set when the value is too short to be redacted well"`
 }
 
 // Variable is a named text that values can refer to.
@@ -36,19 +37,28 @@ type Variable struct {
 	CreatedAt time.Time `json:"created_at"`
 }
 
-// ValueChange creates or edits a secret or a variable.
+// ValueChange creates or edits a variable, or the value that a secret has wherever no environment has its own.
 type ValueChange struct {
 	Name  *string `json:"name,omitempty" doc:"Cannot change later"`
 	Value *string `json:"value,omitempty"`
 }
 
-// MergedValues are a machine's values, with secrets masked.
+// SecretChange creates or edits a secret. DELETE PathSecrets/{name}/environments/{slug} takes an environment's own
+// value away again.
+type SecretChange struct {
+	ValueChange
+	EnvironmentSlug string `json:"environment_slug,omitempty" doc:"Makes the value that environment's own"`
+}
+
+// MergedValues are the values that a machine is given now, with secrets masked.
 type MergedValues struct {
 	Values Values `json:"values"`
 	// Sources has one entry for each leaf of Values, sorted by path.
 	Sources []ValueSource `json:"sources"`
 	// Error is why the values do not render.
 	Error string `json:"error"`
+	// Waiting lists the unfinished changes that would alter the machine and have not reached it, oldest first.
+	Waiting []WaitingChange `json:"waiting"`
 }
 
 // ValueSource says which layer set a value.

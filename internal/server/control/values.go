@@ -119,7 +119,7 @@ func (s *Session) Secrets() Collection[protocol.Secret, protocol.ValueChange] {
 		session: s,
 		table:   func(s *model) *state.Table[secret] { return s.secrets },
 		fresh: func(c *txn, _ protocol.ValueChange) secret {
-			return secret{Secret: protocol.Secret{UUID: uuid.NewString(), CreatedAt: c.now}}
+			return secret{Secret: protocol.Secret{UUID: uuid.NewString(), CreatedAt: c.now, Environments: []string{}}}
 		},
 		apply: applySecret,
 		view:  func(r *secret) protocol.Secret { return r.Secret },

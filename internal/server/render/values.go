@@ -140,7 +140,7 @@ func (r *Renderer) secret(name, environment string) openSecret {
 
 // Explain returns a machine's values and the layer of each, with secrets masked.
 func (r *Renderer) Explain(m *Machine) protocol.MergedValues {
-	result := protocol.MergedValues{Sources: []protocol.ValueSource{}}
+	result := protocol.MergedValues{Sources: []protocol.ValueSource{}, Waiting: []protocol.WaitingChange{}}
 	if err := r.compose(m).err; err != nil {
 		result.Error = err.Error()
 	}
