@@ -1,4 +1,4 @@
-// Package progress shows a rollout as it advances.
+// Package progress shows a rollout or a change as it advances.
 package progress
 
 import (
@@ -39,9 +39,18 @@ var marks = []struct {
 	{protocol.MachineWaiting, ".", terminal.Dim},
 }
 
-// Follow shows a rollout until it is no longer running, and returns its last status. A terminal is redrawn
-// in place; anything else gets each line again when it changes.
+// Follow shows a rollout until it is no longer running, and returns its last status.
 func Follow(ctx context.Context, api *client.API, rollout string, w io.Writer) (protocol.RolloutStatus, error) {
+	return follow(ctx, api, StatusPath(rollout), w, Lines, func(status protocol.RolloutStatus) bool {
+		return status.Rollout.Status == protocol.RolloutRunning
+	})
+}
+
+// follow shows what path answers for as long as that is moving. A terminal is redrawn in place; anything else gets
+// each line again when it changes.
+func follow[T any](ctx context.Context, api *client.API, path string, w io.Writer,
+	draw func(T, terminal.Painter, bool) []string, moving func(T) bool,
+) (T, error) {
 	painter, live := terminal.PainterFor(w), terminal.Is(w)
 	var known, shown []string
 	show := func(lines []string) {
@@ -55,9 +64,9 @@ func Follow(ctx context.Context, api *client.API, rollout string, w io.Writer) (
 		}
 		shown = lines
 	}
-	return client.Follow(ctx, api, StatusPath(rollout), func(status protocol.RolloutStatus) bool {
-		known = Lines(status, painter, live)
-		running := status.Rollout.Status == protocol.RolloutRunning
+	return client.Follow(ctx, api, path, func(status T) bool {
+		known = draw(status, painter, live)
+		running := moving(status)
 		if live && running {
 			show(fit(known, w))
 		} else {
@@ -109,15 +118,23 @@ func redraw(w io.Writer, shown, lines []string) {
 // Lines has one line for each ring of each environment, and one for why the rollout is not moving.
 // In a live view, a ladder's next step is given as the time left, and the reason is wrapped.
 func Lines(status protocol.RolloutStatus, painter terminal.Painter, live bool) []string {
+	var reason string
+	if status.Rollout.Status == protocol.RolloutRunning {
+		reason = status.Summary.StallReason
+	}
+	return ringLines(status.Environments, reason, painter, live)
+}
+
+func ringLines(environments []protocol.EnvironmentProgress, reason string, painter terminal.Painter, live bool) []string {
 	var environmentWidth, ringWidth, countWidth int
-	for _, env := range status.Environments {
+	for _, env := range environments {
 		for _, ring := range env.Rings {
 			environmentWidth, ringWidth = max(environmentWidth, len(env.Slug)), max(ringWidth, len(ring.Slug))
 			countWidth = max(countWidth, len(fmt.Sprint(ring.Total)))
 		}
 	}
 	var lines []string
-	for _, env := range status.Environments {
+	for _, env := range environments {
 		for _, ring := range env.Rings {
 			line := fmt.Sprintf("  %-*s  %-*s  [%s]  %*d of %*d applied  %s",
 				environmentWidth, terminal.Line(env.Slug), ringWidth, terminal.Line(ring.Slug), bar(ring, painter),
@@ -129,7 +146,7 @@ func Lines(status protocol.RolloutStatus, painter terminal.Painter, live bool) [
 	if live {
 		width = wrapAt
 	}
-	if reason := status.Summary.StallReason; reason != "" && status.Rollout.Status == protocol.RolloutRunning {
+	if reason != "" {
 		for line := range strings.SplitSeq(wordwrap.WrapString(terminal.Line(reason), width), "\n") {
 			lines = append(lines, "  "+painter.Paint(terminal.Yellow, line))
 		}

@@ -26,6 +26,7 @@ type Secret struct {
 	CreatedAt    time.Time `json:"created_at"`
 	UpdatedAt    time.Time `json:"updated_at"`
 	Environments []string  `json:"environments" doc:"The slugs of those that have a value of their own"`
+	NoDefault    bool      `json:"no_default" doc:"It has no value in the other environments"`
 	Warning      string    `json:"warning,omitempty" doc:"Set when the value is too short to be redacted well"`
 }
 
