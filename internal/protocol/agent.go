@@ -62,6 +62,8 @@ type Poll struct {
 type AgentStatus struct {
 	// ReleaseUUID is the release that it enforces from disk, if any.
 	ReleaseUUID string `json:"release_uuid,omitempty"`
+	// OfferedAtMS is the latest of any work that it holds, by which a server can tell that it has lost history.
+	OfferedAtMS int64 `json:"offered_at_ms,omitempty"`
 	// Restoring means that it is going back to that release, and no pass of it has succeeded since.
 	Restoring bool `json:"restoring,omitempty"`
 	// PauseConfirmed means that it has stored the server's pause and no engine is running.
@@ -122,6 +124,8 @@ type Work struct {
 	Prune bool `json:"prune,omitempty"`
 	// NoRevert means that the values it replaces must not come back, even if it fails.
 	NoRevert bool `json:"no_revert,omitempty"`
+	// OfferedAtMS is when the server recorded the offer, in Unix milliseconds by its own clock.
+	OfferedAtMS int64 `json:"offered_at_ms,omitempty"`
 }
 
 // Artifact describes a release's tarball.
@@ -170,6 +174,8 @@ type Result struct {
 	FinishedAt time.Time `json:"finished_at"`
 	// Observed means that the pass only looked, so it is no proof that the work was applied.
 	Observed bool `json:"observed,omitempty"`
+	// Latched means that the work has failed, and the agent has stopped trying it.
+	Latched  bool `json:"latched,omitempty"`
 	ExitCode int  `json:"exit_code"`
 	// Pass has no units when it was a drift run that found nothing.
 	Pass Pass `json:"pass"`

@@ -34,6 +34,30 @@ type Rollout struct {
 	CreatedAt          time.Time         `json:"created_at"`
 	StartedAt          time.Time         `json:"started_at" doc:"When it was last posted"`
 	FinishedAt         *time.Time        `json:"finished_at"`
+
+	History     []RolloutStep `json:"history" doc:"Oldest first; the latest 200 steps"`
+	FinalCounts *FinalCounts  `json:"final_counts" doc:"The machines as they stood when it last stopped running"`
+}
+
+// RolloutStep is something that happened to a rollout.
+type RolloutStep struct {
+	Type        string    `json:"type" doc:"That of its event" example:"rollout.approved"`
+	At          time.Time `json:"at"`
+	Actor       string    `json:"actor"`
+	Environment string    `json:"environment,omitempty"`
+	Ring        string    `json:"ring,omitempty"`
+	Text        string    `json:"text"`
+}
+
+// FinalCounts counts the machines of a rollout that has stopped.
+type FinalCounts struct {
+	StateCounts
+	InHaltedRing int `json:"in_halted_ring" doc:"Those of the failed that only lay in a halted ring"`
+}
+
+// Approval lets a rollout or a change into an environment.
+type Approval struct {
+	EnvironmentSlug string `json:"environment_slug,omitempty" doc:"May be left out only while a single environment requires approval"`
 }
 
 // MachineState is where a machine stands in one rollout.
@@ -149,6 +173,7 @@ type RolloutSummary struct {
 	StateCounts
 	Blocking     Blocking `json:"blocking"`
 	StallReason  string   `json:"stall_reason" doc:"Empty while machines are converging or the ladder is still opening"`
+	NeedsFix     bool     `json:"needs_fix" doc:"It is running, and nothing can move until a person fixes what stall_reason names"`
 	HoldingSlots int      `json:"holding_slots"`
 	Settling     int      `json:"settling"`
 
@@ -175,6 +200,9 @@ type RingProgress struct {
 	Total        int         `json:"total"`
 	States       StateCounts `json:"states"`
 	Paused       bool        `json:"paused"`
+	InHaltedRing int         `json:"in_halted_ring" doc:"Those of the failed that only lie in the halted ring"`
+	Waves        bool        `json:"waves" doc:"It opens in waves, and not by the clock"`
+	WaitsFor     []string    `json:"waits_for,omitempty" doc:"The rings that it comes after, until its turn has come"`
 	HaltReason   string      `json:"halt_reason"`
 	HoldingSlots int         `json:"holding_slots"`
 	MaxInFlight  int         `json:"max_in_flight"`
@@ -195,6 +223,8 @@ type RolloutMachine struct {
 	QueuePosition *int         `json:"queue_position" doc:"1 is next"`
 	HoldsSlot     bool         `json:"holds_slot"`
 	HostState     HostState    `json:"host_state"`
+	InHaltedRing  bool         `json:"in_halted_ring" doc:"Its state is failed only because its ring halted"`
+	Latched       bool         `json:"latched" doc:"It failed, and has stopped trying"`
 	Silent        bool         `json:"silent"`
 	Error         string       `json:"error,omitempty" doc:"Why its values do not render"`
 }

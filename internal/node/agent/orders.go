@@ -99,5 +99,8 @@ func (a *agent) publish() {
 	if current := a.state.Current; current != nil {
 		now.ReleaseUUID, now.commit = current.ReleaseUUID, current.Artifact.GitSHA
 	}
+	for _, work := range a.state.Works() {
+		now.OfferedAtMS = max(now.OfferedAtMS, work.OfferedAtMS)
+	}
 	a.inbox.publish(now)
 }

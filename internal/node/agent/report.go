@@ -32,6 +32,8 @@ func (a *agent) report(result trial.Result, observed bool) {
 	if a.onPass != nil {
 		a.onPass(result.Work.WorkID, result.Pass)
 	}
+	tried := a.state.Trial
+	result.Latched = tried != nil && trial.Same(tried.Work, result.Work) && tried.Latched()
 	a.queueResult(result, observed)
 }
 
@@ -44,7 +46,7 @@ func (s *shared) queueResult(of trial.Result, observed bool) {
 		ID: rand.Text(), WorkID: of.Work.WorkID, StartedAt: of.StartedAt, FinishedAt: time.Now(), Observed: observed, Pass: pass,
 	}
 	if pass.Outcome == protocol.OutcomeFailed {
-		result.ExitCode = cmp.Or(pass.ExitCode, 1)
+		result.ExitCode, result.Latched = cmp.Or(pass.ExitCode, 1), of.Latched
 	}
 	s.queue(protocol.Report{Results: []protocol.Result{result}})
 }

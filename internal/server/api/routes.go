@@ -126,7 +126,7 @@ func (r routes) rollouts() {
 	byKey(r, "GET "+rollout, "Get one rollout; `latest` is the last one started", (*session).Rollout)
 	withReason(r, rollout+"/halt", "Stop a running rollout", (*session).HaltRollout)
 	withReason(r, rollout+"/cancel", "Give up a running or halted rollout", (*session).CancelRollout)
-	byKey(r, "POST "+rollout+"/approve", "Let a rollout into the environment at which it waits", (*session).ApproveRollout)
+	withOptionalBody(r, rollout+"/approve", "Let a rollout into the environment at which it waits", (*session).ApproveRollout)
 	byKey(r, "GET "+rollout+"/failures", "Group a rollout's failing machines by cause", (*session).RolloutFailures)
 
 	type statusFilters struct {

@@ -200,13 +200,14 @@ func (s *model) assignment(m *machine, decision rollout.Decision, known string) 
 		return func() (*protocol.Assignment, error) { return nil, nil }
 	}
 	job, order := s.renderJob(m, s.releases.Rows[decision.Work.ReleaseUUID]), s.previewOrder(m)
+	offeredAt := m.OfferedAtMS()
 	return func() (_ *protocol.Assignment, err error) {
 		if decision.Action != rollout.Keep {
 			work, err := job.work()
 			if err != nil {
 				return nil, err
 			}
-			work.WorkID, work.Prune, assignment.Work = decision.Work, decision.Prune, &work
+			work.WorkID, work.Prune, work.OfferedAtMS, assignment.Work = decision.Work, decision.Prune, offeredAt, &work
 		}
 		if decision.Action == rollout.Take {
 			pull, err := s.plane.registry.Pull(s.uuid, assignment.Work.Artifact.SHA256, time.Time{})

@@ -73,8 +73,8 @@ func (s *Session) CancelRollout(ctx context.Context, key, reason string) (protoc
 }
 
 // ApproveRollout lets a rollout into the environment at which it waits.
-func (s *Session) ApproveRollout(ctx context.Context, key string) (protocol.Rollout, error) {
-	return s.steerExisting(ctx, key, "", func(c *txn, id string) error { return c.rules.Approve(id, c.now) })
+func (s *Session) ApproveRollout(ctx context.Context, key string, approval protocol.Approval) (protocol.Rollout, error) {
+	return s.steerExisting(ctx, key, "", func(c *txn, id string) error { return c.rules.Approve(id, approval.EnvironmentSlug, c.now) })
 }
 
 func (s *Session) steerExisting(ctx context.Context, key, reason string, verb func(c *txn, id string) error) (protocol.Rollout, error) {
@@ -131,23 +131,30 @@ func (s *Session) RolloutFailures(ctx context.Context, key string) ([]protocol.F
 		if err != nil {
 			return nil, err
 		}
-		groups := map[failure]protocol.FailureGroup{}
-		for _, m := range s.machines.Rows {
-			if !m.Result.Failed || m.Result.ReleaseUUID != r.ReleaseUUID {
-				continue
-			}
-			for _, cause := range m.Failures {
-				group := groups[cause]
-				groups[cause] = protocol.FailureGroup{
-					Ref: cause.Ref, Reason: cause.Reason, Machines: group.Machines + 1, Hostnames: addHostname(group.Hostnames, m.Hostname),
-					NotUndone: addRemnants(group.NotUndone, m.NotUndone),
-				}
+		if final, ok := s.rules.FinalFailures(r.UUID); ok {
+			return final, nil
+		}
+		return s.failuresOn(r.ReleaseUUID), nil
+	})
+}
+
+func (s *model) failuresOn(release string) []protocol.FailureGroup {
+	groups := map[failure]protocol.FailureGroup{}
+	for _, m := range s.machines.Rows {
+		if !m.Result.Failed || m.Result.ReleaseUUID != release {
+			continue
+		}
+		for _, cause := range m.Failures {
+			group := groups[cause]
+			groups[cause] = protocol.FailureGroup{
+				Ref: cause.Ref, Reason: cause.Reason, Machines: group.Machines + 1, Hostnames: addHostname(group.Hostnames, m.Hostname),
+				NotUndone: addRemnants(group.NotUndone, m.NotUndone),
 			}
 		}
-		sorted := slices.AppendSeq([]protocol.FailureGroup{}, maps.Values(groups))
-		slices.SortFunc(sorted, func(a, b protocol.FailureGroup) int {
-			return cmp.Or(cmp.Compare(b.Machines, a.Machines), strings.Compare(a.Ref, b.Ref), strings.Compare(a.Reason, b.Reason))
-		})
-		return sorted, nil
+	}
+	sorted := slices.AppendSeq([]protocol.FailureGroup{}, maps.Values(groups))
+	slices.SortFunc(sorted, func(a, b protocol.FailureGroup) int {
+		return cmp.Or(cmp.Compare(b.Machines, a.Machines), strings.Compare(a.Ref, b.Ref), strings.Compare(a.Reason, b.Reason))
 	})
+	return sorted
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"kedge/internal/protocol"
 	"kedge/internal/server/rollout"
 	"kedge/internal/server/state"
 	"kedge/internal/server/store"
@@ -98,6 +99,10 @@ func (c *txn) collect() error {
 	c.woken.Wake = append(c.woken.Wake, changes.Wake...)
 	c.woken.WakeAll = c.woken.WakeAll || changes.WakeAll
 	for _, event := range changes.Events {
+		failures := func() []protocol.FailureGroup { return c.failuresOn(event.ReleaseUUID) }
+		if r := c.rules.Chronicle(event, c.actor, c.now, failures); r != nil {
+			c.rollouts.Save(c, r)
+		}
 		if err := c.log(string(event.Kind), cmp.Or(event.MachineUUID, event.RolloutUUID), "%s", event.Text); err != nil {
 			return err
 		}

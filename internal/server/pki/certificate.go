@@ -117,6 +117,11 @@ func requestedKey(csr string) (crypto.PublicKey, error) {
 	return request.PublicKey, request.CheckSignature()
 }
 
+// IssuedAt is when the certificate of a connection that MachineOf accepts was signed, to the second.
+func IssuedAt(state *tls.ConnectionState) time.Time {
+	return state.VerifiedChains[0][0].NotBefore.Add(backdating)
+}
+
 // MachineOf returns the machine whose certificate a connection has proved. The state may be nil.
 // The caller must still check that the machine exists.
 func MachineOf(state *tls.ConnectionState) (Machine, bool) {

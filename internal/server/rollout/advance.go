@@ -1,10 +1,6 @@
 package rollout
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"kedge/internal/phrase"
@@ -21,7 +17,7 @@ func (b *books) outdated() bool { return b.rescan || len(b.stale) > 0 }
 // reached takes the zero time for never.
 func reached(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
 
-// Advance does all that follows from the state and the time: it opens ladders, halts, promotes, grants and
+// Advance does all that follows from the state and the time: it opens ladders and waves, halts, promotes, grants and
 // frees slots, retires machines, and starts what the policy asks for.
 func (f *Fleet) Advance(now time.Time) {
 	if !f.Due(now) {
@@ -43,6 +39,12 @@ func (f *Fleet) Advance(now time.Time) {
 			continue
 		}
 		if f.promote(now); f.books.outdated() {
+			continue
+		}
+		if f.enterRings(now); f.books.outdated() {
+			continue
+		}
+		if f.openWaves(cells); f.books.outdated() {
 			continue
 		}
 		f.grantSlots(cells, now)
@@ -74,59 +76,6 @@ func (f *Fleet) passages() (all []*passage) {
 	return all
 }
 
-// haltStalled halts the rings of holders that have run out of time.
-func (f *Fleet) haltStalled(stalled []*node) {
-	slices.SortFunc(stalled, func(a, b *node) int { return cmp.Compare(a.UUID, b.UUID) })
-	for _, n := range stalled {
-		if r := f.running(); !r.halted(n.Ring) {
-			timeout := time.Duration(f.rings[n.Ring].StallTimeoutSeconds) * time.Second
-			f.haltRing(r, placementOf(n.Machine), fmt.Sprintf("%s held a slot in %s for %s without success", n.Hostname, n.Environment, phrase.Span(timeout)))
-		}
-	}
-}
-
-// haltBreached halts each ring that has too many failures of one release in an environment where that
-// release is served. For a rollout that has ended, this keeps the release from the ring's newcomers.
-func (f *Fleet) haltBreached(cells []*cell) {
-	for _, c := range cells {
-		env, ring := f.environments[c.environment], f.rings[c.ring]
-		if env == nil || ring == nil || len(c.failing) == 0 {
-			continue
-		}
-		for _, release := range slices.Sorted(maps.Keys(c.failing)) {
-			r := f.byRelease[release]
-			if r == nil || r.halted(c.ring) || !f.servable(release) {
-				continue
-			}
-			served := r.Stages[env.UUID].Cleared > 0 || r == f.running() && r.activeIn(env)
-			if threshold := breach(ring, c.failing[release], c.tally.total); served && threshold != "" {
-				f.haltRing(r, c.placement, fmt.Sprintf("%d of %s failed in %s (the threshold is %s)",
-					c.failing[release], phrase.Count(c.tally.total, "machine"), c.environment, threshold))
-			}
-		}
-	}
-}
-
-// breach names the threshold that the failures have reached, if any.
-func breach(ring *protocol.Ring, failing, total int) string {
-	switch pct := ring.FailurePctThreshold; {
-	case ring.FailureCountThreshold == 0:
-		return ""
-	case failing >= ring.FailureCountThreshold:
-		return fmt.Sprint(ring.FailureCountThreshold)
-	case pct > 0 && failing >= 2 && failing*100 >= pct*total:
-		return fmt.Sprintf("%d%%", pct)
-	default:
-		return ""
-	}
-}
-
-func (f *Fleet) haltRing(r *Rollout, at placement, reason string) {
-	set(&r.HaltedRings, at.ring, reason)
-	f.saveRollout(r)
-	f.announce(r, Event{Kind: EventRingHalted, Environment: at.environment, Ring: at.ring}, "halted in ring %s: %s", at.ring, reason)
-}
-
 // promote decides whether the running rollout passes its active environment, soaks there, or halts.
 func (f *Fleet) promote(now time.Time) {
 	r := f.running()
@@ -140,7 +89,7 @@ func (f *Fleet) promote(now time.Time) {
 	sum := f.tallyOf(env)
 	blocking, tolerated := sum.blocking(env)
 	if len(r.HaltedRings) > 0 {
-		if !r.Cursor.Entered || blocking.Pending+blocking.Queued+blocking.Waiting == 0 {
+		if !r.Cursor.Entered || !f.anyComing(r, env, tolerated > 0) {
 			f.finish(r, protocol.RolloutHalted, haltedRingsReason(r), now)
 		}
 		return
@@ -165,6 +114,18 @@ func (f *Fleet) promote(now time.Time) {
 	}
 	r.editStage(env, func(s *Stage) { s.Cleared = r.Sequence })
 	f.saveRollout(r)
+}
+
+// anyComing reports whether an environment still waits for a machine that the rollout can reach.
+func (f *Fleet) anyComing(r *Rollout, env *environment, excused bool) bool {
+	coming := func(c protocol.StateCounts) bool { return c.Pending+c.Queued+c.Waiting > 0 }
+	for slug, ring := range f.rings {
+		c := f.cells[placement{env.Slug, slug}]
+		if c != nil && (coming(c.tally.gating) || !excused && coming(c.tally.excusable)) && !f.stranded(r, env, ring) {
+			return true
+		}
+	}
+	return false
 }
 
 // excused names the machines that an environment's tolerance covers.

@@ -18,6 +18,8 @@ type agent struct {
 	offline, observing, localPause bool
 	// sick makes every pass fail.
 	sick bool
+	// givesUp makes it say that it has latched, whenever new work fails.
+	givesUp bool
 	// restoring is set by hand, for a revert that is not over.
 	restoring bool
 
@@ -114,6 +116,7 @@ func (w *world) pass(a *agent, work protocol.WorkID) {
 		result.Pass = protocol.Pass{Outcome: protocol.OutcomeDrifted, HostState: protocol.HostDrifted}
 	case a.sick || breaks != nil && breaks(a):
 		result.Pass = protocol.Pass{Outcome: protocol.OutcomeFailed, HostState: protocol.HostFailed}
+		result.Latched = a.givesUp && work != a.good
 		if a.enforced = work; !a.hold && a.good.ReleaseUUID != "" && a.good.ReleaseUUID != work.ReleaseUUID {
 			a.enforced = a.good
 		}

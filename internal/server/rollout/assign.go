@@ -38,6 +38,9 @@ type Decision struct {
 // maxOffers bounds the offers remembered for a machine that reports on none of them.
 const maxOffers = 8
 
+// triesBeforeLatch is how often an agent tries new work at most.
+const triesBeforeLatch = 3
+
 // Assign decides what a machine is told now.
 func (f *Fleet) Assign(machineUUID string, now time.Time) Decision {
 	n := f.machines[machineUUID]
@@ -83,25 +86,31 @@ func (f *Fleet) Offer(machineUUID string, now time.Time) Decision {
 			n.Given = p.target
 		}
 		if p.fresh {
-			n.addOffer(p.work, now)
+			_, ahead := f.ahead(n.Machine)
+			n.addOffer(p.work, ahead, now)
 		}
 		f.see(n, now)
 	}
 	return f.Assign(machineUUID, now)
 }
 
-func (m *Machine) addOffer(work protocol.WorkID, now time.Time) {
+func (m *Machine) addOffer(work protocol.WorkID, ahead bool, now time.Time) {
 	prune := m.PruneGeneration != 0 && m.PruneGeneration == work.Generation
 	// Work that comes round again gets a new generation. Otherwise an old result could pass for a new one,
 	// and an agent that still has that work would see nothing to do.
-	if work == m.Applied || m.offerIndex(work) >= 0 {
+	if work == m.Applied || m.offerIndex(work) >= 0 || ahead {
 		m.GenerationOffset++
 		work.Generation++
 	}
 	if prune {
 		m.PruneGeneration = work.Generation
 	}
-	m.Offers = append(m.Offers, Offer{WorkID: work, At: now, Prune: prune})
+	// The times of offers never fall, whatever the replicas' clocks say, or the machine would seem to be ahead.
+	at := later(now, m.lastOffer().At)
+	if ahead {
+		m.Overtaken, at = true, later(at, time.UnixMilli(m.Agent.OfferedAtMS))
+	}
+	m.Offers = append(m.Offers, Offer{WorkID: work, At: at, Prune: prune})
 	m.Offers = slices.Delete(m.Offers, 0, max(0, len(m.Offers)-maxOffers))
 	if slot := m.Slot; slot != nil {
 		// A machine that was merely late for its turn is not stuck on any work.
@@ -129,13 +138,16 @@ func (f *Fleet) Record(machineUUID string, result protocol.Result, now time.Time
 		return false
 	}
 	failed := !Succeeded(result)
+	latched := failed && result.Latched
 	if index >= 0 {
 		n.settleOffer(index, failed, now)
+		// An agent from before Result.Latched gives up on new work after as many tries, and does not say so.
+		latched = latched || failed && result.WorkID != n.Applied && n.Offers[index].Failures >= triesBeforeLatch
 	}
 	if result.ReleaseUUID != n.Given.ReleaseUUID {
 		return false
 	}
-	n.Result = Result{ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation, Failed: failed}
+	n.Result = Result{ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation, Failed: failed, Latched: latched}
 	if failed {
 		f.spoilSoak(n)
 	}
@@ -169,9 +181,11 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 		}
 	}
 	offer.Succeeded, offer.Prune = !failed, offer.Prune && failed
-	if !failed {
-		// The machine has moved past the earlier offers, so a late word on them means nothing.
-		m.Applied = offer.WorkID
-		m.Offers = slices.Delete(m.Offers, 0, index)
+	if failed {
+		offer.Failures++
+		return
 	}
+	// The machine has moved past the earlier offers, so a late word on them means nothing.
+	m.Applied, m.Overtaken = offer.WorkID, m.Overtaken && index < len(m.Offers)-1
+	m.Offers = slices.Delete(m.Offers, 0, index)
 }

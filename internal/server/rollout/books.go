@@ -28,8 +28,9 @@ type cell struct {
 	placement
 	members []*node
 
-	tally   tally
-	failing map[string]int // by release
+	tally tally
+	// failing counts machines by release, and latched those of them that have stopped trying.
+	failing, latched map[string]int
 	// The line for slots is in two parts, since an environment's tolerance can pass over the silent.
 	queue, silentQueue nodeHeap
 	// silentHolders have a reserved slot and are not there to use it.
@@ -72,7 +73,7 @@ func (f *Fleet) enterCell(n *node) {
 	if c == nil {
 		c = &cell{
 			placement: at, queue: newQueue(), silentQueue: newQueue(),
-			failing: map[string]int{}, silentHolders: map[*node]bool{},
+			failing: map[string]int{}, latched: map[string]int{}, silentHolders: map[*node]bool{},
 		}
 		f.cells[at] = c
 	}
@@ -120,14 +121,8 @@ func (c *cell) book(n *node, v verdict) {
 	old := &n.verdict
 	c.tally.add(old, -1)
 	c.tally.add(&v, 1)
-	if old.failing != "" {
-		if c.failing[old.failing]--; c.failing[old.failing] == 0 {
-			delete(c.failing, old.failing)
-		}
-	}
-	if v.failing != "" {
-		c.failing[v.failing]++
-	}
+	c.countFailure(old, -1)
+	c.countFailure(&v, 1)
 	if v.reserved && v.silent {
 		c.silentHolders[n] = true
 	} else if old.reserved {
@@ -140,6 +135,20 @@ func (c *cell) book(n *node, v verdict) {
 	n.verdict = v
 	if moves && v.queued {
 		heap.Push(c.queueFor(&v), n)
+	}
+}
+
+func (c *cell) countFailure(v *verdict, sign int) {
+	count := func(byRelease map[string]int) {
+		if byRelease[v.failing] += sign; byRelease[v.failing] == 0 {
+			delete(byRelease, v.failing)
+		}
+	}
+	if v.failing != "" {
+		count(c.failing)
+	}
+	if v.latched {
+		count(c.latched)
 	}
 }
 
@@ -194,7 +203,7 @@ func (f *Fleet) review(t *terms, n *node) (halts bool) {
 	if n.Slot != nil {
 		due, halts = f.tendSlot(t, n)
 	}
-	if retirable := f.retirable(n.Machine); retirable || t.env != nil && t.env.OfflineTolerancePct > 0 {
+	if retirable := f.retirable(n.Machine); retirable || t.heedsSilence() {
 		if silentAt := f.silentAt(n.Machine); t.now.Before(silentAt) {
 			due = sooner(due, silentAt)
 		} else if retirable {
@@ -204,8 +213,8 @@ func (f *Fleet) review(t *terms, n *node) (halts bool) {
 		}
 	}
 	v := t.judge(n, &t.running)
-	// Without a tolerance silence decides nothing, and no timer keeps it current.
-	v.silent = v.silent && t.env != nil && t.env.OfflineTolerancePct > 0
+	// Where silence decides nothing, no timer keeps it current.
+	v.silent = v.silent && t.heedsSilence()
 	n.cell.book(n, v)
 
 	if n.timerAt == 0 || !due.Equal(n.due) {

@@ -51,6 +51,8 @@ type Event struct {
 	Ring        string
 	// Text is a sentence that stands on its own.
 	Text string
+	// stops means that the rollout was running until now.
+	stops bool
 }
 
 type changeLog struct {

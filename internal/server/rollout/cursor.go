@@ -101,9 +101,9 @@ func (f *Fleet) openLadders(r *Rollout, env *environment, now time.Time) {
 		cursor.Since, cursor.Windows = now, env.MaintenanceWindows
 		f.saveBookkeeping(r)
 	}
-	elapsed := r.elapsed(env, now)
 	for slug, ring := range f.rings {
-		if r.halted(slug) {
+		elapsed, runs := r.ladderClock(env, ring, now)
+		if !runs {
 			continue
 		}
 		pct := r.Stages[env.UUID].Reached[slug]
@@ -132,6 +132,13 @@ func (r *Rollout) elapsed(env *environment, now time.Time) time.Duration {
 	return r.Cursor.Elapsed + env.schedule.openBetween(r.Cursor.Since, now)
 }
 
+// ladderClock is how long one ring's ladder has run. It does not run while the ring awaits its turn, has
+// halted, or opens in waves.
+func (r *Rollout) ladderClock(env *environment, ring *protocol.Ring, now time.Time) (elapsed time.Duration, runs bool) {
+	at, entered := r.enteredRing(env, ring)
+	return r.elapsed(env, now) - at, entered && !ring.Waves && !r.halted(ring.Slug)
+}
+
 func stepTime(step protocol.WaveStep) time.Duration {
 	return time.Duration(step.AfterSeconds) * time.Second
 }
@@ -150,10 +157,11 @@ func stepPast(ring *protocol.Ring, pct int) (protocol.WaveStep, bool) {
 // there is no such step, or the windows leave it out of reach.
 func (r *Rollout) stepAhead(env *environment, ring *protocol.Ring, pct int, now time.Time) (int, *time.Time) {
 	step, ok := stepPast(ring, pct)
-	if !ok {
+	elapsed, runs := r.ladderClock(env, ring, now)
+	if !ok || !runs {
 		return 0, nil
 	}
-	if at, ok := env.schedule.afterOpen(now, stepTime(step)-r.elapsed(env, now)); ok {
+	if at, ok := env.schedule.afterOpen(now, stepTime(step)-elapsed); ok {
 		return step.Pct, &at
 	}
 	return step.Pct, nil

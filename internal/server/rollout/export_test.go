@@ -16,7 +16,7 @@ type Books struct {
 // CellBooks is one cell's part of Books.
 type CellBooks struct {
 	Tally                             tally
-	Failing                           map[string]int
+	Failing, Latched                  map[string]int
 	Queue, SilentQueue, SilentHolders []string
 }
 
@@ -35,7 +35,7 @@ func (f *Fleet) Books() Books {
 	}
 	for at, c := range f.cells {
 		books.Cells[at] = CellBooks{
-			Tally: c.tally, Failing: c.failing, Queue: names(c.queue.nodes), SilentQueue: names(c.silentQueue.nodes),
+			Tally: c.tally, Failing: c.failing, Latched: c.latched, Queue: names(c.queue.nodes), SilentQueue: names(c.silentQueue.nodes),
 			SilentHolders: names(slices.Collect(maps.Keys(c.silentHolders))),
 		}
 	}

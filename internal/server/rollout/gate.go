@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"kedge/internal/protocol"
@@ -122,6 +123,22 @@ func (approvalGate) explain(p *passage, _ time.Time) hold {
 func (p *passage) awaitsApproval() bool {
 	open, _ := approvalGate{}.check(p, time.Time{})
 	return !open && !p.entered
+}
+
+// checkApproval refuses an approval that might have been meant for another environment, as when two people
+// send the same one. The passage may be nil.
+func (f *Fleet) checkApproval(p *passage, slug string) error {
+	another := func(env *environment) bool { return env.RequiresApproval && env != p.env }
+	switch {
+	case p == nil || !p.awaitsApproval():
+		return refuse(ErrConflict, "it is not waiting for approval")
+	case slug == "" && slices.ContainsFunc(f.order, another):
+		return refuse(ErrInvalid, "several environments require approval, so name the one that you mean; it waits at %s", p.env.Slug)
+	case slug != "" && slug != p.env.Slug:
+		return refuse(ErrConflict, "it waits at %s, not at %.80q", p.env.Slug, slug)
+	default:
+		return nil
+	}
 }
 
 // windowGate is open inside the environment's maintenance windows.

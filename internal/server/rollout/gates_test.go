@@ -13,7 +13,7 @@ func TestApprovalIsAskedForAtTheDoorAndSkipsNothing(t *testing.T) {
 	w := fleetOf(t, "staging-web-1 prod-web-1")
 	w.editEnv("prod", func(e *protocol.Environment) { e.RequiresApproval = true })
 	w.start("v1")
-	w.wantRefusal(w.fleet.Approve(w.fleet.Running(), w.now), rollout.ErrConflict, "cannot approve the rollout of v1: it is not waiting for approval")
+	w.wantRefusal(w.fleet.Approve(w.fleet.Running(), "", w.now), rollout.ErrConflict, "cannot approve the rollout of v1: it is not waiting for approval")
 	w.converge()
 	w.wantTold("take:v1 keep")
 	w.wantStall("v1", "The rollout needs approval to enter prod.")
@@ -23,7 +23,7 @@ func TestApprovalIsAskedForAtTheDoorAndSkipsNothing(t *testing.T) {
 	// The ladder's clock starts with the approval.
 	w.setLadder("web", 5, 100)
 	w.wait(time.Hour)
-	w.must(w.fleet.Approve(w.fleet.Running(), w.now))
+	w.must(w.fleet.Approve(w.fleet.Running(), "", w.now))
 	w.wait(0)
 	w.wantTold("take:v1 keep")
 	w.wait(5 * time.Minute)
@@ -42,7 +42,7 @@ func TestABreachWhileAwaitingApprovalHaltsTheRollout(t *testing.T) {
 		w.drift(a)
 	}
 	w.converge()
-	w.wantRefusal(w.fleet.Approve(w.rollouts["v1"].UUID, w.now), rollout.ErrConflict, "cannot approve the rollout of v1: it is halted")
+	w.wantRefusal(w.fleet.Approve(w.rollouts["v1"].UUID, "", w.now), rollout.ErrConflict, "cannot approve the rollout of v1: it is halted")
 }
 
 func TestASoakStartsOverAfterAFailureButNotForANewcomer(t *testing.T) {
@@ -174,4 +174,19 @@ func TestEditingWindowsDoesNotRewriteThePast(t *testing.T) {
 	w.wantTold("keep")
 	w.wait(time.Second)
 	w.wantTold("take:v1")
+}
+
+func TestAnApprovalThatIsSentTwiceOpensOneEnvironment(t *testing.T) {
+	w := fleetOf(t, "staging-web-1 prod-web-1")
+	for _, slug := range []string{"staging", "prod"} {
+		w.editEnv(slug, func(e *protocol.Environment) { e.RequiresApproval = true })
+	}
+	w.start("v1")
+	approve := func(slug string) error { return w.fleet.Approve(w.fleet.Running(), slug, w.now) }
+	w.wantRefusal(approve(""), rollout.ErrInvalid,
+		"cannot approve the rollout of v1: several environments require approval, so name the one that you mean; it waits at staging")
+	w.must(approve("staging"))
+	w.converge()
+	w.wantRefusal(approve("staging"), rollout.ErrConflict, `cannot approve the rollout of v1: it waits at prod, not at "staging"`)
+	equal(w, "the shut gate", w.status("v1").Summary.Gates[0], protocol.Gate{Name: protocol.GateApproval, Reason: "The rollout needs approval to enter prod."})
 }

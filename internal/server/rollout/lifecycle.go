@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -53,7 +54,7 @@ func (f *Fleet) begin(next Rollout, now time.Time) *Rollout {
 		text = "started again"
 		f.retryFailures(r.ReleaseUUID)
 	}
-	next.UUID, next.CreatedAt = r.UUID, r.CreatedAt
+	next.UUID, next.CreatedAt, next.History = r.UUID, r.CreatedAt, r.History
 	// A retry that forgets to repeat the flag must not strip an unfinished rollout of its protection.
 	next.Protected = next.Protected || r.Protected && r.unfinished()
 	for env, stage := range r.Stages {
@@ -104,14 +105,14 @@ func (f *Fleet) Cancel(rolloutUUID, reason string, now time.Time) error {
 }
 
 // Approve lets a rollout into the environment at which it is waiting. There is no approval in advance.
-func (f *Fleet) Approve(rolloutUUID string, now time.Time) error {
+func (f *Fleet) Approve(rolloutUUID, environment string, now time.Time) error {
 	r, err := f.rolloutFor("approve", rolloutUUID, protocol.RolloutRunning)
 	if err != nil {
 		return err
 	}
 	p := f.passageOf(r)
-	if p == nil || !p.awaitsApproval() {
-		return refuse(ErrConflict, "cannot approve the rollout of %s: it is not waiting for approval", f.version(r.ReleaseUUID))
+	if err := f.checkApproval(p, environment); err != nil {
+		return fmt.Errorf("cannot approve the rollout of %s: %w", f.version(r.ReleaseUUID), err)
 	}
 	env := p.env
 	r.editStage(env, func(s *Stage) { s.Approved = true })
@@ -133,8 +134,11 @@ func (f *Fleet) rolloutFor(verb, uuid string, allowed ...protocol.RolloutState) 
 }
 
 func (f *Fleet) finish(r *Rollout, status protocol.RolloutState, reason string, now time.Time) {
+	event, text := Event{Environment: f.cursorSlug(r), stops: r == f.running()}, "was "+string(status)
+	if event.stops {
+		r.Outcome = f.outcome(r, now)
+	}
 	r.Status, r.Reason, r.FinishedAt = status, reason, now
-	event, text := Event{Environment: f.cursorSlug(r)}, "was "+string(status)
 	switch status {
 	case protocol.RolloutCompleted:
 		event.Kind, text, r.Cursor = EventCompleted, "is complete", Cursor{}
@@ -188,6 +192,10 @@ func (f *Fleet) show(r *Rollout) protocol.Rollout {
 		Status: r.Status, Reason: r.Reason, Protected: r.Protected, Automatic: r.Automatic, Canary: r.Canary,
 		ActiveEnvironment: f.cursorSlug(r), PassedEnvironments: []string{}, HaltedRings: map[string]string{},
 		CreatedAt: r.CreatedAt, StartedAt: r.StartedAt, FinishedAt: optional(r.FinishedAt),
+		History: append([]protocol.RolloutStep{}, r.History...),
+	}
+	if r.Outcome != nil {
+		shown.FinalCounts = &protocol.FinalCounts{StateCounts: r.Outcome.Counts, InHaltedRing: r.Outcome.Spared}
 	}
 	shown.AwaitingApproval = r == f.running() && shown.ActiveEnvironment != "" && f.passageOf(r).awaitsApproval()
 	maps.Copy(shown.HaltedRings, r.HaltedRings)

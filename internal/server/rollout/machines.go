@@ -37,7 +37,7 @@ func (f *Fleet) Place(machineUUID, environment, ring string) {
 	}
 	n.GenerationOffset += f.sharedGeneration(placementOf(n.Machine)) - f.sharedGeneration(to)
 	f.leaveCell(n)
-	n.Environment, n.Ring, n.Slot, n.PruneGeneration = environment, ring, nil, 0
+	n.Environment, n.Ring, n.Slot, n.PruneGeneration, n.Picked = environment, ring, nil, 0, 0
 	f.enterCell(n)
 	f.saveMachine(n)
 }

@@ -55,6 +55,7 @@ func (o *oracle) sent(a *agent, d rollout.Decision) {
 	if d.Work != l.sent && (d.Action == rollout.Take || d.Work != l.applied) {
 		o.checkCap(a, release)
 		l.sent, l.succeeded, l.retry, l.offered[d.Work] = d.Work, time.Time{}, false, true
+		delete(l.failures, d.Work)
 	}
 }
 
@@ -82,6 +83,9 @@ func (o *oracle) checkTake(a *agent, release string, onDisk bool) {
 		o.fail("%s may pull %s, which neither runs in nor has cleared %s", a.name, release, a.env)
 	case release != l.given && latest <= l.givenRun:
 		o.fail("%s moved backward from %s to %s", a.name, l.given, release)
+	case r.cleared[env.UUID] == 0 && l.pickedIn == r.number:
+	case r.cleared[env.UUID] == 0 && !o.mayEnter(r, env, o.w.ring(a.ring)) && l.offeredRun != r.number:
+		o.fail("%s got %s before the rings ahead of its own had applied it", a.name, release)
 	case r.cleared[env.UUID] == 0 && bucket(a.name, release) >= r.reached[[2]string{env.UUID, a.ring}]:
 		fixes := o.w.release(release).Fixes
 		if repairs := fixes != "" && (l.applied.ReleaseUUID == fixes || l.tried == fixes); !repairs && !l.inFlight && l.offeredRun != r.number {
@@ -127,7 +131,9 @@ func (o *oracle) reported(a *agent, result protocol.Result) {
 		return
 	}
 	failed := result.Pass.Outcome == protocol.OutcomeFailed
-	if !failed {
+	if failed {
+		l.failures[result.WorkID]++
+	} else {
 		l.applied = result.WorkID
 	}
 	if result.WorkID == l.sent && failed {
@@ -137,6 +143,7 @@ func (o *oracle) reported(a *agent, result protocol.Result) {
 	}
 	if result.ReleaseUUID == l.given {
 		l.tried, l.failed, l.failedAt = l.given, failed, result.Generation
+		l.latched = result.Latched || result.WorkID != l.applied && l.failures[result.WorkID] >= 3
 		if r := o.runs[l.given]; failed && o.placed(a) && r.cursor == o.w.env(a.env).UUID {
 			r.healthy = o.w.now
 		}

@@ -36,6 +36,8 @@ type run struct {
 	cleared            map[string]int
 	halted             map[string]bool
 	reached            map[[2]string]int
+	// began has the rings that have come after others, with the ladder's clock at that moment.
+	began map[[2]string]time.Duration
 
 	cursor   string
 	entered  bool
@@ -59,13 +61,16 @@ type ledger struct {
 	given                string
 	givenRun, offeredRun int
 	// tried is the release of the last result for a given release, failed its verdict and failedAt its generation.
-	tried     string
-	failed    bool
-	failedAt  int64
-	inFlight  bool
-	told      rollout.Decision
-	retired   bool
-	electedIn int
+	tried    string
+	failed   bool
+	failedAt int64
+	// failures counts those of each work, and latched is whether the last one made the agent give up.
+	failures            map[protocol.WorkID]int
+	latched             bool
+	inFlight            bool
+	told                rollout.Decision
+	retired             bool
+	electedIn, pickedIn int
 }
 
 // failing reports whether the machine has failed on a release and has not been asked to try again since.
@@ -81,7 +86,7 @@ func (o *oracle) fail(format string, args ...any) { o.w.tb.Fatalf(format, args..
 
 func (o *oracle) ledgerOf(a *agent) *ledger {
 	if o.ledgers[a] == nil {
-		o.ledgers[a] = &ledger{offered: map[protocol.WorkID]bool{}}
+		o.ledgers[a] = &ledger{offered: map[protocol.WorkID]bool{}, failures: map[protocol.WorkID]int{}}
 	}
 	return o.ledgers[a]
 }
@@ -177,10 +182,8 @@ func (o *oracle) follow(r *run) {
 	}
 	r.windows = env.MaintenanceWindows
 	for _, ring := range o.w.rings {
-		for _, step := range ring.WaveLadder {
-			if key := [2]string{env.UUID, ring.Slug}; r.entered && !r.halted[ring.Slug] && r.elapsed.Seconds() >= float64(step.AfterSeconds) {
-				r.reached[key] = max(r.reached[key], step.Pct)
-			}
+		if r.entered && !r.halted[ring.Slug] {
+			o.followRing(r, env, &ring)
 		}
 	}
 }
@@ -190,7 +193,7 @@ func (o *oracle) committed(changes rollout.Changes) {
 	for _, a := range o.w.agents {
 		l := o.ledgerOf(a)
 		if l.env != a.env || l.ring != a.ring {
-			l.env, l.ring, l.inFlight, l.electedIn = a.env, a.ring, false, 0
+			l.env, l.ring, l.inFlight, l.electedIn, l.pickedIn = a.env, a.ring, false, 0, 0
 		}
 		l.inFlight = l.inFlight && o.placed(a) && o.w.ring(a.ring).MaxInFlight > 0 && !o.settled(a)
 	}
@@ -203,6 +206,7 @@ func (o *oracle) committed(changes rollout.Changes) {
 	}
 	if r := o.runs[o.current]; o.isRunning(o.current) {
 		o.checkRunning(r)
+		o.checkOpenings(r)
 	}
 	for _, a := range o.w.agents {
 		o.checkWoken(a, changes)
@@ -244,7 +248,9 @@ func (o *oracle) event(event rollout.Event) {
 	case rollout.EventHalted, rollout.EventCancelled, rollout.EventSuperseded:
 		r.finished = true
 	case rollout.EventRingHalted:
-		if r.halted[event.Ring] = true; !strings.Contains(event.Text, "held a slot") && !o.breached(event.ReleaseUUID, event.Environment, event.Ring) {
+		if r.halted[event.Ring] = true; strings.Contains(event.Text, "of a wave") {
+			o.checkWaveHalt(event)
+		} else if !strings.Contains(event.Text, "held a slot") && !o.breached(event.ReleaseUUID, event.Environment, event.Ring) {
 			o.fail("halted below the threshold: %s", event.Text)
 		}
 	case rollout.EventRetired:
@@ -279,6 +285,7 @@ func (o *oracle) started(event rollout.Event) {
 	o.starts++
 	o.current, r.number, r.finished, r.cursor = release, o.starts, false, ""
 	r.approved, r.halted, r.reached = map[string]bool{}, map[string]bool{}, map[[2]string]int{}
+	r.began = map[[2]string]time.Duration{}
 	for _, l := range o.ledgers {
 		if l.failed && l.tried == release {
 			l.retry = true
@@ -323,17 +330,23 @@ func (o *oracle) checkPass(release string) {
 }
 
 func (o *oracle) breached(release, env, slug string) bool {
-	var members, failing int
+	var members, failing, latched int
 	for _, a := range o.w.agents {
 		if l := o.ledgerOf(a); a.env == env && a.ring == slug && !l.retired {
 			members++
 			if l.failing(release) {
 				failing++
 			}
+			if l.failing(release) && l.latched {
+				latched++
+			}
 		}
 	}
 	ring := o.w.ring(slug)
-	return ring.FailureCountThreshold > 0 && (failing >= ring.FailureCountThreshold ||
+	if ring.FailureCountThreshold > failing && latched == members {
+		o.seen["halted on latched machines"]++
+	}
+	return ring.FailureCountThreshold > 0 && (failing >= ring.FailureCountThreshold || latched == members ||
 		ring.FailurePctThreshold > 0 && failing >= 2 && failing*100 >= members*ring.FailurePctThreshold)
 }
 

@@ -3,6 +3,7 @@ package rollout
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"kedge/internal/protocol"
 )
@@ -46,4 +47,43 @@ func (f *Fleet) ringsBefore(ring *protocol.Ring) []string {
 	}
 	slices.Sort(before)
 	return before
+}
+
+// enteredRing reports whether a ring's turn has come in an environment, and what the ladder's clock read then.
+// A ring never closes again.
+func (r *Rollout) enteredRing(env *environment, ring *protocol.Ring) (at time.Duration, entered bool) {
+	stage := r.Stages[env.UUID]
+	at, entered = stage.EnteredRings[ring.Slug]
+	return at, entered || len(ring.After) == 0 || stage.Reached[ring.Slug] > 0
+}
+
+// enterRings lets the running rollout into each ring whose predecessors have applied it.
+func (f *Fleet) enterRings(now time.Time) {
+	r := f.running()
+	if r == nil || !r.Cursor.Entered {
+		return
+	}
+	env := f.environmentByUUID(r.Cursor.EnvironmentUUID)
+	for slug, ring := range f.rings {
+		if _, entered := r.enteredRing(env, ring); !entered && f.predecessorsApplied(r, env, ring) {
+			r.editStage(env, func(s *Stage) { set(&s.EnteredRings, slug, r.elapsed(env, now)) })
+			f.saveRollout(r)
+		}
+	}
+}
+
+// predecessorsApplied holds the rings that come first to the standard of a promotion, offline tolerance included.
+func (f *Fleet) predecessorsApplied(r *Rollout, env *environment, ring *protocol.Ring) bool {
+	sum := f.tallyOf(env)
+	_, tolerated := sum.blocking(env)
+	return !slices.ContainsFunc(f.ringsBefore(ring), func(slug string) bool {
+		c := f.cells[placement{env.Slug, slug}]
+		return r.halted(slug) || c != nil && !c.tally.applied(tolerated > 0)
+	})
+}
+
+// stranded reports whether a ring can never be entered, because one before it has halted.
+func (f *Fleet) stranded(r *Rollout, env *environment, ring *protocol.Ring) bool {
+	_, entered := r.enteredRing(env, ring)
+	return !entered && slices.ContainsFunc(f.ringsBefore(ring), r.halted)
 }

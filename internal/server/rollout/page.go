@@ -31,6 +31,7 @@ func (s *survey) page() []protocol.RolloutMachine {
 		page[i] = protocol.RolloutMachine{
 			UUID: r.UUID, Hostname: r.Hostname, Environment: r.Environment, Ring: r.Ring, Bucket: r.bucket(s.rollout.ReleaseUUID),
 			Eligible: v.eligible, State: v.state, HoldsSlot: v.holds, HostState: r.hostState(), Silent: v.silent,
+			InHaltedRing: v.spared, Latched: v.latched && v.failing == s.rollout.ReleaseUUID,
 		}
 		if v.err != nil {
 			page[i].Error = v.err.Error()

@@ -37,7 +37,9 @@ type admission struct {
 	fixes                  string
 	sequence               int64
 	passed, active, halted bool
-	pct                    int
+	// entered means that the rings that this one comes after have applied.
+	entered bool
+	pct     int
 }
 
 func (f *Fleet) terms(c *cell, now time.Time) terms {
@@ -68,6 +70,7 @@ func (t *terms) admission(r *Rollout) admission {
 		a.fixes = release.Fixes
 	}
 	a.passed, a.active, a.halted = r.passed(t.env), r.activeIn(t.env), r.halted(t.ring.Slug)
+	_, a.entered = r.enteredRing(t.env, t.ring)
 	a.pct = r.Stages[t.env.UUID].Reached[t.ring.Slug]
 	return a
 }
@@ -78,7 +81,8 @@ func (a *admission) elects(n *node) bool {
 		return a.passed
 	}
 	stuck := n.Slot != nil && n.Slot.Started && (n.Slot.Failed || n.Slot.Stalled)
-	return n.bucket(a.release) < a.pct || n.Given.Sequence == a.sequence || a.repairs(n.Machine) || stuck
+	return n.bucket(a.release) < a.pct || n.Given.Sequence == a.sequence || n.Picked == a.sequence ||
+		a.entered && (a.repairs(n.Machine) || stuck)
 }
 
 // repairs reports whether the release is a hotfix for one that the machine applied or failed on.
@@ -87,6 +91,11 @@ func (a *admission) repairs(m *Machine) bool {
 }
 
 func (t *terms) pauses(m *Machine) bool { return t.paused || m.ConfigPaused || m.Agent.LocalPause }
+
+// heedsSilence reports whether a machine's silence decides anything here.
+func (t *terms) heedsSilence() bool {
+	return t.env != nil && (t.env.OfflineTolerancePct > 0 || t.ring.Waves)
+}
 
 func (t *terms) capped() bool { return t.ring != nil && t.ring.MaxInFlight > 0 }
 
@@ -97,6 +106,8 @@ type plan struct {
 	// err is why the values do not render: the target's or, without one, those of the release on disk.
 	err  error
 	shut bool // the maintenance windows are closed
+	// keeps means that the machine is ahead of the database, and that no later rollout has reached it.
+	keeps bool
 
 	action Action
 	work   protocol.WorkID
@@ -113,7 +124,9 @@ func (t *terms) plan(n *node) (p plan) {
 	if t.env == nil || n.Retired {
 		return p
 	}
-	p.target = t.target(n)
+	if p.target = t.target(n); t.fleet.outdatedFor(n.Machine, p.target.ReleaseUUID) {
+		return plan{keeps: true}
+	}
 	if t.pauses(n.Machine) {
 		return p
 	}
@@ -125,6 +138,10 @@ func (t *terms) plan(n *node) (p plan) {
 		}
 	}
 	if p.action != Take {
+		if t.fleet.keepsWork(n.Machine) {
+			p.work = protocol.WorkID{}
+			return p
+		}
 		if t.stay(&p, n.Machine, onDisk); p.action == Keep {
 			return p
 		}
@@ -135,7 +152,8 @@ func (t *terms) plan(n *node) (p plan) {
 	// success stand in for the work that failed, and free the slot.
 	reverted := p.action == Stay && p.work == n.Applied &&
 		last.ReleaseUUID == n.Given.ReleaseUUID && last.ReleaseUUID != onDisk
-	p.fresh = p.work != last.WorkID && !reverted
+	_, ahead := t.fleet.ahead(n.Machine)
+	p.fresh = p.work != last.WorkID && !reverted || ahead
 	p.needsSlot = p.fresh && t.capped() && !n.bootsInto(p.work.ReleaseUUID)
 	p.queued = p.needsSlot && n.Slot == nil
 	return p

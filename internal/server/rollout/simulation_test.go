@@ -58,6 +58,8 @@ func TestSimulation(t *testing.T) {
 		"rollout.approved", "rollout.soaking", "rollout.tolerated", "rollout.awaiting_window", "machine.stalled", "machine.retired",
 		"machine.rejoined", "automatic start", "last free slot", "ahead of the ladder", "catch-up", "stay on a yanked release",
 		"start inside a window", "start after midnight", "ladder across daylight saving", "tolerated machine returned", "stall explained",
+		"first wave", "later wave", "ring entered after another", "halted on latched machines", "needs a fix",
+		"a holder took a wave's turn",
 	} {
 		if seen[what] == 0 {
 			t.Errorf("no history had: %s", what)
@@ -173,10 +175,13 @@ func (s *simulation) randomRing(ring *protocol.Ring) {
 	ring.FailureCountThreshold, ring.FailurePctThreshold = pick(s, 0, 1, 1, 2, 10), pick(s, 0, 50)
 	ring.MaxInFlight, ring.MinSettleSeconds, ring.StallTimeoutSeconds = pick(s, 0, 0, 1, 1, 2), pick(s, 0, 0, 60), pick(s, 0, 0, 900)
 	ring.OnFailure = pick(s, protocol.OnFailureRevert, protocol.OnFailureRevert, protocol.OnFailureHold)
+	if ring.Waves, ring.After = s.chance(30), nil; ring.Slug == "web" && s.ring("db") != nil && s.chance(40) {
+		ring.After = []string{"db"}
+	}
 }
 
 func (s *simulation) joinAt(env string) {
-	a := &agent{name: s.name("m"), env: env, ring: pick(s, s.rings...).Slug, ephemeral: s.chance(15)}
+	a := &agent{name: s.name("m"), env: env, ring: pick(s, s.rings...).Slug, ephemeral: s.chance(15), givesUp: s.chance(50)}
 	s.note("join", a.name+" "+a.env+" "+a.ring)
 	s.join(a)
 }
@@ -216,7 +221,7 @@ func (s *simulation) post(version string) {
 }
 
 func (s *simulation) approve() {
-	if r := s.rollouts[s.current]; s.fleet.Approve(r.UUID, s.now) == nil {
+	if r := s.rollouts[s.current]; s.fleet.Approve(r.UUID, s.status(s.current).Rollout.ActiveEnvironment, s.now) == nil {
 		s.note("approve", s.current)
 		s.runs[s.current].approved[r.Cursor.EnvironmentUUID] = true
 		s.commit()
@@ -249,6 +254,12 @@ func (s *simulation) checkStall() {
 		return
 	}
 	status := s.checkStatus()
+	if status.Summary.NeedsFix {
+		s.seen["needs a fix"]++
+		if status.Summary.StallReason == "" || status.Summary.Blocking.Settling > 0 {
+			s.tb.Fatalf("the rollout needs a fix that it does not name, or is still settling: %+v", status)
+		}
+	}
 	if status.Summary.StallReason != "" {
 		s.seen["stall explained"]++
 	} else if nextStep(status).IsZero() {

@@ -17,6 +17,10 @@ type holdups struct {
 	observing, overdue, unelected roll
 	// These hold a slot for work that has not succeeded, and are stuck on earlier work or paused.
 	stuck, pausedHolders roll
+	// ahead machines keep work that the database has lost.
+	ahead roll
+	// latched counts the failing machines that have stopped trying.
+	latched int
 	// renderError is that of the first errored machine.
 	renderError error
 	// unstarted counts the machines that would have to start the release.
@@ -30,7 +34,9 @@ func (h *holdups) add(t *terms, a *admission, n *node, v *verdict) {
 	switch v.state {
 	case protocol.MachineApplied:
 	case protocol.MachineFailed:
-		h.failing.add(n.Hostname)
+		if h.failing.add(n.Hostname); v.latched {
+			h.latched++
+		}
 	case protocol.MachineErrored:
 		if h.errored.add(n.Hostname); h.errored.first[0] == n.Hostname {
 			h.renderError = v.err
@@ -60,15 +66,51 @@ func (h *holdups) addComing(t *terms, a *admission, n *node, v *verdict) {
 		h.excusable.add(n.Hostname)
 	case v.silent:
 		h.silent.add(n.Hostname)
+	case t.fleet.outdatedFor(n.Machine, a.release):
+		h.ahead.add(n.Hostname)
 	case pending && n.Agent.Observing:
 		h.observing.add(n.Hostname)
 	case pending && overdue && last.ReleaseUUID == a.release:
 		h.overdue.add(n.Hostname)
-	case v.state == protocol.MachineWaiting:
+	case v.state == protocol.MachineWaiting && !t.ring.Waves:
 		if _, ok := stepPast(t.ring, n.bucket(a.release)); !ok {
 			h.unelected.add(n.Hostname)
 		}
 	}
+}
+
+// mayMove reports whether time or the machine's own agent may take it further. One that waits in line, for a
+// wave or for another ring moves only if some other machine does.
+func (t *terms) mayMove(r *Rollout, a *admission, n *node, v *verdict) bool {
+	switch {
+	case v.settling:
+		return true
+	case v.holds && v.state != protocol.MachinePaused && v.failing == "" && !n.Agent.Observing:
+		return true
+	case v.state == protocol.MachineFailed:
+		return !v.latched && !v.spared && !a.halted
+	case v.state == protocol.MachinePending:
+		return !n.Agent.Observing
+	case v.state == protocol.MachineWaiting && !v.eligible:
+		_, at := r.stepAhead(t.env, t.ring, n.bucket(a.release), t.now)
+		return at != nil
+	default:
+		return false
+	}
+}
+
+// needsFix reports whether a running rollout has come to rest on a fault. An approval, a pause and a silence
+// are no faults: people and machines end them in the ordinary course.
+func (s *survey) needsFix() bool {
+	r, env, h := s.rollout, s.active, &s.holdups
+	if r != s.fleet.running() || s.moving {
+		return false
+	}
+	if env == nil {
+		return true
+	}
+	faults := h.latched + h.errored.count + h.observing.count + h.unelected.count + h.ahead.count + len(r.HaltedRings)
+	return r.Cursor.Entered && !env.ConfigPaused && (faults > 0 || s.environments[env.Slug].total == 0)
 }
 
 // stallReason says in one sentence why the cursor is not moving. It is empty while machines are at work or
@@ -129,6 +171,8 @@ func (h *holdups) reason(p *passage, sum *tally, now time.Time) string {
 		return say("%s silent, which is more than the offline tolerance of %d%%", h.excusable.does("is", "are"), env.OfflineTolerancePct)
 	case tolerated > 0 && tolerated+sum.states.Paused == sum.total:
 		return say("nothing can converge: every machine is silent or paused")
+	case h.ahead.count > 0:
+		return say("%s work that is later than this rollout, and that the database has lost; start the rollout of the current release", h.ahead.does("has", "have"))
 	case h.observing.count > 0:
 		return say("%s in observe mode, which never applies a release", h.observing.does("is", "are"))
 	case h.unelected.count > 0:

@@ -45,6 +45,17 @@ type Rollout struct {
 	Stages map[string]Stage `json:"stages,omitempty"`
 	// HaltedRings maps a ring's slug to the reason.
 	HaltedRings map[string]string `json:"halted_rings,omitempty"`
+	// History outlives a reset. Outcome is nil while it runs.
+	History []protocol.RolloutStep `json:"history,omitempty"`
+	Outcome *Outcome               `json:"outcome,omitempty"`
+}
+
+// Outcome is how things stood when a rollout stopped running.
+type Outcome struct {
+	Counts protocol.StateCounts `json:"counts"`
+	// Spared counts the failed machines that only lay in a halted ring.
+	Spared   int                     `json:"spared,omitempty"`
+	Failures []protocol.FailureGroup `json:"failures,omitempty"`
 }
 
 // Cursor is the environment that a rollout is in, or is waiting to enter.
@@ -69,6 +80,8 @@ type Stage struct {
 	Approved bool  `json:"approved,omitempty"`
 	// Reached is how far each ring's ladder has opened, in percent. It never falls.
 	Reached map[string]int `json:"reached,omitempty"`
+	// EnteredRings has the rings that come after others, with what the ladder's clock read when their turn came.
+	EnteredRings map[string]time.Duration `json:"entered_rings_ns,omitempty"`
 }
 
 func (r *Rollout) passed(env *environment) bool { return r.Stages[env.UUID].Cleared == r.Sequence }
@@ -108,6 +121,12 @@ type Machine struct {
 	GenerationOffset int64 `json:"generation_offset,omitempty"`
 	// PruneGeneration is the generation that a reapply has asked to prune, until the machine reports on it; else 0.
 	PruneGeneration int64 `json:"prune_generation,omitempty"`
+	// Picked is the Sequence of the last rollout that picked it for a wave.
+	Picked int64 `json:"picked,omitempty"`
+	// Overtaken means that it was offered new work while it was ahead of the database, and has not succeeded since.
+	Overtaken bool `json:"overtaken,omitempty"`
+	// OverruledAt is when an operator last had it take the database's work although it was ahead.
+	OverruledAt time.Time `json:"overruled_at,omitzero"`
 	// Given is the last release that it was told to take.
 	Given Given `json:"given,omitzero"`
 	// Offers is the work that it may still report on, oldest first. No two have the same ID.
@@ -134,6 +153,8 @@ type Offer struct {
 	Succeeded bool `json:"succeeded,omitempty"`
 	// Prune means that the work removes leftovers. It lasts until the work has succeeded.
 	Prune bool `json:"prune,omitempty"`
+	// Failures counts its failed results.
+	Failures int `json:"failures,omitempty"`
 }
 
 // Result is the part of a protocol.Result that gates.
@@ -143,6 +164,8 @@ type Result struct {
 	ReleaseUUID string `json:"release_uuid"`
 	Generation  int64  `json:"generation,omitempty"`
 	Failed      bool   `json:"failed,omitempty"`
+	// Latched means that the agent has stopped trying.
+	Latched bool `json:"latched,omitempty"`
 }
 
 // Slot is a machine's turn in a ring with a cap.

@@ -36,8 +36,10 @@ type survey struct {
 	// excusable holds hostnames by environment.
 	excusable map[string][]string
 	holdups   holdups
-	matched   int
-	rows      []row
+	// moving means that a machine of the active environment may get further with no help.
+	moving  bool
+	matched int
+	rows    []row
 }
 
 type cellSurvey struct {
@@ -97,6 +99,7 @@ func (s *survey) visit(c *cell) {
 		}
 		if a.active {
 			s.holdups.add(&t, &a, n, &v)
+			s.moving = s.moving || t.mayMove(s.rollout, &a, n, &v)
 		}
 		if listed && (q.State == "" || q.State == v.state) && (q.Search == "" || strings.Contains(strings.ToLower(n.Hostname), q.Search)) {
 			if s.matched++; q.Limit > 0 {
@@ -116,6 +119,10 @@ func (s *survey) ringProgress(t *terms, a *admission, sum *tally) protocol.RingP
 	progress := protocol.RingProgress{
 		Slug: t.ring.Slug, Total: sum.total, States: sum.states, Paused: t.ring.ConfigPaused,
 		HaltReason: s.rollout.HaltedRings[t.ring.Slug], HoldingSlots: sum.holders, MaxInFlight: t.ring.MaxInFlight, Pct: a.pct,
+		InHaltedRing: sum.spared, Waves: t.ring.Waves,
+	}
+	if a.active && !a.entered {
+		progress.WaitsFor = slices.Clone(t.ring.After)
 	}
 	if a.passed {
 		progress.Pct = 100
@@ -141,7 +148,7 @@ func (s *survey) summary(shown protocol.Rollout) protocol.RolloutSummary {
 	summary := protocol.RolloutSummary{
 		ActiveEnvironment: shown.ActiveEnvironment, HaltedRings: shown.HaltedRings, AwaitingApproval: shown.AwaitingApproval,
 		Total: s.all.total, Eligible: s.all.eligible, StateCounts: s.all.states,
-		HoldingSlots: s.all.holders, Settling: s.all.settling, StallReason: s.stallReason(), Gates: protocol.Gates{},
+		HoldingSlots: s.all.holders, Settling: s.all.settling, StallReason: s.stallReason(), NeedsFix: s.needsFix(), Gates: protocol.Gates{},
 	}
 	for _, env := range s.fleet.order {
 		blocking, tolerated := s.environments[env.Slug].blocking(env)

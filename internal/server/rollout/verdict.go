@@ -13,6 +13,11 @@ type verdict struct {
 	silent           bool
 	// failing is the release that it is failing on, if any.
 	failing string
+	// latched means that it has stopped trying that. spared means that its state is failed only because its ring halted.
+	latched, spared bool
+	// In a ring with waves, the next one waits for those inWave, and is drawn from the pickable.
+	// A pickable machine is inTheWay if it holds a slot for work that it may never finish.
+	inWave, pickable, inTheWay bool
 
 	// queued machines wait for a slot, lowest rank first. A reserved slot is one under which nothing was sent yet.
 	queued, holds, reserved, settling bool
@@ -28,7 +33,7 @@ func (t *terms) judge(n *node, a *admission) (v verdict) {
 	v.silent = !t.now.Before(t.fleet.silentAt(n.Machine))
 	// A new generation is a new try, so the failures before it no longer count.
 	if n.Result.Failed && n.Result.Generation == t.generation+n.GenerationOffset {
-		v.failing = n.Result.ReleaseUUID
+		v.failing, v.latched = n.Result.ReleaseUUID, n.Result.Latched
 	}
 	if n.Slot != nil {
 		v.holds, v.reserved, v.settling = true, !n.Slot.Started, n.settling()
@@ -59,10 +64,13 @@ func (t *terms) judge(n *node, a *admission) (v verdict) {
 	case due && p.err != nil:
 		v.state, v.err = protocol.MachineErrored, p.err
 	case v.failing == a.release, a.halted && (a.active || a.passed):
-		v.state = protocol.MachineFailed
+		v.state, v.spared = protocol.MachineFailed, v.failing != a.release
 	default:
 		v.state = comingState(due, p.queued && p.action == Take)
 		v.excusable = v.silent && t.env != nil && t.env.OfflineTolerancePct > 0 && n.Given.ReleaseUUID != a.release
+	}
+	if a.active && t.ring.Waves {
+		v.placeInWave(n.Machine, a.release)
 	}
 	return v
 }
@@ -82,7 +90,7 @@ func comingState(due, queued bool) protocol.MachineState {
 // generation, and has succeeded.
 func (t *terms) hasApplied(n *node, release string, p *plan) bool {
 	last := n.lastOffer()
-	if t.env == nil || !last.Succeeded || last.ReleaseUUID != release {
+	if _, ahead := t.fleet.ahead(n.Machine); ahead || t.env == nil || !last.Succeeded || last.ReleaseUUID != release {
 		return false
 	}
 	if p.work.ReleaseUUID == release {
@@ -94,7 +102,8 @@ func (t *terms) hasApplied(n *node, release string, p *plan) bool {
 
 // tally adds up verdicts.
 type tally struct {
-	total, eligible, holders, reserved, settling int
+	total, eligible, holders, reserved, settling     int
+	spared, inWave, queuedInWave, pickable, inTheWay int
 	// absent counts the silent machines that a rollout or a queue is waiting for.
 	absent int
 	// gating leaves out the excusable machines.
@@ -117,6 +126,11 @@ func (t *tally) add(v *verdict, sign int) {
 	count(&t.holders, v.holds)
 	count(&t.reserved, v.reserved)
 	count(&t.settling, v.settling)
+	count(&t.spared, v.spared)
+	count(&t.inWave, v.inWave)
+	count(&t.queuedInWave, v.inWave && v.queued)
+	count(&t.pickable, v.pickable)
+	count(&t.inTheWay, v.inTheWay)
 	count(&t.absent, v.excusable || v.silent && (v.queued || v.reserved))
 	count(t.gating.Of(v.state), v.gates && !v.excusable)
 	count(t.excusable.Of(v.state), v.excusable)
@@ -128,12 +142,23 @@ func (t *tally) merge(other *tally) {
 	t.holders += other.holders
 	t.reserved += other.reserved
 	t.settling += other.settling
+	t.spared += other.spared
+	t.inWave += other.inWave
+	t.queuedInWave += other.queuedInWave
+	t.pickable += other.pickable
+	t.inTheWay += other.inTheWay
 	t.absent += other.absent
 	for _, state := range protocol.MachineStates {
 		*t.states.Of(state) += *other.states.Of(state)
 		*t.gating.Of(state) += *other.gating.Of(state)
 		*t.excusable.Of(state) += *other.excusable.Of(state)
 	}
+}
+
+// applied reports whether nothing in the tally holds a promotion, given whether its silent machines are excused.
+func (t *tally) applied(excused bool) bool {
+	var none protocol.StateCounts
+	return t.gating == none && t.settling == 0 && (excused || t.excusable == none)
 }
 
 // tolerates reports whether an environment with this tally may go on without that many machines.

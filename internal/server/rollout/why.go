@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"kedge/internal/protocol"
@@ -20,6 +21,9 @@ func (f *Fleet) Why(machineUUID string, now time.Time) string {
 // standing says "runs VERSION" only of a machine on which that release is known to work.
 func (t *terms) standing(n *node) string {
 	f, release := t.fleet, n.onDisk()
+	if _, ahead := f.ahead(n.Machine); ahead && release != n.Agent.ReleaseUUID {
+		return "runs a later release"
+	}
 	if release == "" {
 		return "runs no release"
 	}
@@ -63,6 +67,8 @@ func (t *terms) explain(n *node) string {
 		return " and is served nothing until it has both an environment and a ring"
 	case t.pauses(n.Machine):
 		return " and changes nothing until " + t.explainPause(n.Machine)
+	case p.keeps:
+		return " and keeps work that this database has lost, until a later rollout reaches it or an edit is made with --now"
 	case p.err != nil && (p.target.ReleaseUUID == "" || p.target.ReleaseUUID == n.onDisk()):
 		return because(" and keeps its old values until the new ones render", p.err.Error())
 	case p.err != nil:
@@ -147,6 +153,10 @@ func (t *terms) explainNext(n *node, otherwise string) string {
 	switch {
 	case a.halted:
 		return fmt.Sprintf("%s will not reach it, because ring %s halted", version, t.ring.Slug)
+	case a.active && !a.entered:
+		return fmt.Sprintf("%s can reach it once it has applied in ring %s", version, strings.Join(t.ring.After, " and ring "))
+	case a.active && t.ring.Waves:
+		return version + " reaches it in a later wave, once the machines ahead of it have applied"
 	case a.active:
 		bucket := n.bucket(a.release)
 		if pct, at := r.stepAhead(t.env, t.ring, bucket, t.now); at != nil {

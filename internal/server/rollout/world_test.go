@@ -123,7 +123,7 @@ func cloneRollout(r *rollout.Rollout) *rollout.Rollout {
 	clone := *r
 	clone.HaltedRings, clone.Stages = maps.Clone(r.HaltedRings), maps.Clone(r.Stages)
 	for env, stage := range clone.Stages {
-		stage.Reached = maps.Clone(stage.Reached)
+		stage.Reached, stage.EnteredRings = maps.Clone(stage.Reached), maps.Clone(stage.EnteredRings)
 		clone.Stages[env] = stage
 	}
 	return &clone

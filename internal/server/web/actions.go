@@ -2,7 +2,6 @@ package web
 
 import (
 	"context"
-	"net/http"
 	"net/url"
 	"slices"
 
@@ -78,16 +77,9 @@ var rolloutActions = []action{{
 	pattern: "/rollouts/{key}/approve", subject: rolloutSubject, question: "Approve NAME?", button: "Approve", fields: "approval",
 	consequence: "The ladders of the environment start to open. Every other gate still applies.",
 	run: func(r *request, name string) (response, error) {
-		// While the form was open, someone else may have approved, and the rollout moved on to another gate.
-		rollout, err := r.session.Rollout(r.ctx, r.key())
-		if err != nil {
-			return nil, err
-		}
-		if rollout.ActiveEnvironment != r.field("environment") {
-			return nil, &protocol.Problem{Status: http.StatusConflict, Detail: "the rollout is no longer waiting at that environment"}
-		}
-		_, err = r.session.ApproveRollout(r.ctx, rollout.UUID)
-		return r.back("Approved " + name + " for " + rollout.ActiveEnvironment + "."), err
+		environment := r.field("environment")
+		_, err := r.session.ApproveRollout(r.ctx, r.key(), protocol.Approval{EnvironmentSlug: environment})
+		return r.back("Approved " + name + " for " + environment + "."), err
 	},
 }, {
 	pattern: "/rollouts/{key}/halt", subject: rolloutSubject, question: "Halt the rollout of NAME?", button: "Halt", grave: true, fields: "reason",

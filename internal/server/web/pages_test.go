@@ -181,7 +181,7 @@ func TestGates(t *testing.T) {
 	f.Skip(6 * time.Minute)
 	await("The rollout needs approval to enter prod.").want(http.StatusOK, "Approve for prod", "Soaked for 5m")
 	v.get("/rollouts/v1.0.0/approve").want(http.StatusOK, `name="environment" value="prod"`)
-	v.post("/rollouts/v1.0.0/approve", "environment", "staging").want(http.StatusConflict, "no longer waiting")
+	v.post("/rollouts/v1.0.0/approve", "environment", "staging").want(http.StatusConflict, "it waits at prod")
 	v.post("/rollouts/v1.0.0/approve", "environment", "prod").want(http.StatusOK, "Approved v1.0.0 for prod.")
 	await("Window opens").want(http.StatusOK, "in 1h ", "daily "+opens.Format("15:04"))
 }

@@ -31,6 +31,8 @@ type Result struct {
 	Work      *protocol.Work `json:"work"`
 	Pass      protocol.Pass  `json:"pass"`
 	StartedAt time.Time      `json:"started_at"`
+	// Latched is set for a report if the trial of this work has latched.
+	Latched bool `json:"-"`
 }
 
 // Reconnect says that the source answers again, so its follower need not wait out a backoff or a dead connection.
