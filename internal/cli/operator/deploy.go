@@ -60,8 +60,8 @@ The server does the work: Ctrl-C stops only the following, and a restart of the 
 }
 
 func deploy(c *call) error {
-	if c.is("allow-execution") && !c.is("preview") {
-		return errors.New("--allow-execution is for --preview, which is not given")
+	if err := c.checkPreviewFlags(); err != nil {
+		return err
 	}
 	built, err := buildRelease(c)
 	if err != nil {
@@ -83,14 +83,7 @@ func review(c *call, o *outcome) error {
 		return err
 	}
 	o.Preview = &preview
-	c.blank()
-	printReview(c, preview)
-	c.blank()
-	objected := objection(preview)
-	if _, typing := c.keyboard(); objected != nil && (c.is("yes") || !typing) {
-		return fmt.Errorf("no rollout was started: %w", objected)
-	}
-	return c.confirm("Roll out %s%s?", preview.Version, when(objected != nil, " all the same"))
+	return decide(c, preview, "no rollout was started", "Roll out "+preview.Version)
 }
 
 func startRollout(c *call, release string, o *outcome) error {

@@ -93,6 +93,15 @@ func logoutVerb() verb {
 	}
 }
 
+// Connect speaks to the server of the stored login, or of the environment's variables.
+func Connect() (*client.API, error) {
+	login, err := currentLogin()
+	if err != nil {
+		return nil, err
+	}
+	return connect(login)
+}
+
 // currentLogin is the stored login, with the environment over it.
 func currentLogin() (client.Login, error) {
 	stored, err := readLogin()

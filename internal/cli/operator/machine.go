@@ -71,7 +71,7 @@ func machineVerb() verb {
 			return ask(c, http.MethodGet, part(c, "why"), nil, func(why protocol.Explanation) { c.block("", why.Text) })
 		}),
 		set, n.show(), syncVerb(),
-		n.on("values", "Show a machine's merged values and the layer of each, with secrets masked", "", func(c *call) error {
+		n.on("values", "Show a machine's merged values, the layer of each and the changes that wait for it, with secrets masked", "", func(c *call) error {
 			return ask(c, http.MethodGet, part(c, "config-values"), nil, func(merged protocol.MergedValues) { printMergedValues(c, merged) })
 		}),
 		n.on("results", "Show a machine's latest passes", "--diff", func(c *call) error {

@@ -204,11 +204,11 @@ func (n noun[T]) describe(c *call, object T) {
 }
 
 // report prints what was done to an object, and the object.
-func (n noun[T]) report(c *call, done string) func(T) {
-	return func(object T) {
+func (n noun[T]) report(c *call, done string) func(T) error {
+	return printing(c, func(object T) {
 		c.say(terminal.Bold, "%s the %s %s.", done, n.kind, n.name(object))
 		n.describe(c, object)
-	}
+	})
 }
 
 // create sends its argument as the field of the same name.
@@ -219,7 +219,7 @@ func (n noun[T]) create(flags string, options ...option) verb {
 			return err
 		}
 		body[strings.ToLower(n.key)] = c.args[0]
-		return ask(c, http.MethodPost, n.path, body, n.report(c, "Created"))
+		return submit(c, http.MethodPost, n.path, body, n.report(c, "Created"))
 	}, options...).or("add", "new")
 	v.names = nil
 	return v
@@ -237,12 +237,12 @@ func (n noun[T]) set(flags string, options ...option) verb {
 
 func (n noun[T]) patch(c *call, path string) (err error) {
 	for range editAttempts {
-		body, expected, failed := c.change(path)
+		body, expected, failed := c.patchBody(path)
 		if failed != nil {
 			return failed
 		}
 		maps.Copy(body, expected)
-		err = ask(c, http.MethodPatch, path, body, n.report(c, "Changed"))
+		err = submit(c, http.MethodPatch, path, body, n.report(c, "Changed"))
 		if client.Status(err) != http.StatusConflict || len(expected) == 0 {
 			break
 		}
@@ -250,9 +250,9 @@ func (n noun[T]) patch(c *call, path string) (err error) {
 	return err
 }
 
-// change is the body of a PATCH. If a flag edits what is there, it reads the object first, and expected has
+// patchBody is the body of a PATCH. If a flag edits what is there, it reads the object first, and expected has
 // the fields that make the server refuse the PATCH once that is out of date.
-func (c *call) change(path string) (body, expected fields, err error) {
+func (c *call) patchBody(path string) (body, expected fields, err error) {
 	var present protocol.Values
 	expected = fields{}
 	for _, o := range c.options {
@@ -279,14 +279,20 @@ func (n noun[T]) remove(consequence string) verb {
 		if err != nil {
 			return err
 		}
-		if err := c.confirm("Delete the %s %s? %s", n.kind, n.name(object), consequence); err != nil {
-			return err
-		}
-		if _, err := client.Call[any](c.ctx, c.api, http.MethodDelete, path, nil); err != nil {
-			return err
-		}
-		return c.result(object, func() { c.tell("Deleted the %s %s.", n.kind, n.name(object)) })
+		return discard(c, path, object, "the "+n.kind+" "+n.name(object), consequence)
 	}, yesOption()).or("rm", "remove").explained("Delete one " + n.kind + ". " + consequence)
+}
+
+// discard deletes what is at path once the user agrees, and prints object for scripts.
+func discard(c *call, path string, object any, what, consequence string) error {
+	if !c.is("preview") { // which asks after its review
+		if err := c.confirm("Delete %s? %s", what, consequence); err != nil {
+			return err
+		}
+	}
+	return submit(c, http.MethodDelete, path, nil, func(any) error {
+		return c.result(object, func() { c.tell("Deleted %s.", what) })
+	})
 }
 
 // locateBy makes a noun's locate. An object answers to its UUID, its ID and the names that aka gives.

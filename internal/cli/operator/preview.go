@@ -67,22 +67,48 @@ func runPreview(c *call, r protocol.Release, request any) (protocol.Preview, err
 	if err != nil {
 		return started, err
 	}
+	return awaitPreview(c, started.UUID)
+}
+
+func awaitPreview(c *call, uuid string) (protocol.Preview, error) {
 	counter := func(string) {}
 	if terminal.Is(c.out) {
 		counter = func(text string) { fmt.Fprint(c.out, "\r\x1b[K", text) }
 	}
 	defer counter("")
-	return client.Follow(c.ctx, c.api, client.Item(protocol.PathPreviews, started.UUID), func(p protocol.Preview) bool {
+	return client.Follow(c.ctx, c.api, client.Item(protocol.PathPreviews, uuid), func(p protocol.Preview) bool {
 		counter(fmt.Sprintf("%d of %s have planned it", p.Answered, machines(p.Machines-len(p.Paused))))
 		return p.Status == protocol.PreviewDone
 	}, nil)
 }
 
+func (c *call) checkPreviewFlags() error {
+	if c.is("allow-execution") && !c.is("preview") {
+		return errors.New("--allow-execution is for --preview, which is not given")
+	}
+	return nil
+}
+
+// decide prints a review, and returns nil if the command may go on. Only a person can overrule an objection.
+func decide(c *call, preview protocol.Preview, refusal, question string) error {
+	c.blank()
+	printReview(c, preview)
+	c.blank()
+	objected := objection(preview)
+	if _, typing := c.keyboard(); objected != nil && (c.is("yes") || !typing) {
+		return fmt.Errorf("%s: %w", refusal, objected)
+	}
+	return c.confirm("%s%s?", question, when(objected != nil, " all the same"))
+}
+
+// previewed names the release or the edit.
+func previewed(p protocol.Preview) string { return cmp.Or(p.Version, "the edit of "+p.Layer) }
+
 // objection is why a script should not go on after a preview.
 func objection(p protocol.Preview) error {
 	switch {
 	case slices.ContainsFunc(p.Groups, func(g protocol.PreviewGroup) bool { return g.State == protocol.UnitFailed }):
-		return fmt.Errorf("%s would fail on some machines", p.Version)
+		return fmt.Errorf("%s would fail on some machines", previewed(p))
 	case p.Answered == 0:
 		return errors.New("no machine answered, so the preview shows nothing")
 	}
@@ -91,13 +117,14 @@ func objection(p protocol.Preview) error {
 
 func previewsVerb() verb {
 	type preview = protocol.Preview
-	name := func(p preview) string { return p.Version }
+	name := func(p preview) string { return cmp.Or(p.Version, shortID(p.UUID)) }
 	n := noun[preview]{
 		word: "release", kind: "preview", path: protocol.PathPreviews, key: "VERSION", sample: "v1.30.0", name: name,
 		locate: locateBy(protocol.PathPreviews, "preview", true, func(p preview) (string, []string) { return p.UUID, []string{p.Version} }),
 		columns: []column[preview]{
 			col("ID", func(p preview) string { return shortID(p.UUID) }),
-			col("Version", name),
+			col("Version", func(p preview) string { return p.Version }),
+			col("Edit of", func(p preview) string { return p.Layer }),
 			col("Env", func(p preview) string { return p.EnvironmentSlug }),
 			styled("Status", func(p preview) terminal.Cell { return state(p.Status) }),
 			col("Machines", func(p preview) string { return fmt.Sprint(p.Machines) }),

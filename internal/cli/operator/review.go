@@ -43,7 +43,7 @@ func prospectOf(g protocol.PreviewGroup) prospect {
 }
 
 func printReview(c *call, p protocol.Preview) {
-	c.say(terminal.Bold, "Preview of %s on %s%s%s", p.Version, machines(p.Machines),
+	c.say(terminal.Bold, "Preview of %s on %s%s%s", previewed(p), machines(p.Machines),
 		when(p.EnvironmentSlug != "", " in "+p.EnvironmentSlug), when(p.Status != protocol.PreviewDone, ", still running"))
 	for _, groups := range byResource(p.Groups) {
 		variants := variantsOf(groups, c.is("all"))

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 
@@ -15,6 +16,7 @@ func secretVerb() verb {
 		word: "secret", kind: "secret", path: protocol.PathSecrets, key: "NAME", sample: "db_password", name: name,
 		columns: []column[protocol.Secret]{
 			col("Name", name),
+			col("Environments", func(s protocol.Secret) string { return when(s.NoDefault, "only ") + commas(s.Environments...) }),
 			col("Changed", func(s protocol.Secret) string { return clock(s.UpdatedAt) }),
 			col("Created", func(s protocol.Secret) string { return clock(s.CreatedAt) }),
 		},
@@ -22,12 +24,33 @@ func secretVerb() verb {
 	const long = ` The value comes from a prompt, standard input or --file, and never from an argument,
 which other users and the shell's history would see. A single line loses its line ending.`
 	read := func(c *call) (string, error) { return c.readValue("secret", c.text("file")) }
-	set := n.on("set", "Create a secret, or replace its value", "< password.txt", storing(n, true, read), fileOption()).or("update", "rotate")
-	create := n.on("create", "Create a secret, unless it exists", "--file password.txt", storing(n, false, read), fileOption()).or("add", "new")
+	options := append([]option{fileOption(), environmentOption("make it the own value of this `ENVIRONMENT`")}, editOptions()...)
+	set := n.on("set", "Create a secret, or replace its value", "< password.txt\nsecret set db_password --env prod --now", storing(n, true, read), options...).or("update", "rotate")
+	create := n.on("create", "Create a secret, unless it exists", "--file password.txt", storing(n, false, read), options...).or("add", "new")
+	remove := n.remove("Its value cannot be read back first.")
+	remove.options = append([]option{environmentOption("delete only the own value of this `ENVIRONMENT`")}, editOptions()...)
+	removeWhole := remove.run
+	remove.run = func(c *call) error {
+		if c.has("env") {
+			return removeOwnValue(c, n)
+		}
+		return removeWhole(c)
+	}
 	return n.group("Manage secrets, which values name as {{ secrets.NAME }}", []string{"secrets"},
-		n.list("", searchOption("the name")), set.explained(set.short+"."+long), n.show(), create.explained(create.short+"."+long),
-		n.remove("Its value cannot be read back first."))
+		n.list("", searchOption("the name")), set.explained(set.short+"."+long), n.show(), create.explained(create.short+"."+long), remove)
 }
+
+func removeOwnValue(c *call, n noun[protocol.Secret]) error {
+	secret, path, err := n.get(c)
+	if err := cmp.Or(err, c.checkFilters()); err != nil {
+		return err
+	}
+	consequence := cmp.Or(when(secret.NoDefault, "The secret will have no value there."), "Its machines get the secret's default value.")
+	return discard(c, client.Item(path+"/environments", c.text("env")), secret, "the secret "+secret.Name+ownTo(c), consequence)
+}
+
+// ownTo says which environment --env names, if it is given.
+func ownTo(c *call) string { return when(c.has("env"), " for "+c.text("env")) }
 
 func variableVerb() verb {
 	name := func(v protocol.Variable) string { return v.Name }
@@ -44,11 +67,14 @@ func variableVerb() verb {
 		}
 		return c.readValue("value", c.text("file"))
 	}
-	set := n.on("set", "Create a variable, or replace its value", "example.com", storing(n, true, read), fileOption()).or("update")
-	create := n.on("create", "Create a variable, unless it exists", "example.com", storing(n, false, read), fileOption()).or("add", "new")
+	options := append([]option{fileOption()}, editOptions()...)
+	set := n.on("set", "Create a variable, or replace its value", "example.com", storing(n, true, read), options...).or("update")
+	create := n.on("create", "Create a variable, unless it exists", "example.com", storing(n, false, read), options...).or("add", "new")
 	set.use, create.use = set.use+" [VALUE]", create.use+" [VALUE]"
+	remove := n.remove("Values that name it will no longer render.")
+	remove.options = editOptions()
 	return n.group("Manage variables, which values name as {{ vars.NAME }}", []string{"vars", "variable", "variables"},
-		n.list("", searchOption("the name")), set, n.show(), create, n.remove("Values that name it will no longer render."))
+		n.list("", searchOption("the name")), set, n.show(), create, remove)
 }
 
 func fileOption() option {
@@ -63,24 +89,27 @@ func storing[T any](n noun[T], replace bool, read func(*call) (string, error)) f
 			// It is not quoted, since NAME=VALUE is the likely slip.
 			return errors.New("a name is 1 to 128 letters, digits and _ . / -, and begins with a letter, a digit or _")
 		}
+		if err := c.checkFilters(); err != nil {
+			return err
+		}
 		value, err := read(c)
 		if err != nil {
 			return err
 		}
-		change := protocol.ValueChange{Name: &name, Value: &value}
-		done := func(what string) func(T) {
-			return func(stored T) {
-				c.tell("%s the %s %s.", what, n.kind, name)
+		body := protocol.SecretChange{ValueChange: protocol.ValueChange{Name: &name, Value: &value}, EnvironmentSlug: c.text("env")}
+		done := func(what string) func(T) error {
+			return printing(c, func(stored T) {
+				c.tell("%s the %s %s%s.", what, n.kind, name, ownTo(c))
 				if secret, _ := any(stored).(protocol.Secret); secret.Warning != "" {
 					c.warn("%s", secret.Warning)
 				}
-			}
+			})
 		}
 		if replace {
-			if err := ask(c, http.MethodPatch, client.Item(n.path, name), change, done("Changed")); client.Status(err) != http.StatusNotFound {
+			if err := submit(c, http.MethodPatch, client.Item(n.path, name), body, done("Changed")); client.Status(err) != http.StatusNotFound {
 				return err
 			}
 		}
-		return ask(c, http.MethodPost, n.path, change, done("Created"))
+		return submit(c, http.MethodPost, n.path, body, done("Created"))
 	}
 }

@@ -13,13 +13,15 @@ import (
 
 const valuesField = "config_values"
 
-// withValues adds the flags that edit an object's layer of values. They apply in this order.
+// withValues adds the flags that edit an object's layer of values, which apply in this order, and those of the
+// change that follows.
 func withValues(options ...option) []option {
-	return append(options,
+	options = append(options,
 		option{flag: "values", field: valuesField, help: "replace all its values with those of a YAML or JSON `FILE`", read: readValues},
 		option{flag: "unset", field: valuesField, help: "remove the value at `a.b` (repeatable)", read: unsetValue, edits: true},
 		option{flag: "set", field: valuesField, help: "set one value, as `a.b=VALUE`: JSON if it is that, else text (repeatable)", read: setValue, edits: true},
 	)
+	return append(options, editOptions()...)
 }
 
 func readValues(_ *call, _ any, file string) (any, error) {
@@ -157,5 +159,20 @@ func printMergedValues(c *call, merged protocol.MergedValues) {
 	}
 	if merged.Error != "" {
 		c.say(terminal.Red, "They do not render: %s", merged.Error)
+	}
+	for _, waiting := range merged.Waiting {
+		printWaiting(c, waiting)
+	}
+}
+
+func printWaiting(c *call, waiting protocol.WaitingChange) {
+	c.blank()
+	c.say(state(waiting.Status).Style, "Change %d is %s, and has not reached it (%s)", waiting.Number, waiting.Status, spellChange(waiting.Layer, waiting.Keys, 0))
+	for _, source := range waiting.Values {
+		if source.Layer == "" {
+			c.tell("  %s would go", source.Path)
+		} else {
+			c.tell("  %s would be %s", source.Path, spell(source.Value))
+		}
 	}
 }

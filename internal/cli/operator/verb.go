@@ -21,7 +21,7 @@ const completionTimeout = 3 * time.Second
 // Commands builds the operator's commands.
 func Commands() []*cobra.Command {
 	return commands([]verb{
-		loginVerb(), logoutVerb(), deployVerb(), fleetVerb(), releaseVerb(), rolloutVerb(), machineVerb(),
+		loginVerb(), logoutVerb(), deployVerb(), fleetVerb(), releaseVerb(), rolloutVerb(), changeVerb(), machineVerb(),
 		environmentVerb(), ringVerb(), roleVerb(), secretVerb(), variableVerb(),
 		tokenVerb(), webhookVerb(), accountVerb(), eventVerb(),
 	})
@@ -101,11 +101,8 @@ func (v *verb) execute(cmd *cobra.Command, args []string) error {
 	debug.SetGCPercent(400)
 	c := newCall(cmd, args, v.options)
 	if !v.offline {
-		login, err := currentLogin()
-		if err == nil {
-			err = c.connect(login)
-		}
-		if err != nil {
+		var err error
+		if c.api, err = Connect(); err != nil {
 			return err
 		}
 	}
@@ -122,13 +119,7 @@ type completer func(ctx context.Context, connect func() (*client.API, error)) ([
 func (list completer) complete(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
 	defer cancel()
-	words, _ := list(ctx, func() (*client.API, error) { // a shell has no place for an error
-		login, err := currentLogin()
-		if err != nil {
-			return nil, err
-		}
-		return connect(login)
-	})
+	words, _ := list(ctx, Connect) // a shell has no place for an error
 	var fitting []string
 	for _, word := range words {
 		if strings.HasPrefix(word, typed) {

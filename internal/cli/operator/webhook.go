@@ -48,7 +48,7 @@ func webhookVerb() verb {
 			if err != nil {
 				return err
 			}
-			return ask(c, http.MethodPost, n.path, body, n.report(c, "Created"))
+			return submit(c, http.MethodPost, n.path, body, n.report(c, "Created"))
 		},
 	}
 	return n.group("Manage the addresses that are told of builds, promotions and halts", []string{"webhooks"},
