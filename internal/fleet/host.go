@@ -29,6 +29,11 @@ type Target struct {
 	Secret func(name string) (string, error)
 	// KnownSecrets are the secrets inside Values. A resource that ends up holding one is sensitive.
 	KnownSecrets []string
+
+	// HasSecret, unless it is nil, makes a validation fail each resource that names a secret which it denies.
+	HasSecret func(name string) bool
+	// Undefined are the references inside Values that stand for nothing. A validation fails each.
+	Undefined []values.Reference
 }
 
 // machineFacts are known only on the machine.

@@ -33,6 +33,18 @@ const anyHost = "any-host"
 // values and facts apply to each. While its Values or Facts are nil, keys that they might hold are
 // unchecked rather than missing.
 func Validate(fsys fs.FS, target Target) *Report {
+	return validate(fsys, func(r *Repository, report *Report) { r.validateHosts(target, report) })
+}
+
+// ValidateMachines is Validate for enrolled machines, each with its own labels, values and facts.
+func ValidateMachines(fsys fs.FS, machines []Target) *Report {
+	return validate(fsys, func(r *Repository, report *Report) {
+		outcomes, _ := r.evaluateAll(machines, unknownMachineFacts)
+		report.addHosts(machines, outcomes)
+	})
+}
+
+func validate(fsys fs.FS, checkHosts func(*Repository, *Report)) *Report {
 	report := &Report{Errors: Problems{}, Warnings: Problems{}, Unchecked: []string{}}
 	r, problems, err := load(fsys)
 	if err != nil {
@@ -45,7 +57,7 @@ func Validate(fsys fs.FS, target Target) *Report {
 	}
 	report.Errors = append(append(report.Errors, problems...), r.checkContent()...)
 	report.Warnings = append(append(report.Warnings, r.warnings...), r.checkValues()...)
-	r.validateHosts(target, report)
+	checkHosts(r, report)
 	// A fault of the files comes first, so it is the one that stays if hosts repeat it.
 	report.Errors = append(Problems{}, r.certain(report.Errors).sorted()...)
 	report.Warnings = append(Problems{}, r.certain(report.Warnings).sorted()...)
@@ -116,34 +128,61 @@ func (r *Repository) hostsOf(target Target) ([]string, mode) {
 	return r.Hosts(), target.offline()
 }
 
-func (r *Repository) validateHosts(target Target, report *Report) {
-	names, mode := r.hostsOf(target)
-	outcomes := make([]outcome, len(names))
+// evaluateAll stops early, and says so, once a host has gone past a limit.
+func (r *Repository) evaluateAll(targets []Target, mode mode) (outcomes []outcome, stopped bool) {
+	outcomes = make([]outcome, len(targets))
 	var pastLimit atomic.Bool
-	inParallel(len(names), func(i int) {
+	inParallel(len(targets), func(i int) {
 		if pastLimit.Load() {
 			return
 		}
-		target := target
-		target.Host = names[i]
-		h, err := r.host(target, mode|contentUnused)
+		h, err := r.host(targets[i], mode|contentUnused)
 		if outcomes[i].err = err; err != nil {
 			return
 		}
 		e := r.evaluate(h, inOrder)
-		outcomes[i] = outcome{nil, h.stack.layers, e.problems, e.graph.warnings, e.unknown}
+		outcomes[i] = outcome{nil, h.stack.layers, append(e.problems, e.missingData()...), e.graph.warnings, e.unknown}
 		if slices.ContainsFunc(e.problems, func(p Problem) bool { return p.pastLimit }) {
 			pastLimit.Store(true)
 		}
 	})
+	return outcomes, pastLimit.Load()
+}
+
+// missingData finds the secrets and variables that the host's values or resources name, and that do not exist.
+func (e *evaluation) missingData() (problems Problems) {
+	target := e.host.target
+	for _, ref := range target.Undefined {
+		problems.add(Position{}, "the server's values name %s, which has no value", ref)
+	}
+	if target.HasSecret == nil {
+		return problems
+	}
+	for _, in := range e.graph.instances {
+		for _, name := range in.secrets {
+			if !target.HasSecret(name) {
+				problems.add(in.position("content"), "%s needs the secret %s, which has no value", in.ref, name)
+			}
+		}
+	}
+	return problems
+}
+
+func (r *Repository) validateHosts(target Target, report *Report) {
+	names, mode := r.hostsOf(target)
+	targets := slices.Repeat([]Target{target}, len(names))
+	for i, name := range names {
+		targets[i].Host = name
+	}
+	outcomes, stopped := r.evaluateAll(targets, mode)
 	if mode&unknownLabels != 0 {
 		report.addImagined(outcomes[0], len(outcomes[0].layers) < len(r.layers))
 		return
 	}
-	matched := report.addHosts(names, outcomes)
+	matched := report.addHosts(targets, outcomes)
 	for _, layer := range r.layers {
 		byControlPlane := slices.ContainsFunc(layer.match, func(t term) bool { return isControlPlaneLabel(t.label) })
-		if !matched[layer] && !byControlPlane && target.Host == "" && !pastLimit.Load() {
+		if !matched[layer] && !byControlPlane && target.Host == "" && !stopped {
 			report.Warnings.addMendable(layer.at, "layer %s matches no host", layer.name)
 		}
 	}
@@ -163,8 +202,8 @@ func (r *Report) addImagined(o outcome, couldMatchMore bool) {
 }
 
 // addHosts returns the layers that matched.
-func (r *Report) addHosts(names []string, outcomes []outcome) map[*layer]bool {
-	r.Hosts = len(names)
+func (r *Report) addHosts(targets []Target, outcomes []outcome) map[*layer]bool {
+	r.Hosts = len(targets)
 	matched, unchecked := map[*layer]bool{}, map[string]bool{}
 	var failures, warnings grouping
 	for i, o := range outcomes {
@@ -179,8 +218,8 @@ func (r *Report) addHosts(names []string, outcomes []outcome) map[*layer]bool {
 				unchecked[key], r.Unchecked = true, append(r.Unchecked, key)
 			}
 		}
-		failures.add(names[i], o.problems)
-		warnings.add(names[i], o.warnings)
+		failures.add(targets[i].Host, o.problems)
+		warnings.add(targets[i].Host, o.warnings)
 	}
 	slices.Sort(r.Unchecked)
 	r.Errors, r.Warnings = append(r.Errors, failures.problems...), append(r.Warnings, warnings.problems...)

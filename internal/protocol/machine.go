@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"maps"
 	"time"
 )
 
@@ -75,6 +76,36 @@ type MachineProfile struct {
 	MeshNetwork  string            `json:"mesh_network"`
 	WgIP         string            `json:"wg_ip"`
 	IsGateway    bool              `json:"is_gateway"`
+}
+
+// Facts are what a machine cannot know about itself. Empty ones are left out.
+func (p *MachineProfile) Facts(account, uuid, ring string) Values {
+	facts := Values{"machine_uuid": uuid, "is_gateway": p.IsGateway, "account": account}
+	for name, value := range map[string]string{
+		"ring": ring, "region": p.Region, "datacenter": p.Datacenter, "mesh_network": p.MeshNetwork, "wg_ip": p.WgIP,
+	} {
+		if value != "" {
+			facts[name] = value
+		}
+	}
+	if len(p.RoleNames) > 0 {
+		roles := make([]any, len(p.RoleNames))
+		for i, name := range p.RoleNames {
+			roles[i] = name
+		}
+		facts["roles"] = roles
+	}
+	return facts
+}
+
+// NativeLabels are those that the native engine matches layers with.
+func (p *MachineProfile) NativeLabels(ring string) map[string]string {
+	labels := map[string]string{"kedge/ring": ring}
+	maps.Copy(labels, p.Labels)
+	for _, role := range p.RoleNames {
+		labels["kedge/role."+role] = "true"
+	}
+	return labels
 }
 
 // MachineChange edits a machine.

@@ -62,11 +62,11 @@ func combines(lower, higher any, lists ListMerge) bool {
 
 // Clone copies a value with all its maps and lists.
 func Clone(value any) any {
-	return MapStrings(value, nil)
+	return MapStrings[string](value, nil)
 }
 
 // MapStrings copies a value, passing each string that is not a key through change, unless that is nil.
-func MapStrings(value any, change func(string) string) any {
+func MapStrings[T any](value any, change func(string) T) any {
 	switch typed := value.(type) {
 	case map[string]any:
 		object := make(map[string]any, len(typed))

@@ -220,7 +220,7 @@ func indent(s *Scope, args []any) (any, error) {
 	return out.String(), nil
 }
 
-// unknownIn finds an entry that makes a whole map unknown. Only facts has any.
+// unknownIn finds an entry that makes a whole map unknown.
 func (s *Scope) unknownIn(value any) any {
 	object, _ := value.(map[string]any)
 	for _, key := range slices.Sorted(maps.Keys(object)) {
