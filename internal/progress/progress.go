@@ -39,10 +39,10 @@ var marks = []struct {
 	{protocol.MachineWaiting, ".", terminal.Dim},
 }
 
-// Follow shows a rollout until it is no longer running, and returns its last status.
+// Follow shows a rollout until it stops running or needs a fix, and returns its last status.
 func Follow(ctx context.Context, api *client.API, rollout string, w io.Writer) (protocol.RolloutStatus, error) {
 	return follow(ctx, api, StatusPath(rollout), w, Lines, func(status protocol.RolloutStatus) bool {
-		return status.Rollout.Status == protocol.RolloutRunning
+		return status.Rollout.Status == protocol.RolloutRunning && !status.Summary.NeedsFix
 	})
 }
 
@@ -176,6 +176,7 @@ func bar(ring protocol.RingProgress, painter terminal.Painter) string {
 
 func remark(env protocol.EnvironmentProgress, ring protocol.RingProgress, painter terminal.Painter, countdown bool) string {
 	var parts []string
+	ring.States.Failed -= ring.InHaltedRing
 	for _, mark := range marks {
 		if count := *ring.States.Of(mark.state); count > 0 && mark.state != protocol.MachineApplied && mark.state != protocol.MachineWaiting {
 			parts = append(parts, painter.Paint(mark.style, fmt.Sprintf("%d %s", count, mark.state)))
@@ -184,6 +185,10 @@ func remark(env protocol.EnvironmentProgress, ring protocol.RingProgress, painte
 	switch {
 	case ring.HaltReason != "":
 		parts = append(parts, painter.Paint(terminal.Red, "halted"))
+	case len(ring.WaitsFor) > 0:
+		parts = append(parts, "after "+terminal.Line(strings.Join(ring.WaitsFor, " and ")))
+	case env.Active && ring.Waves && ring.States.Waiting > 0:
+		parts = append(parts, fmt.Sprintf("%d in later waves", ring.States.Waiting))
 	case env.Active && ring.NextStepAt != nil && ring.States.Waiting > 0:
 		when := "at " + ring.NextStepAt.Local().Format(time.TimeOnly)
 		if countdown {

@@ -91,7 +91,7 @@ type FleetSummary struct {
 	Offline      int               `json:"offline"`
 	Paused       int               `json:"paused"`
 	Unassigned   int               `json:"unassigned"`
-	// The newest release is the unyanked one with the latest commit, whether or not any machine has it.
+	// The newest release is the unyanked one with the latest commit, of those whose rollout was ever started.
 	NewestReleaseUUID string `json:"newest_release_uuid"`
 	NewestVersion     string `json:"newest_version"`
 	HostsBehindNewest int    `json:"hosts_behind_newest"`

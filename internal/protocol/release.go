@@ -6,6 +6,7 @@ import "time"
 type Release struct {
 	UUID          string    `json:"uuid"`
 	Version       string    `json:"version"`
+	Aliases       []string  `json:"aliases,omitempty" doc:"The other names under which its commit was built; each finds it"`
 	Engine        Engine    `json:"engine"`
 	TarballSHA256 string    `json:"tarball_sha256"`
 	TarballSize   int64     `json:"tarball_size"`
@@ -23,6 +24,9 @@ type Release struct {
 	YankReason    string    `json:"yank_reason"`
 	CreatedAt     time.Time `json:"created_at"`
 }
+
+// Names is its version, and then its aliases.
+func (r *Release) Names() []string { return append([]string{r.Version}, r.Aliases...) }
 
 // Artifact describes the release to an agent.
 func (r *Release) Artifact() Artifact {

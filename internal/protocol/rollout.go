@@ -1,6 +1,11 @@
 package protocol
 
-import "time"
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+)
 
 // RolloutState is where a rollout is in its life.
 type RolloutState string
@@ -53,6 +58,22 @@ type RolloutStep struct {
 type FinalCounts struct {
 	StateCounts
 	InHaltedRing int `json:"in_halted_ring" doc:"Those of the failed that only lay in a halted ring"`
+}
+
+// String names each state that a machine was in.
+func (c FinalCounts) String() string {
+	var parts []string
+	add := func(count int, what string) {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, what))
+		}
+	}
+	c.Failed -= c.InHaltedRing
+	for _, state := range MachineStates {
+		add(*c.Of(state), string(state))
+	}
+	add(c.InHaltedRing, "spared in a halted ring")
+	return cmp.Or(strings.Join(parts, ", "), "no machines")
 }
 
 // Approval lets a rollout or a change into an environment.

@@ -45,7 +45,7 @@ func (in *Installation) Backup(ctx context.Context, to io.Writer) error {
 }
 
 // Restore makes an installation from a backup, where there is none, and returns when the backup was taken.
-// With pause it pauses every environment, since machines that have moved on would all be sent back at once.
+// With pause it pauses every environment, so that what was lost can be made again first.
 func Restore(ctx context.Context, config Config, from io.Reader, pause bool) (taken time.Time, err error) {
 	if err := config.checkOwner(); err != nil {
 		return taken, err

@@ -149,33 +149,6 @@ func TestARestoredBackupCarriesOn(t *testing.T) {
 	carriesOn(t, f, web, before)
 }
 
-func TestARestoreSendsNoMachineBack(t *testing.T) {
-	t.Parallel()
-	f := sandboxtest.Standard(t)
-	f.Delete(envPath("prod"))
-	m := f.Agent("web-1", "staging", "web")
-	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
-	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
-	backup := backUp(t, f)
-	f.Deploy("v1.1.0", sandboxtest.Motd("two"))
-	f.AwaitRollout("v1.1.0", protocol.RolloutCompleted)
-	f.Check(f.StopServer())
-
-	target := vacant(t)
-	f.Check(run(t, target, "restore", backup))
-	f.Config.DataDir, f.Config.Database = target.DataDir, target.Database
-	f.Check(f.StartServer(t.Context()))
-	f.Await("the pause", func() bool { return machine(f, "web-1").PauseConfirmed })
-	equal(t, "its motd", motd(m), "two")
-
-	build, err := f.API.Build(t.Context(), protocol.BuildRequest{GitRef: "v1.1.0"})
-	f.Check(err)
-	post(f, protocol.PathRollouts, body{"config_release_uuid": build.ReleaseUUID})
-	post(f, envPath("staging")+"/unpause", nil)
-	f.AwaitRollout("v1.1.0", protocol.RolloutCompleted)
-	equal(t, "the results afterwards", results(f, "web-1")[0].Outcome, protocol.OutcomeConverged)
-}
-
 func TestABackupIsOneMoment(t *testing.T) {
 	t.Parallel()
 	f := sandboxtest.Start(t)

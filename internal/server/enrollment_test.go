@@ -82,21 +82,23 @@ func TestDeletingAMachineEndsItsPollAtOnce(t *testing.T) {
 	f.WantRefusal(poll(f, m.Agent), http.StatusUnauthorized, "deleted")
 }
 
+func renew(f *fleet, m *client.Agent) *client.Agent {
+	f.T.Helper()
+	credentials, err := m.Renew(f.T.Context())
+	f.Check(err)
+	renewed, err := client.NewAgent(credentials, nil)
+	f.Check(err)
+	f.T.Cleanup(renewed.Close)
+	return renewed
+}
+
 func TestRenewalSurvivesLostAnswersAndRetiresOldKeys(t *testing.T) {
 	t.Parallel()
 	f := sandboxtest.Standard(t)
-	renew := func(m *client.Agent) *client.Agent {
-		credentials, err := m.Renew(t.Context())
-		f.Check(err)
-		renewed, err := client.NewAgent(credentials, nil)
-		f.Check(err)
-		t.Cleanup(renewed.Close)
-		return renewed
-	}
 	first := f.Scripted("web-1", "staging", "web").Agent
-	renew(first)
-	renew(first)
-	third := renew(renew(first))
+	renew(f, first)
+	renew(f, first)
+	third := renew(f, renew(f, first))
 	f.Check(poll(f, third))
 	f.WantRefusal(poll(f, first), http.StatusUnauthorized, "")
 }

@@ -103,6 +103,8 @@ func TestAFleetThatIsEquallyBehindShowsIt(t *testing.T) {
 	}
 	f.Repo.Date = "2026-01-01T04:12:00Z"
 	f.Release("v1.1.0", sandboxtest.Motd("two"))
+	equal(t, "behind a release that was only built", sandboxtest.Get[protocol.FleetSummary](f, protocol.PathFleet).HostsBehindNewest, 0)
+	post(f, protocol.PathRollouts, body{"config_release_uuid": "v1.1.0"})
 
 	summary := sandboxtest.Get[protocol.FleetSummary](f, protocol.PathFleet)
 	equal(t, "behind", summary.HostsBehindNewest, 2)

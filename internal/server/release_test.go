@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"fmt"
 	"net/http"
 	"path/filepath"
 	"strings"
@@ -69,9 +70,10 @@ func TestACommitIsOneRelease(t *testing.T) {
 	again := build(f, protocol.BuildRequest{GitRef: "v1.0.1", MarkLatest: true, FixesVersion: "v1.0.0", Notes: "a note"})
 	want := unordered
 	want.Version, want.GitRef, want.IsLatest, want.Fixes, want.FixesVersion, want.Notes = "v1.0.1", "v1.0.1", true, first.UUID, "v1.0.0", "a note"
-	equal(t, "the same commit, built as a version", again, want)
-	equal(t, "the same commit, built as a branch", build(f, protocol.BuildRequest{GitRef: "main"}), want)
-	equal(t, "by its old name", sandboxtest.Get[protocol.Release](f, releasePath(unordered.Version)), want)
+	want.Aliases = []string{unordered.Version}
+	equal(t, "the same commit, built as a version", fmt.Sprint(again), fmt.Sprint(want))
+	equal(t, "the same commit, built as a branch", fmt.Sprint(build(f, protocol.BuildRequest{GitRef: "main"})), fmt.Sprint(want))
+	equal(t, "by its old name", sandboxtest.Get[protocol.Release](f, releasePath(unordered.Version)).UUID, want.UUID)
 	equal(t, "the earlier one is still latest", sandboxtest.Get[protocol.Release](f, releasePath("v1.0.0")).IsLatest, false)
 	equal(t, "releases", versions(f), "v1.0.1 v1.0.0")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"kedge/internal/client"
@@ -90,6 +91,9 @@ func buildRelease(c *call) (built protocol.Release, err error) {
 	}
 	for _, warning := range build.Warnings {
 		c.warn("%s", warning)
+	}
+	if slices.Contains(otherVersions(built), ref) {
+		c.tell("%s is the same commit as %s, so it is another name of that release.", ref, built.Version)
 	}
 	c.tell("Built %s from the commit %.12s%s.", built.Version, built.GitSHA, when(built.Fixes != "", ", as a hotfix for "+built.FixesVersion))
 	return built, nil

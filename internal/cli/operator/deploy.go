@@ -2,10 +2,8 @@ package operator
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"kedge/internal/client"
 	"kedge/internal/progress"
@@ -45,7 +43,7 @@ func deployVerb() verb {
 	return verb{
 		use: "deploy [REF]", short: "Build a release, roll it out and follow it", names: versions(), run: deploy,
 		long: `Build a release from a tag, a branch or a commit, roll it out, and follow it through every environment.
-It exits with 0 when the rollout completes, and with 1 when it halts, after showing what failed.
+It exits with 0 when the rollout completes, and with 1 when it halts or cannot move without a fix, after showing what failed.
 
 ` + refHelp + `
 
@@ -101,38 +99,31 @@ func startRollout(c *call, release string, o *outcome) error {
 
 // follow shows a rollout until it ends. Its error is nil only if the rollout completed.
 func follow(c *call, r protocol.Rollout, o *outcome) error {
-	const forEver = 100 * 365 * day
-	ctx, stop := context.WithTimeout(c.ctx, cmp.Or(c.duration("timeout", 0), forEver))
+	ctx, stop := c.patience()
 	defer stop()
 	o.Rollout = &r
 	c.say(terminal.Bold, "Rolling out %s", r.ReleaseVersion)
 	status, err := progress.Follow(ctx, c.api, r.UUID, c.out)
 	if err != nil {
-		return o.end(c, stoppedFollowing(c, o, ctx.Err() != nil, err))
+		if ctx.Err() != nil && c.ctx.Err() == nil {
+			showFailures(c, o)
+		}
+		return o.end(c, c.stopped(ctx, err, fmt.Sprintf(
+			"The rollout of %s goes on. kedge rollout watch follows it again, and kedge rollout halt stops it", r.ReleaseVersion)))
 	}
 	r, o.Summary = status.Rollout, &status.Summary
 	noteTolerated(c, status.Summary)
 	if r.Status == protocol.RolloutCompleted {
-		took := cmp.Or(r.FinishedAt, new(time.Now())).Sub(r.StartedAt)
 		c.say(terminal.Green, "%s is complete after %s, on %d of %s.", r.ReleaseVersion,
-			milliseconds(float64(took.Milliseconds())), status.Summary.Applied, machines(status.Summary.Total))
+			took(r.StartedAt, r.FinishedAt), status.Summary.Applied, machines(status.Summary.Total))
 		return o.end(c, nil)
 	}
 	showFailures(c, o)
-	return o.end(c, errors.New(because(fmt.Sprintf("the rollout of %s is %s", r.ReleaseVersion, r.Status), r.Reason)))
-}
-
-func stoppedFollowing(c *call, o *outcome, gaveUp bool, cause error) error {
-	switch {
-	case c.ctx.Err() != nil:
-		c.blank()
-		cause = errors.New("interrupted")
-	case gaveUp:
-		showFailures(c, o)
-		cause = errors.New("the time is up")
+	if r.Status == protocol.RolloutRunning {
+		return o.end(c, fmt.Errorf("the rollout of %s cannot move without a fix. %s\nIt goes on once that is mended, and kedge rollout watch follows it again",
+			r.ReleaseVersion, status.Summary.StallReason))
 	}
-	return terminal.Exit{Code: terminal.ExitFailed, Err: fmt.Errorf(
-		"%w\nThe rollout of %s goes on. kedge rollout watch follows it again, and kedge rollout halt stops it", cause, o.Rollout.ReleaseVersion)}
+	return o.end(c, errors.New(because(fmt.Sprintf("the rollout of %s is %s", r.ReleaseVersion, r.Status), r.Reason)))
 }
 
 func showFailures(c *call, o *outcome) {

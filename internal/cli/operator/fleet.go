@@ -17,7 +17,7 @@ func fleetVerb() verb {
 	return verb{
 		use: "fleet", short: "Show the fleet's health: hosts by state, and how far they lag", example: "fleet\nfleet drift --since 7d",
 		long: `Show the hosts by state, the releases that they run, and how far they lag. Lag is measured against the newest
-release that is not yanked, whether or not any machine has it, so a fleet that is equally behind shows it.`,
+unyanked release whose rollout was started, even if no machine has it, so a fleet that is equally behind shows it.`,
 		run: func(c *call) error {
 			return ask(c, http.MethodGet, protocol.PathFleet, nil, func(fleet protocol.FleetSummary) { printFleet(c, fleet) })
 		},
@@ -51,7 +51,7 @@ func printFleet(c *call, fleet protocol.FleetSummary) {
 	c.blank()
 	switch {
 	case fleet.NewestVersion == "":
-		c.say(terminal.Bold, "There is no release to run")
+		c.say(terminal.Bold, "No release is rolled out")
 	case fleet.HostsBehindNewest == 0:
 		c.say(terminal.Bold, "No machine is behind the newest release, %s", fleet.NewestVersion)
 	default:

@@ -33,6 +33,12 @@ type option struct {
 // reader is given what the field holds so far, and may change that.
 type reader func(c *call, before any, text string) (any, error)
 
+// elsewhere is what a reader returns for a word that sets another field than its flag's.
+type elsewhere struct {
+	field string
+	value any
+}
+
 // texts are the uses of a flag. Each of pflag's own lists allocates 4 KiB to print its default.
 type texts []string
 
@@ -126,6 +132,10 @@ func (c *call) body(present fields) (fields, error) {
 				if body[o.field], err = o.read(c, body[o.field], text); err != nil {
 					return nil, fmt.Errorf("--%s: %w", o.flag, err)
 				}
+			}
+			if other, moved := body[o.field].(elsewhere); moved {
+				delete(body, o.field)
+				body[other.field] = other.value
 			}
 		}
 	}

@@ -70,7 +70,8 @@ func ringVerb() verb {
 		columns: []column[ring]{
 			col("Slug", ringSlug),
 			col("Name", func(r ring) string { return when(r.Name != r.Slug, r.Name) }),
-			col("Ladder", func(r ring) string { return spellLadder(r.WaveLadder) }),
+			col("Ladder", func(r ring) string { return cmp.Or(when(r.Waves, waves), spellLadder(r.WaveLadder)) }),
+			col("After", func(r ring) string { return commas(r.After...) }),
 			col("Halts at", haltsAt),
 			col("In flight", func(r ring) string { return setting(r.MaxInFlight, strconv.Itoa(r.MaxInFlight)) }),
 			col("Settle", func(r ring) string { return setting(r.MinSettleSeconds, span(r.MinSettleSeconds)) }),
@@ -82,7 +83,11 @@ func ringVerb() verb {
 	}
 	settings := withValues(
 		nameOption(),
-		option{flag: "ladder", field: "wave_ladder", help: "how far it opens when, as `STEPS` of AFTER:PERCENT (default 0s:1,5m:10,30m:50,2h:100)", read: readLadder},
+		option{flag: "ladder", field: "wave_ladder", help: "waves, which open on results, or timed `STEPS` of AFTER:PERCENT (default 0s:1,5m:10,30m:50,2h:100)", read: readLadder},
+		option{
+			flag: "after", field: "after", help: "releases and changes enter it once these `RINGS` have applied them; '' for none",
+			read: readWords, names: namesAt(protocol.PathRings, ringSlug),
+		},
 		option{flag: "halt-count", field: "failure_count_threshold", help: "it halts when `N` machines fail; 0 never halts (default 10)", read: readNumber},
 		option{flag: "halt-percent", field: "failure_pct_threshold", help: "it also halts when this `PERCENT` fail (default 50, or off with --halt-count)", read: readPercent},
 		option{flag: "max-in-flight", field: "max_in_flight", help: "only `N` machines change at once; 0 for no cap", read: readNumber},
@@ -95,7 +100,7 @@ func ringVerb() verb {
 	)
 	return n.group("Manage rings: groups of machines that open and halt on their own", []string{"rings"},
 		append([]verb{
-			n.list("", searchOption("the slug")), n.create("--ladder 0s:10,5m:50,15m:100 --halt-count 3", settings...),
+			n.list("", searchOption("the slug")), n.create("--ladder waves --after db", settings...),
 			n.set("--max-in-flight 1 --min-settle 30s --on-failure hold", settings...), n.show(), n.remove("Its values and ladder go with it."),
 		}, breakerVerbs(n, "", "ring_slug")...)...)
 }
@@ -107,12 +112,18 @@ func haltsAt(r protocol.Ring) string {
 	return fmt.Sprintf("%d failed", r.FailureCountThreshold) + setting(r.FailurePctThreshold, fmt.Sprintf(" or %d%%", r.FailurePctThreshold))
 }
 
+// waves is the ladder that follows results.
+const waves = "waves"
+
 func readLadder(_ *call, before any, text string) (any, error) {
+	if text == waves {
+		return elsewhere{field: "waves", value: true}, nil
+	}
 	ladder, _ := before.([]protocol.WaveStep)
 	for _, step := range splitWords(text) {
 		after, pct, found := strings.Cut(step, ":")
 		if !found {
-			return nil, fmt.Errorf("%q is not a step such as 5m:10, which opens 10%% after 5 minutes", step)
+			return nil, fmt.Errorf("%q is not a step such as 5m:10, which opens 10%% after 5 minutes; or give just the word waves", step)
 		}
 		seconds, secondsErr := parseSeconds(after)
 		percent, percentErr := parsePercent(pct)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"kedge/internal/protocol"
@@ -22,6 +23,7 @@ func releaseVerb() verb {
 		word: "release", kind: "release", path: protocol.PathReleases, key: "VERSION", sample: "v1.30.0", name: version, limit: defaultRows,
 		columns: []column[release]{
 			col("Version", version),
+			col("Also", func(r release) string { return commas(otherVersions(r)...) }),
 			col("Commit", func(r release) string { return shortCommit(r.GitSHA) }),
 			col("Engine", func(r release) string { return string(r.Engine) }),
 			col("Built", func(r release) string { return clock(r.CreatedAt) }),
@@ -54,6 +56,11 @@ func releaseVerb() verb {
 		buildVerb(), previewVerb(), n.show(), mark,
 		n.on("yank", "Withdraw a release for good", "--reason 'it starves the replicas'", yank, reasonOption(), yesOption()),
 		buildsVerb(), previewsVerb())
+}
+
+// otherVersions leaves out the commit that named a release before it had a version.
+func otherVersions(r protocol.Release) []string {
+	return slices.DeleteFunc(slices.Clone(r.Aliases), func(name string) bool { return strings.HasPrefix(r.GitSHA, name) })
 }
 
 func releaseMarks(r protocol.Release) terminal.Cell {

@@ -43,11 +43,12 @@ func rolloutVerb() verb {
 	start.names = versions()
 	return n.group("Follow and steer rollouts", []string{"rollouts"},
 		onLatest("status", "Show how far a rollout is, and what it waits for", "", printStatus).or("show", "get"),
-		onLatest("watch", "Follow a rollout until it ends, and exit with 1 unless it completes", "--timeout 2h",
+		onLatest("watch", "Follow a rollout until it ends or needs a fix, and exit with 1 unless it completes", "--timeout 2h",
 			func(c *call, r rollout) error { return follow(c, r, &outcome{}) }, timeoutOption()).or("follow"),
 		onLatest("halt", "Stop a rollout where it is, and hold automation", "--reason 'latency is up'", halt, reasonOption()).or("stop"),
 		onLatest("cancel", "Give up a running or halted rollout", "", cancel, reasonOption(), yesOption()),
-		n.on("approve", "Let a rollout into the environment at which it waits", "", approve), start,
+		n.on("approve", "Let a rollout into the environment at which it waits", "--env prod", approve,
+			environmentOption("the `ENVIRONMENT` that you mean; needed if several require approval")), start,
 		n.list("--status halted", searchOption("the version"), option{
 			flag: "status", field: "status", help: "only those with this `STATUS`, such as halted",
 			names: oneOf(protocol.RolloutRunning, protocol.RolloutHalted, protocol.RolloutCompleted, protocol.RolloutCancelled, protocol.RolloutSuperseded),
@@ -57,6 +58,7 @@ func rolloutVerb() verb {
 			{flag: "state", field: "state", help: "only those in this `STATE`, such as failed or pending", names: oneOf(protocol.MachineStates...)},
 		}, pageOptions(0)...)...),
 		onLatest("failures", "Show what fails in a rollout, grouped by cause", "", printFailures),
+		onLatest("history", "Show who started, approved and stopped a rollout, and when it moved", "", printHistory).or("log"),
 		onLatest("results", "Show the latest passes over a rollout's release", "--machine web-1 --diff",
 			func(c *call, r rollout) error { return printResults(c, below(r, "apply-results")) }, resultOptions(machineOption())...),
 	)
@@ -83,9 +85,30 @@ func printStatus(c *call, r protocol.Rollout) error {
 		}
 		c.block("  ", when(r.Reason != "", "Reason: "+r.Reason))
 		noteTolerated(c, status.Summary)
-		if status.Summary.Failed > 0 {
+		noteFinalCounts(c, r)
+		if status.Summary.Failed > 0 || r.FinalCounts != nil && r.FinalCounts.Failed > 0 {
 			c.say(terminal.Dim, "kedge rollout failures %s says what fails.", r.ReleaseVersion)
 		}
+	})
+}
+
+// noteFinalCounts says how a rollout ended, since the machines may have moved on.
+func noteFinalCounts(c *call, r protocol.Rollout) {
+	if r.FinalCounts != nil {
+		c.say(terminal.Dim, "  When it stopped: %s.", r.FinalCounts)
+	}
+}
+
+func printHistory(c *call, r protocol.Rollout) error {
+	type step = protocol.RolloutStep
+	n := noun[step]{kind: "step", columns: []column[step]{
+		col("When", func(s step) string { return clock(s.At) }),
+		col("Who", func(s step) string { return s.Actor }),
+		col("What", func(s step) string { return s.Text }),
+	}}
+	return c.result(r.History, func() {
+		n.printTable(c, r.History)
+		noteFinalCounts(c, r)
 	})
 }
 
@@ -107,7 +130,8 @@ func printRolloutMachines(c *call, r protocol.Rollout) error {
 			if m.QueuePosition != nil {
 				return caution(fmt.Sprintf("number %d in line", *m.QueuePosition), when(m.Silent, "silent"))
 			}
-			return caution(when(m.HoldsSlot, "holds a slot"), when(m.Silent, "silent"), m.Error)
+			return caution(when(m.InHaltedRing, "only its ring halted"), when(m.Latched, "stopped trying"),
+				when(m.HoldsSlot, "holds a slot"), when(m.Silent, "silent"), m.Error)
 		}),
 	}}
 	path, err := c.filtered(below(r, "status"), all)
@@ -148,7 +172,8 @@ func cancel(c *call, r protocol.Rollout) error {
 
 // approve has no default, since another rollout may have replaced the one that was reviewed.
 func approve(c *call) error {
-	return ask(c, http.MethodPost, client.Item(protocol.PathRollouts, c.args[0])+"/approve", nil, func(r protocol.Rollout) {
+	approval := protocol.Approval{EnvironmentSlug: c.text("env")}
+	return ask(c, http.MethodPost, client.Item(protocol.PathRollouts, c.args[0])+"/approve", approval, func(r protocol.Rollout) {
 		c.tell("Approved %s%s.", r.ReleaseVersion, when(r.ActiveEnvironment != "", ", which is now in "+r.ActiveEnvironment))
 	})
 }

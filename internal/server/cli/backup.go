@@ -94,7 +94,8 @@ func restoreCommand() *cobra.Command {
 		Long: `Make an installation from a backup, or from standard input if FILE is -. A backup of either database
 restores into either. It overwrites nothing, and restores all of the backup or none of it.
 
-Every environment comes back paused, or machines that have moved on since would all be sent back at once.`,
+Every environment comes back paused, so that you can make the lost changes again first. A machine that has moved on
+since the backup keeps its work until a rollout or an edit with --now reaches it.`,
 		Example: "  kedge-server restore --data /var/lib/kedge-server /var/backups/kedge/2027-01-02.backup",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

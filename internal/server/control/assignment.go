@@ -24,22 +24,31 @@ type Agent struct {
 	account *account
 	uuid    string
 	// key is the fingerprint of the certificate's public key.
-	key string
+	key     string
+	lineage pki.Lineage
 }
 
 // Agent takes the identity that a connection has proved. Each call on it checks that it still counts.
 func (p *Plane) Agent(identity pki.Machine, key string) Agent {
-	return Agent{account: p.account(identity.Account), uuid: identity.UUID, key: key}
+	return Agent{account: p.account(identity.Account), uuid: identity.UUID, key: key, lineage: identity.Lineage}
 }
 
 var errLockedOut = refuse(http.StatusUnauthorized, "this machine has been deleted or taken over: enrol it again")
 
 func (a Agent) machine(s *model) (*machine, error) {
-	if m := s.machines.Rows[a.uuid]; m != nil && slices.Contains(m.Keys, a.key) {
+	if m := s.machines.Rows[a.uuid]; m != nil && (slices.Contains(m.Keys, a.key) || a.renewedUnnoticed(m)) {
 		return m, nil
 	}
 	return nil, errLockedOut
 }
+
+// renewedUnnoticed reports whether the certificate is from a renewal that the database has lost, as in a restore.
+// A takeover starts another lineage, so it still locks out every earlier certificate.
+func (a Agent) renewedUnnoticed(m *machine) bool {
+	return a.lineage.Enrollment == m.enrollment() && a.lineage.Renewals > m.Lineage.Renewals
+}
+
+func (m *machine) enrollment() string { return cmp.Or(m.Lineage.Enrollment, m.Keys[0]) }
 
 func (a Agent) on(look func(*model, *machine) error) func(*model) error {
 	return func(s *model) error {
@@ -85,15 +94,17 @@ func (a Agent) Renew(ctx context.Context, request protocol.RenewRequest) (protoc
 		return protocol.Identity{}, inField("csr", err)
 	}
 	var hostname string
+	var lineage pki.Lineage
 	err = a.write(ctx, func(c *txn, m *machine) error {
-		hostname, m.Keys = m.Hostname, []string{key, a.key}
+		lineage = pki.Lineage{Enrollment: m.enrollment(), Renewals: max(m.Lineage.Renewals, a.lineage.Renewals) + 1}
+		hostname, m.Keys, m.Lineage = m.Hostname, []string{key, a.key}, lineage
 		c.machines.Save(c, m)
 		return nil
 	})
 	if err != nil {
 		return protocol.Identity{}, err
 	}
-	return a.account.plane.identity(a.account, a.uuid, hostname, request.CSR)
+	return a.account.plane.identity(pki.Machine{Account: a.account.uuid, UUID: a.uuid, Lineage: lineage}, hostname, request.CSR)
 }
 
 // hear stores what a machine says of itself, when that is news.

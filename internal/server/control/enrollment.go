@@ -128,12 +128,12 @@ func (p *Plane) Enroll(ctx context.Context, request protocol.EnrollRequest) (ide
 	if err != nil {
 		return identity, err
 	}
-	return p.identity(a, id, request.Hostname, request.CSR)
+	return p.identity(pki.Machine{Account: a.uuid, UUID: id}, request.Hostname, request.CSR)
 }
 
-func (p *Plane) identity(a *account, id, hostname, csr string) (protocol.Identity, error) {
-	certificate, err := p.config.Keys.IssueMachine(csr, pki.Machine{Account: a.uuid, UUID: id})
-	return protocol.Identity{MachineUUID: id, Hostname: hostname, Certificate: certificate, CA: p.config.Keys.CAPEM()}, err
+func (p *Plane) identity(m pki.Machine, hostname, csr string) (protocol.Identity, error) {
+	certificate, err := p.config.Keys.IssueMachine(csr, m)
+	return protocol.Identity{MachineUUID: m.UUID, Hostname: hostname, Certificate: certificate, CA: p.config.Keys.CAPEM()}, err
 }
 
 func (c *txn) enroll(e *enrollment, hostname, key string) (id string, err error) {

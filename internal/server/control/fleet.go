@@ -45,12 +45,16 @@ func (s *model) countMachines() (summary protocol.FleetSummary, placedOn map[str
 	return summary, placedOn
 }
 
-// measureLag measures against the newest release that exists, so a fleet that is equally behind shows it.
+// measureLag measures against the newest release that was ever rolled out, so a fleet that is equally behind shows it.
 func (s *model) measureLag(summary *protocol.FleetSummary, placedOn map[string]int) {
 	summary.Releases = []protocol.ReleaseCount{}
 	releases := slices.SortedFunc(maps.Values(s.releases.Rows), newestCommitFirst)
+	rolledOut := map[string]bool{}
+	for _, r := range s.rules.Rollouts() {
+		rolledOut[r.ReleaseUUID] = true
+	}
 	var newest *storedRelease
-	if i := slices.IndexFunc(releases, func(r *storedRelease) bool { return !r.Yanked }); i >= 0 {
+	if i := slices.IndexFunc(releases, func(r *storedRelease) bool { return !r.Yanked && rolledOut[r.UUID] }); i >= 0 {
 		newest = releases[i]
 		summary.NewestReleaseUUID, summary.NewestVersion = newest.UUID, newest.Version
 		summary.HostsBehindNewest = summary.Machines - summary.Unassigned - placedOn[newest.UUID]

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/pki"
 	"kedge/internal/server/render"
 	"kedge/internal/server/rollout"
 )
@@ -33,6 +34,8 @@ type machine struct {
 	CreatedAt time.Time `json:"created_at"`
 	// Keys are the fingerprints of the public keys whose certificates it may use.
 	Keys []string `json:"keys"`
+	// Lineage is that of the first key.
+	Lineage pki.Lineage `json:"lineage,omitzero"`
 	// Disconnected means that its poll was cut off and it has not been back.
 	Disconnected bool      `json:"disconnected,omitempty"`
 	PreviousBoot string    `json:"previous_boot,omitempty"`
@@ -99,12 +102,15 @@ type MachineQuery struct {
 // Machines lists machines by hostname.
 func (s *Session) Machines(ctx context.Context, query MachineQuery) (List[protocol.Machine], error) {
 	return reading(ctx, s, func(s *model) (List[protocol.Machine], error) {
-		now := s.plane.now()
+		now, release := s.plane.now(), query.Release
+		if r, err := s.findRelease(release); err == nil {
+			release = r.UUID
+		}
 		keep := func(m *machine) bool {
 			return unsetOr(query.Hostname, m.Hostname) && unsetOr(query.Environment, m.Environment) &&
 				unsetOr(query.Ring, m.Ring) && unsetOr(query.HostState, m.hostState()) &&
 				(query.Role == "" || slices.Contains(m.RoleNames, query.Role)) &&
-				(unsetOr(query.Release, m.Applied.ReleaseUUID) || query.Release == s.version(m.Applied.ReleaseUUID)) &&
+				unsetOr(release, m.Applied.ReleaseUUID) &&
 				(query.Placed == nil || *query.Placed == m.placed()) && (query.Retired == nil || *query.Retired == m.Retired) &&
 				(query.Online == nil || *query.Online == m.online(now)) &&
 				(query.PauseConfirmed == nil || *query.PauseConfirmed == s.pauseConfirmed(m)) &&

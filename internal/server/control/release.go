@@ -14,8 +14,6 @@ import (
 // storedRelease is a release. Releases are never deleted.
 type storedRelease struct {
 	protocol.Release
-	// Aliases are the other names under which its commit was built.
-	Aliases []string `json:"aliases,omitempty"`
 
 	renderable render.Release
 }
@@ -73,9 +71,10 @@ type ReleaseQuery struct {
 func (s *Session) Releases(ctx context.Context, query ReleaseQuery) (List[protocol.Release], error) {
 	return reading(ctx, s, func(s *model) (List[protocol.Release], error) {
 		keep := func(r *storedRelease) bool {
-			return (query.Version == "" || r.isCalled(query.Version)) && unsetOr(query.GitRef, r.GitRef) &&
+			return (query.Version == "" || r.isCalled(query.Version)) && (unsetOr(query.GitRef, r.GitRef) || slices.Contains(r.Aliases, query.GitRef)) &&
+
 				strings.HasPrefix(r.GitSHA, query.GitSHA) && (query.Yanked == nil || *query.Yanked == r.Yanked) &&
-				query.matches(r.Version, r.GitRef, r.GitSHA, r.Notes)
+				query.matches(append(r.Names(), r.GitRef, r.GitSHA, r.Notes)...)
 		}
 		return list(s.releases, query.Query, keep, newestBuildFirst, (*storedRelease).view), nil
 	})

@@ -39,7 +39,7 @@ type RolloutQuery struct {
 func (s *Session) Rollouts(ctx context.Context, query RolloutQuery) (List[protocol.Rollout], error) {
 	return reading(ctx, s, func(s *model) (List[protocol.Rollout], error) {
 		rollouts := slices.DeleteFunc(s.rules.Rollouts(), func(r protocol.Rollout) bool {
-			return !unsetOr(query.Status, r.Status) || !query.matches(r.ReleaseVersion)
+			return !unsetOr(query.Status, r.Status) || !query.matches(s.releases.Rows[r.ReleaseUUID].Names()...)
 		})
 		return page(rollouts, query.Query, func(r protocol.Rollout) protocol.Rollout { return r }), nil
 	})

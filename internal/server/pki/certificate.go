@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -84,6 +85,14 @@ func (k *Keys) issue(template x509.Certificate, key crypto.PublicKey, use x509.E
 type Machine struct {
 	Account string
 	UUID    string
+	Lineage
+}
+
+// Lineage places a renewed certificate among those of one enrolment. It is zero in the first.
+type Lineage struct {
+	// Enrollment is the fingerprint of a key that all of them descend from.
+	Enrollment string `json:"enrollment"`
+	Renewals   int    `json:"renewals"`
 }
 
 // IssueMachine returns a certificate, in PEM, for the key of a request in PEM. Nothing else in the request counts.
@@ -93,6 +102,9 @@ func (k *Keys) IssueMachine(csr string, machine Machine) (string, error) {
 		return "", fmt.Errorf("%w: %w", ErrBadCSR, err)
 	}
 	subject := pkix.Name{Organization: []string{machine.Account}, CommonName: machine.UUID}
+	if machine.Renewals > 0 {
+		subject.OrganizationalUnit, subject.SerialNumber = []string{machine.Enrollment}, strconv.Itoa(machine.Renewals)
+	}
 	der, err := k.issue(x509.Certificate{Subject: subject}, key, x509.ExtKeyUsageClientAuth, MachineLifetime)
 	if err != nil {
 		return "", fmt.Errorf("cannot issue a certificate: %w", err)
@@ -117,11 +129,6 @@ func requestedKey(csr string) (crypto.PublicKey, error) {
 	return request.PublicKey, request.CheckSignature()
 }
 
-// IssuedAt is when the certificate of a connection that MachineOf accepts was signed, to the second.
-func IssuedAt(state *tls.ConnectionState) time.Time {
-	return state.VerifiedChains[0][0].NotBefore.Add(backdating)
-}
-
 // MachineOf returns the machine whose certificate a connection has proved. The state may be nil.
 // The caller must still check that the machine exists.
 func MachineOf(state *tls.ConnectionState) (Machine, bool) {
@@ -132,5 +139,10 @@ func MachineOf(state *tls.ConnectionState) (Machine, bool) {
 	if len(subject.Organization) != 1 {
 		return Machine{}, false
 	}
-	return Machine{Account: subject.Organization[0], UUID: subject.CommonName}, true
+	machine := Machine{Account: subject.Organization[0], UUID: subject.CommonName}
+	if len(subject.OrganizationalUnit) == 1 {
+		renewals, _ := strconv.Atoi(subject.SerialNumber) // this CA wrote it
+		machine.Lineage = Lineage{Enrollment: subject.OrganizationalUnit[0], Renewals: renewals}
+	}
+	return machine, true
 }

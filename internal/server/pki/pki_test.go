@@ -171,7 +171,7 @@ func serve(t testing.TB, keys *pki.Keys, options pki.TLSOptions) string {
 		TLSConfig: must(keys.ServerTLS(options)), ErrorLog: slog.NewLogLogger(slog.DiscardHandler, 0),
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			machine, ok := pki.MachineOf(r.TLS)
-			fmt.Fprint(w, r.Proto, " ", machine, ok)
+			fmt.Fprintf(w, "%s {%s %s} %t", r.Proto, machine.Account, machine.UUID, ok)
 		}),
 	}
 	go func() { _ = server.ServeTLS(listener, "", "") }()

@@ -185,6 +185,9 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 		offer.Failures++
 		return
 	}
+	if m.Overtaken {
+		m.Agent.ReleaseUUID = offer.ReleaseUUID // until it polls again, it would seem to be ahead once more
+	}
 	// The machine has moved past the earlier offers, so a late word on them means nothing.
 	m.Applied, m.Overtaken = offer.WorkID, m.Overtaken && index < len(m.Offers)-1
 	m.Offers = slices.Delete(m.Offers, 0, index)

@@ -85,11 +85,11 @@ func (f *Fleet) startable(candidate *protocol.Release) bool {
 	return last == nil || f.compareAge(candidate, last) >= 0
 }
 
-// compareAge goes by version when both releases have one and the policy allows, and else by commit time.
+// compareAge goes by their highest versions when both releases have one and the policy allows, and else by commit time.
 func (f *Fleet) compareAge(a, b *protocol.Release) int {
 	byVersion, byTime := 0, a.CommittedAt.Compare(b.CommittedAt)
 	if release.IsVersion(a.Version) && release.IsVersion(b.Version) {
-		byVersion = release.CompareVersions(a.Version, b.Version)
+		byVersion = release.CompareVersions(slices.MaxFunc(a.Names(), release.CompareVersions), slices.MaxFunc(b.Names(), release.CompareVersions))
 	}
 	if f.policy.TagsByDate {
 		return cmp.Or(byTime, byVersion)

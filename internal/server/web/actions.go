@@ -75,7 +75,7 @@ func breakerActions[T any](path, whom string, find func(*request) (subject, erro
 
 var rolloutActions = []action{{
 	pattern: "/rollouts/{key}/approve", subject: rolloutSubject, question: "Approve NAME?", button: "Approve", fields: "approval",
-	consequence: "The ladders of the environment start to open. Every other gate still applies.",
+	consequence: "The rings of the environment start to open. Every other gate still applies.",
 	run: func(r *request, name string) (response, error) {
 		environment := r.field("environment")
 		_, err := r.session.ApproveRollout(r.ctx, r.key(), protocol.Approval{EnvironmentSlug: environment})

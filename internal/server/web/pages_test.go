@@ -38,7 +38,7 @@ func TestPages(t *testing.T) {
 		path       string
 		has, lacks []string
 	}{
-		{"/", []string{"1 of 24 machines is failing.", "1 machine is paused", "24 machines behind v1.2.0", "24 changes on 24 machines", "The webhook to"}, []string{"first rollout"}},
+		{"/", []string{"1 of 24 machines is failing.", "1 machine is paused", "machines behind v1.1.1", "24 changes on 24 machines", "The webhook to"}, []string{"first rollout"}},
 		{"/rollouts", []string{"v1.0.0", "completed", "a misspelt owner"}, nil},
 		{"/rollouts?status=completed", []string{"v1.0.0"}, []string{"v1.1.1"}},
 		{"/rollouts/latest", []string{

@@ -33,6 +33,7 @@ type rolloutView struct {
 	Rollout protocol.Rollout
 	Summary protocol.RolloutSummary
 	Stages  []stage
+	rings   map[string]protocol.Ring
 }
 
 // stage is one environment of a rollout.
@@ -64,7 +65,7 @@ func newRolloutView(status protocol.RolloutStatus, all places) *rolloutView {
 		}
 	}
 	environments, rings := indexed(all.Environments, environmentSlug), indexed(all.Rings, ringSlug)
-	view := &rolloutView{Rollout: status.Rollout, Summary: status.Summary}
+	view := &rolloutView{Rollout: status.Rollout, Summary: status.Summary, rings: rings}
 	for _, env := range status.Environments {
 		s := stage{EnvironmentProgress: env, Gates: environments[env.Slug], State: view.stageState(env)}
 		var counts protocol.StateCounts
@@ -102,6 +103,8 @@ func (v *rolloutView) stageState(env protocol.EnvironmentProgress) string {
 }
 
 func (v *rolloutView) Running() bool { return v.Rollout.Status == protocol.RolloutRunning }
+
+func (v *rolloutView) InWaves(ring string) bool { return v.rings[ring].Waves }
 
 func (v *rolloutView) refresh() time.Duration {
 	if v.Running() {
