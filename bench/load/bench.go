@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,14 +58,17 @@ func start(ctx context.Context, postgres bool) *bench {
 	b.check(err)
 
 	post[any](b, protocol.PathSecrets, body{"name": "DB_PASSWORD", "value": "correct horse battery staple"})
+	b.patch(protocol.PathAccount, workers(8))
 	post[any](b, protocol.PathRings, body{"slug": "web", "wave_ladder": []protocol.WaveStep{{Pct: 100}}})
 	b.addEnvironment("prod", 20)
 	return b
 }
 
+func workers(count int) body { return body{"config_values": body{"workers": count}} }
+
 func (b *bench) addEnvironment(slug string, order int) {
 	post[any](b, protocol.PathEnvironments, body{"slug": slug, "promotion_order": order, "config_values": body{
-		"workers": 8, "db": body{"host": "db." + slug + ".example.com", "password": "{{ secrets.DB_PASSWORD }}"},
+		"db": body{"host": "db." + slug + ".example.com", "password": "{{ secrets.DB_PASSWORD }}"},
 	}})
 }
 
@@ -109,6 +113,11 @@ func post[T any](b *bench, path string, with any) T {
 	answer, err := client.Post[T](b.ctx, b.api, path, with)
 	b.check(err)
 	return answer
+}
+
+func (b *bench) patch(path string, with body) {
+	_, err := client.Call[any](b.ctx, b.api, http.MethodPatch, path, with)
+	b.check(err)
 }
 
 func (b *bench) await(holds func() bool) {

@@ -3,7 +3,7 @@
 // Load runs the real kedge-server on loopback against simulated machines, each with its own certificate
 // and connection, and prints what it measures. It takes no address: it speaks only to the server that it starts.
 //
-//	go run -tags system ./bench/load connected|fleet|history|preview
+//	go run -tags system ./bench/load change|connected|fleet|history|preview|waits
 package main
 
 import (
@@ -30,6 +30,8 @@ type scenario struct {
 
 // A process may often open only 20,000 files, which bounds the scenarios in which every machine connects.
 var scenarios = map[string]scenario{
+	"change":    {change, 1000, 19_000},
+	"waits":     {waits, 100_000, 300_000},
 	"connected": {connected, 15_000, 19_000},
 	"fleet":     {largeFleet, 100_000, 300_000},
 	"history":   {history, 1000, 10_000},
@@ -43,7 +45,7 @@ func main() {
 	flag.Parse()
 	chosen, known := scenarios[flag.Arg(0)]
 	if !known || flag.NArg() != 1 {
-		log.Fatal("usage: load [-machines N] [-postgres] connected|fleet|history|preview")
+		log.Fatal("usage: load [-machines N] [-postgres] change|connected|fleet|history|preview|waits")
 	}
 	size := cmp.Or(*machines, chosen.usually)
 	if size < 100 || size > chosen.most {

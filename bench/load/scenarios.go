@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"os"
 	"path/filepath"
 	"sync/atomic"
@@ -83,7 +82,7 @@ func largeFleet(b *bench, machines int) {
 	prod.follow()
 	stop := staging.follow()
 	began := time.Now()
-	b.timed("POST of a rollout", func() { b.startRollout(second) })
+	b.startRollout(second)
 	b.await(func() bool { return prod.offeredAt.Load().After(began) })
 	show("from staging's last result to prod's first offer", "%.3f s", prod.offeredAt.Load().Sub(*staging.reportedAt.Load()).Seconds())
 	b.await(func() bool { return int(staging.reports.Load()) >= present })
@@ -95,10 +94,6 @@ func largeFleet(b *bench, machines int) {
 
 	stop()
 	b.takeResults(staging)
-	b.timed("a change of the secret that every machine uses", func() {
-		_, err := client.Call[any](b.ctx, b.api, http.MethodPatch, protocol.PathSecrets+"/DB_PASSWORD", body{"value": "a new password"})
-		b.check(err)
-	})
 	b.showSize("database")
 }
 
