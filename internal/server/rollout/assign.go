@@ -38,9 +38,6 @@ type Decision struct {
 // maxOffers bounds the offers remembered for a machine that reports on none of them.
 const maxOffers = 8
 
-// triesBeforeLatch is how often an agent tries new work at most.
-const triesBeforeLatch = 3
-
 // Assign decides what a machine is told now.
 func (f *Fleet) Assign(machineUUID string, now time.Time) Decision {
 	n := f.machines[machineUUID]
@@ -138,16 +135,13 @@ func (f *Fleet) Record(machineUUID string, result protocol.Result, now time.Time
 		return false
 	}
 	failed := !Succeeded(result)
-	latched := failed && result.Latched
 	if index >= 0 {
 		n.settleOffer(index, failed, now)
-		// An agent from before Result.Latched gives up on new work after as many tries, and does not say so.
-		latched = latched || failed && result.WorkID != n.Applied && n.Offers[index].Failures >= triesBeforeLatch
 	}
 	if result.ReleaseUUID != n.Given.ReleaseUUID {
 		return false
 	}
-	n.Result = Result{ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation, Failed: failed, Latched: latched}
+	n.Result = Result{ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation, Failed: failed, Latched: failed && result.Latched}
 	if failed {
 		f.spoilSoak(n)
 	}
@@ -182,7 +176,6 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 	}
 	offer.Succeeded, offer.Prune = !failed, offer.Prune && failed
 	if failed {
-		offer.Failures++
 		return
 	}
 	if m.Overtaken {

@@ -55,7 +55,6 @@ func (o *oracle) sent(a *agent, d rollout.Decision) {
 	if d.Work != l.sent && (d.Action == rollout.Take || d.Work != l.applied) {
 		o.checkCap(a, release)
 		l.sent, l.succeeded, l.retry, l.offered[d.Work] = d.Work, time.Time{}, false, true
-		delete(l.failures, d.Work)
 	}
 }
 
@@ -131,9 +130,7 @@ func (o *oracle) reported(a *agent, result protocol.Result) {
 		return
 	}
 	failed := result.Pass.Outcome == protocol.OutcomeFailed
-	if failed {
-		l.failures[result.WorkID]++
-	} else {
+	if !failed {
 		l.applied = result.WorkID
 	}
 	if result.WorkID == l.sent && failed {
@@ -143,7 +140,7 @@ func (o *oracle) reported(a *agent, result protocol.Result) {
 	}
 	if result.ReleaseUUID == l.given {
 		l.tried, l.failed, l.failedAt = l.given, failed, result.Generation
-		l.latched = result.Latched || result.WorkID != l.applied && l.failures[result.WorkID] >= 3
+		l.latched = result.Latched
 		if r := o.runs[l.given]; failed && o.placed(a) && r.cursor == o.w.env(a.env).UUID {
 			r.healthy = o.w.now
 		}

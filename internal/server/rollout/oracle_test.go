@@ -64,8 +64,7 @@ type ledger struct {
 	tried    string
 	failed   bool
 	failedAt int64
-	// failures counts those of each work, and latched is whether the last one made the agent give up.
-	failures            map[protocol.WorkID]int
+	// latched is whether that result said that the agent has given up.
 	latched             bool
 	inFlight            bool
 	told                rollout.Decision
@@ -86,7 +85,7 @@ func (o *oracle) fail(format string, args ...any) { o.w.tb.Fatalf(format, args..
 
 func (o *oracle) ledgerOf(a *agent) *ledger {
 	if o.ledgers[a] == nil {
-		o.ledgers[a] = &ledger{offered: map[protocol.WorkID]bool{}, failures: map[protocol.WorkID]int{}}
+		o.ledgers[a] = &ledger{offered: map[protocol.WorkID]bool{}}
 	}
 	return o.ledgers[a]
 }

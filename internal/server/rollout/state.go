@@ -153,8 +153,6 @@ type Offer struct {
 	Succeeded bool `json:"succeeded,omitempty"`
 	// Prune means that the work removes leftovers. It lasts until the work has succeeded.
 	Prune bool `json:"prune,omitempty"`
-	// Failures counts its failed results.
-	Failures int `json:"failures,omitempty"`
 }
 
 // Result is the part of a protocol.Result that gates.

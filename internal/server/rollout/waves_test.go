@@ -68,16 +68,16 @@ func TestAWaveThatHasFailedForGoodHaltsItsRing(t *testing.T) {
 	equal(w, "final counts", *w.status("v1").Rollout.FinalCounts, protocol.FinalCounts{StateCounts: protocol.StateCounts{Failed: 3}, InHaltedRing: 2})
 }
 
-func TestARingOfOneHaltsWhenAnAgentThatDoesNotSaySoHasHadItsThreeTries(t *testing.T) {
+func TestARingOfOneHaltsOnceItsMachineHasGivenUp(t *testing.T) {
 	for threshold, want := range map[int]string{10: "halted prod", 0: "running prod"} {
 		w := fleetOf(t, "prod-web-1")
 		w.editRing("web", func(r *protocol.Ring) { r.FailureCountThreshold = threshold })
 		w.breakOn("v1", "web")
 		w.deploy("v1")
-		for range 2 {
+		for try := range 4 {
 			w.wantRollout("v1", "running prod")
 			equal(w, "needs a fix while it is retried", w.status("v1").Summary.NeedsFix, false)
-			w.agents[0].todo = true
+			w.agents[0].todo, w.agents[0].givesUp = true, try == 3
 			w.converge()
 		}
 		w.wantRollout("v1", want)

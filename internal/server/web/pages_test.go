@@ -200,3 +200,23 @@ func BenchmarkPagesWith10000Machines(b *testing.B) {
 		})
 	}
 }
+
+func TestPagesShowWavesAndTheOrderOfRings(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Standard(t)
+	f.Patch(protocol.PathRings+"/web", sandboxtest.JSON{"waves": true, "after": []string{"db"}})
+	db := f.Scripted("db-1", "staging", "db")
+	f.Scripted("db-2", "staging", "db")
+	f.Scripted("web-1", "staging", "web")
+	f.Deploy("v1.0.0", sandboxtest.Motd("one"))
+	v := signedIn(f, f.Login.Token)
+	v.get("/rings").want(http.StatusOK, "waves", "after db")
+	v.get("/rollouts/v1.0.0").want(http.StatusOK, "opens in waves", "waits for db", "in a wave")
+
+	db.Fail("File[motd]", "the disk is full")
+	f.AwaitRollout("v1.0.0", protocol.RolloutHalted)
+	v.get("/rollouts/v1.0.0").want(http.StatusOK, "only its ring halted")
+	f.Deploy("v1.0.1", sandboxtest.Motd("two"))
+	db.Apply()
+	v.get("/rollouts/v1.0.0").want(http.StatusOK, "the disk is full", "When this one stopped: 1 waiting, 1 failed, 1 spared in a halted ring.")
+}
