@@ -187,12 +187,12 @@ func BenchmarkSecrets(b *testing.B) {
 	}
 	defer reportCPU(b)()
 	for i := 0; b.Loop(); i++ {
-		names, err := repository.Secrets(fleet.Target{
+		outline, err := repository.Outline(fleet.Target{
 			Host: fmt.Sprint("m", i), Enrolled: true, Values: map[string]any{"port": "8080"},
 			Labels: map[string]string{"role": fmt.Sprint("r", i%10), "site": fmt.Sprint("s", i%7)},
 		})
-		if err != nil || len(names) != 1 {
-			b.Fatal(names, err)
+		if err != nil || len(outline.Secrets) != 1 {
+			b.Fatal(outline.Secrets, err)
 		}
 	}
 }

@@ -226,9 +226,9 @@ values: {a: {b: 2}}
 				t.Run("", func(t *testing.T) {
 					t.Parallel()
 					want := resolve(t, files, target)
-					secrets, err := shared.Secrets(target)
+					outline, err := shared.Outline(target)
 					same(t, err, nil)
-					same(t, secrets, want.Secrets)
+					same(t, outline.Secrets, want.Secrets)
 					got, err := shared.Resolve(target)
 					same(t, err, nil)
 					same(t, got.Digest, want.Digest)
@@ -259,8 +259,8 @@ desired: {path: /d/lines, line: two}
 		for _, key := range []string{"a", "b", "c"} {
 			target.Values[key] = pick("/d/1", "/d/2", "/d/3", "/d/4", "/d/5", "/d/1/x", "/d/sub", "/d/sub/fixed", "/d/lines")
 		}
-		_, got := shared.Secrets(target)
-		_, want := load(t, files).Secrets(target)
+		_, got := shared.Outline(target)
+		_, want := load(t, files).Outline(target)
 		if fmt.Sprint(got) != fmt.Sprint(want) {
 			t.Fatalf("for %v got %v, want %v", target.Values, got, want)
 		}

@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"slices"
 
 	"kedge/internal/fleet/template"
@@ -19,15 +20,28 @@ func (r *Repository) Resolve(target Target) (*manifest.Manifest, error) {
 	return r.evaluate(h, inParallel).manifest()
 }
 
-// Secrets names, sorted, the secrets that a machine's manifest may need, or says why it has no manifest.
-// It needs neither the machine's own facts, which cannot add to the names, nor any secret. It reads no
-// content but templates, and renders only what earlier calls have not.
-func (r *Repository) Secrets(target Target) ([]string, error) {
+// Outline is what can be known of a manifest away from its machine.
+type Outline struct {
+	// Secrets names, sorted, those that the manifest may need.
+	Secrets []string
+	// Digest differs between two outlines of one machine if their manifests may, the secrets' values aside.
+	Digest [sha256.Size]byte
+}
+
+// Outline describes a machine's manifest, or says why it has none. It needs neither the machine's own facts,
+// which cannot add to the secrets' names, nor any secret. It renders and reads only what earlier calls have not.
+func (r *Repository) Outline(target Target) (Outline, error) {
 	e, err := r.check(target, unknownMachineFacts|contentUnused)
 	if err != nil {
-		return nil, err
+		return Outline{}, err
 	}
-	return e.secrets(), nil
+	encoded := make([]byte, 0, 160*len(e.graph.instances))
+	for i, in := range e.graph.instances {
+		if !in.dropped() {
+			encoded = appendList(appendText(appendRef(encoded, in.ref), e.summary(i)), e.graph.references(i), appendText)
+		}
+	}
+	return Outline{Secrets: e.secrets(), Digest: sha256.Sum256(encoded)}, nil
 }
 
 // check evaluates a host that is expected to resolve.

@@ -46,9 +46,9 @@ func TestSecretsReachOnlyTheirResources(t *testing.T) {
 
 func TestSecretsAreNamedWithoutTheMachine(t *testing.T) {
 	want := []string{"db.password", "debian", "h/from-values", "other"}
-	got, err := load(t, tree(withSecrets)).Secrets(fleet.Target{Host: "h"})
+	got, err := load(t, tree(withSecrets)).Outline(fleet.Target{Host: "h"})
 	same(t, err, nil)
-	same(t, got, want)
+	same(t, got.Secrets, want)
 	same(t, resolve(t, tree(withSecrets), secretTarget(nil)).Secrets, want)
 
 	maybe := load(t, tree(`
@@ -57,18 +57,18 @@ desired: {path: /f, secretRef: s, state: '{{ if eq facts.arch "arm64" }}present{
 @File g
 desired: {path: /g, content: "{{ facts.region }}"}
 `))
-	got, err = maybe.Secrets(fleet.Target{Host: "h", Facts: map[string]any{"region": "r"}})
+	got, err = maybe.Outline(fleet.Target{Host: "h", Facts: map[string]any{"region": "r"}})
 	same(t, err, nil)
-	same(t, got, []string{"s"})
-	_, err = maybe.Secrets(fleet.Target{Host: "h"})
+	same(t, got.Secrets, []string{"s"})
+	_, err = maybe.Outline(fleet.Target{Host: "h"})
 	failsWith(t, err, "facts.region is not set")
 }
 
 func TestSecretsNoticesTheOneHostThatDoesNotResolve(t *testing.T) {
 	repository := load(t, tree("values: {ports: {known: 1}}\n@File f\ndesired: {path: /f, content: '{{ host }} {{ index values.ports host }}'}"))
-	_, err := repository.Secrets(fleet.Target{Host: "known"})
+	_, err := repository.Outline(fleet.Target{Host: "known"})
 	same(t, err, nil)
-	_, err = repository.Secrets(fleet.Target{Host: "other"})
+	_, err = repository.Outline(fleet.Target{Host: "other"})
 	failsWith(t, err, "other is not set")
 }
 

@@ -39,6 +39,14 @@ type Preview struct {
 	Paused    []string       `json:"paused" doc:"The hostnames that were not asked, since they are paused"`
 }
 
+// Subject names what is previewed: a version, or "the edit of the ring web".
+func (p Preview) Subject() string {
+	if p.Layer != "" {
+		return "the edit of the " + p.Layer
+	}
+	return p.Version
+}
+
 // PreviewGroup is one distinct change, failure or unknown, and the machines that share it.
 type PreviewGroup struct {
 	Ref       string    `json:"ref"`

@@ -148,12 +148,13 @@ type GateName string
 // The gates.
 const (
 	GateApproval GateName = "approval"
+	GateChange   GateName = "change"
 	GateWindow   GateName = "window"
 	GateSoak     GateName = "soak"
 )
 
 // GateNames lists the gates.
-var GateNames = []GateName{GateApproval, GateWindow, GateSoak}
+var GateNames = []GateName{GateApproval, GateChange, GateWindow, GateSoak}
 
 // Gate is a shut gate, at which a rollout or a change waits.
 type Gate struct {

@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -55,6 +56,18 @@ func states(f *fleet, version string) map[string]protocol.MachineState {
 func awaitState(f *fleet, version, hostname string, state protocol.MachineState) {
 	f.T.Helper()
 	f.Await(hostname+" to be "+string(state), func() bool { return states(f, version)[hostname] == state })
+}
+
+func changePath(number any) string { return client.Item(protocol.PathChanges, fmt.Sprint(number)) }
+
+func latestChange(f *fleet) protocol.Change {
+	f.T.Helper()
+	return sandboxtest.Get[protocol.Change](f, changePath(protocol.LatestChange))
+}
+
+func awaitChange(f *fleet, status protocol.ChangeState) {
+	f.T.Helper()
+	f.Await("the latest change to be "+string(status), func() bool { return latestChange(f).Status == status })
 }
 
 // motd is empty when the machine has none.

@@ -92,14 +92,14 @@ func TestValuesThatFailAreRevertedAndCanBeTakenBack(t *testing.T) {
 	obstruct(f, second, "bad")
 
 	setWord(f, protocol.PathAccount, "bad")
-	f.Await("three failures of one machine", func() bool { return len(results(f, "web-1"))+len(results(f, "web-2")) == 2+3 })
+	awaitChange(f, protocol.ChangeHalted)
 	f.Restart()
-	counts := f.Status("v1.0.0").Summary.StateCounts
-	equal(t, "the machines", counts, protocol.StateCounts{Failed: 1, Queued: 1})
+	equal(t, "the machines", latestChange(f).Machines, protocol.StateCounts{Failed: 1, Waiting: 1})
 	awaitMotd(f, first, "good")
 	awaitMotd(f, second, "good")
 
 	setWord(f, protocol.PathAccount, "good")
+	awaitChange(f, protocol.ChangeCompleted)
 	f.Await("both to have applied", func() bool { return f.Status("v1.0.0").Summary.Applied == 2 })
 	equal(t, "slots held", f.Status("v1.0.0").Summary.HoldingSlots, 0)
 }

@@ -57,7 +57,7 @@ func TestValuesComeFromFiveLayers(t *testing.T) {
 	f.Patch(machinePath("web-1"), body{"role_names": []string{"z-low", "a-high"}, "config_values": own, "region": "eu"})
 	f.Deploy("v1.0.0", saltTree)
 
-	work := m.Work()
+	work := m.Apply()
 	equal(t, "values", compact(t, work.Values), `{"id":12345678901234567890.10,"list":["machine"],"text":"{{ secrets.KEY }} open-sesame",`+
 		`"won":{"account":"account","environment":"environment","high":"high","low":"low","machine":"machine","ring":"ring"}}`)
 	equal(t, "facts", compact(t, work.Facts),

@@ -116,6 +116,12 @@ func TestEveryOperationHasACommandThatPrintsJSON(t *testing.T) {
 	for word, key := range map[string]string{"env": "staging", "ring": "web", "machine": "web-1"} {
 		run(word+" pause "+key+" --wait 0s", word+" unpause "+key, word+" reapply "+key)
 	}
+	run("secret create key", "secret set key --env prod", "secret delete key --env prod --yes", "change list", "change show 1", "var create motto up", "change undo latest --yes")
+	for _, refused := range []string{"change retry 1", "change approve 1"} {
+		if _, all, err := kedge(t, "", refused); err == nil {
+			t.Errorf("kedge %s took a change that is over:\n%s", refused, all)
+		}
+	}
 	run("machine delete web-1 --yes")
 	lock.Lock()
 	defer lock.Unlock()

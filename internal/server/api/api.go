@@ -32,6 +32,7 @@ func Operators(plane *control.Plane, log *slog.Logger) http.Handler {
 	r.machines()
 	r.releases()
 	r.rollouts()
+	r.changes()
 	r.history()
 
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {

@@ -22,7 +22,8 @@ type routes struct {
 	api huma.API
 	log *slog.Logger
 	// getters is by path.
-	getters map[string]getter
+	getters       map[string]getter
+	startsChanges bool
 }
 
 // The inputs that many routes share.
@@ -88,11 +89,16 @@ func register[I, O any](r routes, pattern, summary string, status int, handle fu
 	if method == http.MethodPatch {
 		operation.Middlewares = huma.Middlewares{r.acceptResent}
 	}
+	if r.startsChanges && method != http.MethodGet {
+		operation.Parameters, operation.Middlewares = editParameters(), append(operation.Middlewares, r.readEditing)
+	}
 	huma.Register(r.api, operation, func(ctx context.Context, input *I) (*O, error) {
-		output, err := handle(ctx, ctx.Value(sessionKey{}).(*session), input)
+		s, succeeded := sessionOf(ctx)
+		output, err := handle(ctx, s, input)
 		if err != nil {
 			return nil, (*problem)(Explain(ctx, r.log, err))
 		}
+		succeeded()
 		return output, nil
 	})
 }

@@ -11,7 +11,7 @@ import (
 
 func (r routes) account() {
 	whole(r, "GET "+protocol.PathAccount, "Get the token's account", (*session).Account)
-	withBody(r, "PATCH "+protocol.PathAccount, "Change the account's policy and values", http.StatusOK, (*session).UpdateAccount)
+	withBody(r.edits(), "PATCH "+protocol.PathAccount, "Change the account's policy and values", http.StatusOK, (*session).UpdateAccount)
 	plainList(r, protocol.PathTokens, "List API tokens", (*session).Tokens)
 	withBody(r, "POST "+protocol.PathTokens, "Create an API token", http.StatusCreated, (*session).CreateToken)
 	byKey(r, "GET "+protocol.PathTokens+"/{uuid}", "Get one API token", (*session).Token)
@@ -21,18 +21,26 @@ func (r routes) account() {
 
 func (r routes) placement() {
 	const environment, ring = protocol.PathEnvironments + "/{uuid}/", protocol.PathRings + "/{uuid}/"
-	collection(r, protocol.PathEnvironments, "environment", (*session).Environments)
+	collection(r.edits(), protocol.PathEnvironments, "environment", (*session).Environments)
 	breaker(r, environment, "an environment", (*session).PauseEnvironment)
 	withOptionalBody(r, environment+"reapply", "Make an environment's machines apply again", (*session).ReapplyEnvironment)
-	collection(r, protocol.PathRings, "ring", (*session).Rings)
+	collection(r.edits(), protocol.PathRings, "ring", (*session).Rings)
 	breaker(r, ring, "a ring", (*session).PauseRing)
 	withOptionalBody(r, ring+"reapply", "Make a ring's machines apply again", (*session).ReapplyRing)
 }
 
 func (r routes) values() {
-	collection(r, protocol.PathRoles, "role", (*session).Roles)
-	collection(r, protocol.PathSecrets, "secret", (*session).Secrets)
-	collection(r, protocol.PathVariables, "variable", (*session).Variables)
+	collection(r.edits(), protocol.PathRoles, "role", (*session).Roles)
+	collection(r.edits(), protocol.PathSecrets, "secret", (*session).Secrets)
+	type ownValue struct {
+		Keyed
+		Environment string `path:"slug"`
+	}
+	register(r.edits(), "DELETE "+protocol.PathSecrets+"/{uuid}/environments/{slug}", "Take an environment's own value of a secret away", http.StatusNoContent,
+		func(ctx context.Context, s *session, in *ownValue) (*struct{}, error) {
+			return &struct{}{}, s.DeleteOwnSecret(ctx, in.UUID, in.Environment)
+		})
+	collection(r.edits(), protocol.PathVariables, "variable", (*session).Variables)
 }
 
 func (r routes) machines() {
@@ -66,7 +74,7 @@ func (r routes) machines() {
 		return control.List[protocol.MachineRow]{Items: rows, Total: found.Total}, err
 	})
 	byKey(r, "GET "+machine, "Get one machine", (*session).Machine)
-	patch(r, machine, "Place a machine, or change its roles, labels, values or facts", (*session).UpdateMachine)
+	patch(r.edits(), machine, "Place a machine, or change its roles, labels, values or facts", (*session).UpdateMachine)
 	remove(r, machine, "Delete a machine and lock its certificate out", (*session).DeleteMachine)
 	breaker(r, machine+"/config-", "a machine", (*session).PauseMachine)
 	withOptionalBody(r, machine+"/config-reapply", "Make a machine apply again", (*session).ReapplyMachine)

@@ -59,9 +59,11 @@ func (p *Plane) CreateAccount(ctx context.Context, name string, wiring Wiring) (
 	return account, err
 }
 
-func (s *model) accountView() protocol.Account {
-	view := s.settings.Get().Account
-	view.RequiresSignature = s.settings.Get().AllowedSigners != ""
+func (s *model) accountView() protocol.Account { return s.viewAccount(s.settings.Get()) }
+
+func (s *model) viewAccount(row *settings) protocol.Account {
+	view := row.Account
+	view.RequiresSignature = row.AllowedSigners != ""
 	view.TagTrackingError = s.tags.Get().Error
 	return view
 }
@@ -176,24 +178,31 @@ func (s *model) remote() (git.Remote, error) {
 }
 
 func (s *Session) editAccount(ctx context.Context, edit func(*txn, *settings) error) (protocol.Account, error) {
-	return writing(ctx, s, func(c *txn) (protocol.Account, error) {
-		before, row := c.accountView(), *c.settings.Get()
+	return editing(ctx, s, func(c *txn) (protocol.Account, error) {
+		old := c.settings.Get()
+		before, row := c.accountView(), *old
 		if err := edit(c, &row); err != nil {
 			return before, err
 		}
 		if row.TrackConfigTags && !before.TrackConfigTags && row.RepoURL == "" {
 			return before, invalid("track_config_tags: %s", noRepository)
 		}
-		if err := c.logUnseen(c.settings.Get(), &row); err != nil {
-			return before, err
-		}
-		c.settings.Put(c, &row)
-		if row.TrackConfigTags != before.TrackConfigTags || row.RepoURL != before.RepoURL ||
-			row.TagPattern != before.TagPattern || row.TagOrder != before.TagOrder {
-			c.restartTagTracking()
-		}
-		return c.accountView(), c.logEdit(c.settings.Kind, "changed", row.UUID, row.Name, before, c.accountView())
+		err := stage(c, s, old, &row, nil, func() error { return c.putSettings(&row) })
+		return c.viewAccount(&row), err
 	})
+}
+
+func (c *txn) putSettings(row *settings) error {
+	before := c.accountView()
+	if err := c.logUnseen(c.settings.Get(), row); err != nil {
+		return err
+	}
+	c.settings.Put(c, row)
+	if row.TrackConfigTags != before.TrackConfigTags || row.RepoURL != before.RepoURL ||
+		row.TagPattern != before.TagPattern || row.TagOrder != before.TagOrder {
+		c.restartTagTracking()
+	}
+	return c.logEdit(c.settings.Kind, "changed", row.UUID, row.Name, before, c.accountView())
 }
 
 // logUnseen records the changes that the account's view does not show.

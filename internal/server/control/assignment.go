@@ -123,7 +123,6 @@ func (a Agent) hear(ctx context.Context, status protocol.AgentStatus) error {
 	}
 	return a.write(ctx, func(c *txn, m *machine) error {
 		before := m.Agent
-		m.Disconnected = false
 		c.rules.Heard(m.UUID, status, c.now)
 		return cmp.Or(c.noteBoot(m, before.BootID), c.noteLocalPause(m, before.LocalPause))
 	})
@@ -188,8 +187,7 @@ func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignme
 		}
 		// An offer is durable before it is sent, so that a restart cannot forget who was given what.
 		err = a.write(ctx, func(c *txn, m *machine) error {
-			m.Disconnected = false
-			c.machines.Save(c, m)
+			c.rules.SetDisconnected(m.UUID, false)
 			c.rules.Offer(m.UUID, c.now)
 			return nil
 		})
@@ -202,6 +200,11 @@ func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignme
 // assignment returns the rest of its job, which needs no lock.
 func (s *model) assignment(m *machine, decision rollout.Decision, known string) func() (*protocol.Assignment, error) {
 	asked := s.previewAsking(m)
+	view := decision.View
+	decision.View = nil // the work's ID stands for it
+	if decision.NoRevert {
+		decision.OnFailure = protocol.OnFailureHold // for an agent that does not know Work.NoRevert
+	}
 	sum := sha256.Sum256(fmt.Appendf(nil, "%v %s", decision, asked))
 	assignment := &protocol.Assignment{
 		ETag: hex.EncodeToString(sum[:12]), Yanked: decision.Yanked, OnFailure: decision.OnFailure,
@@ -210,7 +213,7 @@ func (s *model) assignment(m *machine, decision rollout.Decision, known string) 
 	if assignment.ETag == known {
 		return func() (*protocol.Assignment, error) { return nil, nil }
 	}
-	job, order := s.renderJob(m, s.releases.Rows[decision.Work.ReleaseUUID]), s.previewOrder(m)
+	job, order := s.renderJob(m, s.releases.Rows[decision.Work.ReleaseUUID], view), s.previewOrder(m)
 	offeredAt := m.OfferedAtMS()
 	return func() (_ *protocol.Assignment, err error) {
 		if decision.Action != rollout.Keep {
@@ -218,6 +221,7 @@ func (s *model) assignment(m *machine, decision rollout.Decision, known string) 
 			if err != nil {
 				return nil, err
 			}
+			work.NoRevert = decision.NoRevert
 			work.WorkID, work.Prune, work.OfferedAtMS, assignment.Work = decision.Work, decision.Prune, offeredAt, &work
 		}
 		if decision.Action == rollout.Take {

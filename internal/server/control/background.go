@@ -119,7 +119,7 @@ func (r *runner) startDue(a *account, s *model) {
 		return func(ctx context.Context) error { return a.write(ctx, systemActor, apply) }
 	}
 	if s.rules.Due(now) || s.previewOver(now) {
-		r.start(a, "advance", writing((*txn).finishPreview)) // every write advances the rules
+		r.start(a, "advance", a.advance)
 	}
 	if s.claimableBuild(now) != nil {
 		r.start(a, "build", a.runBuilds)
@@ -143,6 +143,19 @@ func (r *runner) startDue(a *account, s *model) {
 	}
 }
 
+// advance writes until the rules have nothing left to do. Every write advances them.
+func (a *account) advance(ctx context.Context) (err error) {
+	for due := true; due && err == nil; {
+		if err = a.write(ctx, systemActor, (*txn).finishPreview); err == nil {
+			err = a.ReadCached(func(s *model) error {
+				due = s.rules.Due(a.plane.now())
+				return nil
+			})
+		}
+	}
+	return err
+}
+
 // published reports whether machines can pull a release.
 func (a *account) published(releaseUUID string) bool {
 	_, confirmed := a.jobs.published.Load(releaseUUID)
@@ -162,11 +175,7 @@ func (a *account) unpublished(s *model) (releases []*storedRelease) {
 // its poll put that right.
 func (c *txn) markDisconnected(machines []string) {
 	for _, id := range machines {
-		if m := c.machines.Rows[id]; m != nil {
-			m.Disconnected = true
-			c.machines.Save(c, m)
-			c.woken.Wake = append(c.woken.Wake, id)
-		}
+		c.rules.SetDisconnected(id, true)
 	}
 }
 

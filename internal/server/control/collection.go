@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"kedge/internal/server/revision"
 	"kedge/internal/server/state"
 )
 
@@ -33,6 +34,17 @@ type collection[R, V, C any] struct {
 	order func(a, b *R) int
 	// removing may refuse a deletion, or do what goes with it.
 	removing func(c *txn, row *R) error
+	// named is set for secrets and variables, which machines refer to by name. It gives the keys that an edit sets.
+	named func(edit C) revision.Keys
+}
+
+// put stores a row in the place of another, and starts the change for that. Either may be nil.
+func (k collection[R, V, C]) put(c *txn, old, row *R, edit C) error {
+	var named revision.Keys
+	if k.named != nil {
+		named = k.named(edit)
+	}
+	return stage(c, k.session, old, row, named, func() error { return replace(c, k.table(c.model), old, row, k.view) })
 }
 
 func (k collection[R, V, C]) List(ctx context.Context, query Query) (List[V], error) {
@@ -51,25 +63,24 @@ func (k collection[R, V, C]) Get(ctx context.Context, key string) (V, error) {
 }
 
 func (k collection[R, V, C]) Create(ctx context.Context, edit C) (V, error) {
-	return writing(ctx, k.session, func(c *txn) (view V, err error) {
+	return editing(ctx, k.session, func(c *txn) (view V, err error) {
 		t, row := k.table(c.model), k.fresh(c, edit)
 		if err := k.apply(c, &row, edit); err != nil {
 			return view, err
 		}
-		id, name := t.Identify(&row)
+		_, name := t.Identify(&row)
 		if t.Names[name] != nil {
 			return view, conflict("the %s %q already exists", t.Kind, name)
 		}
 		if len(t.Rows) >= maxObjects {
 			return view, invalid("an account can have at most %d of the kind %s", maxObjects, t.Kind)
 		}
-		t.Put(c, &row)
-		return k.view(&row), c.logEdit(t.Kind, "created", id, t.Label(&row), nil, k.view(&row))
+		return k.view(&row), k.put(c, nil, &row, edit)
 	})
 }
 
 func (k collection[R, V, C]) Update(ctx context.Context, key string, edit C) (V, error) {
-	return writing(ctx, k.session, func(c *txn) (view V, err error) {
+	return editing(ctx, k.session, func(c *txn) (view V, err error) {
 		t := k.table(c.model)
 		old, err := t.Find(key)
 		if err != nil {
@@ -79,28 +90,22 @@ func (k collection[R, V, C]) Update(ctx context.Context, key string, edit C) (V,
 		if err := k.apply(c, &row, edit); err != nil {
 			return view, err
 		}
-		id, _ := t.Identify(&row)
-		t.Put(c, &row)
-		return k.view(&row), c.logEdit(t.Kind, "changed", id, t.Label(&row), k.view(old), k.view(&row))
+		return k.view(&row), k.put(c, old, &row, edit)
 	})
 }
 
 func (k collection[R, V, C]) Delete(ctx context.Context, key string) error {
-	return k.session.write(ctx, func(c *txn) error {
-		t := k.table(c.model)
-		row, err := t.Find(key)
+	_, err := editing(ctx, k.session, func(c *txn) (none C, err error) {
+		row, err := k.table(c.model).Find(key)
+		if err == nil && k.removing != nil {
+			err = k.removing(c, row)
+		}
 		if err != nil {
-			return err
+			return none, err
 		}
-		if k.removing != nil {
-			if err := k.removing(c, row); err != nil {
-				return err
-			}
-		}
-		id, _ := t.Identify(row)
-		t.Remove(c, row)
-		return c.logEdit(t.Kind, "deleted", id, t.Label(row), k.view(row), nil)
+		return none, k.put(c, row, nil, none)
 	})
+	return err
 }
 
 // assignName applies a field that is required at first and can never change.

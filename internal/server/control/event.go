@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 	"kedge/internal/server/store"
 )
 
@@ -61,11 +63,39 @@ func difference(before, after any) (protocol.Values, error) {
 		for field := range side {
 			from, to := sides[0][field], sides[1][field]
 			if field != "uuid" && field != "created_at" && !reflect.DeepEqual(from, to) && (!blank(from) || !blank(to)) {
-				changes[field] = map[string]any{"from": from, "to": to}
+				changes[field] = fieldChange(field, from, to)
 			}
 		}
 	}
 	return changes, nil
+}
+
+// maxLoggedBytes bounds what an event holds of either side of one field, and loggedKeys the keys that it names instead.
+const (
+	maxLoggedBytes = 8 << 10
+	loggedKeys     = 20
+)
+
+// fieldChange has, of a layer of values, only the keys that differ. A side that is too large becomes a sentence.
+func fieldChange(field string, from, to any) map[string]any {
+	sides := map[string]revision.Document{"from": {}, "to": {}}
+	for side, value := range map[string]any{"from": from, "to": to} {
+		if value != nil {
+			sides[side][field] = value
+		}
+	}
+	keys, change := revision.Diff(sides["from"], sides["to"]), map[string]any{}
+	for side, document := range sides {
+		if field == "config_values" {
+			document = document.Only(keys)
+		}
+		change[side] = document[field]
+		if encoded, _ := json.Marshal(change[side]); len(encoded) > maxLoggedBytes { // it came from JSON
+			change[side] = fmt.Sprintf("(%d bytes are too many to log; %s: %s)",
+				len(encoded), phrase.Count(len(keys), "key"), strings.Join(keys.Names(loggedKeys), ", "))
+		}
+	}
+	return change
 }
 
 func blank(value any) bool {

@@ -35,11 +35,9 @@ type machine struct {
 	// Keys are the fingerprints of the public keys whose certificates it may use.
 	Keys []string `json:"keys"`
 	// Lineage is that of the first key.
-	Lineage pki.Lineage `json:"lineage,omitzero"`
-	// Disconnected means that its poll was cut off and it has not been back.
-	Disconnected bool      `json:"disconnected,omitempty"`
-	PreviousBoot string    `json:"previous_boot,omitempty"`
-	ClonedAt     time.Time `json:"cloned_at,omitzero"`
+	Lineage      pki.Lineage `json:"lineage,omitzero"`
+	PreviousBoot string      `json:"previous_boot,omitempty"`
+	ClonedAt     time.Time   `json:"cloned_at,omitzero"`
 	// Results and DriftRecords count all that it has ever reported.
 	Results      int64 `json:"results,omitempty"`
 	DriftRecords int64 `json:"drift_records,omitempty"`
@@ -166,21 +164,30 @@ func (s *Session) editMachine(ctx context.Context, key string, edit func(*txn, *
 
 // UpdateMachine places a machine, or changes what is said about it.
 func (s *Session) UpdateMachine(ctx context.Context, key string, edit protocol.MachineChange) (protocol.Machine, error) {
-	return s.editMachine(ctx, key, func(c *txn, m *machine) error {
+	return editing(ctx, s, func(c *txn) (view protocol.Machine, err error) {
+		m, err := c.machines.Find(key)
+		if err != nil {
+			return view, err
+		}
 		environment, ring, profile := m.Environment, m.Ring, m.MachineProfile
 		assign(&environment, edit.EnvironmentSlug)
 		assign(&ring, edit.RingSlug)
 		if err := cmp.Or(applyProfile(&profile, edit), c.checkPlacement(environment, ring, profile.RoleNames)); err != nil {
-			return err
+			return view, err
 		}
-		before := c.machineView(m)
-		m.MachineProfile = profile
-		m.memo = &render.Memo{}
-		c.rules.Place(m.UUID, environment, ring)
-		c.rules.ValuesChanged(m.UUID)
-		c.machines.Save(c, m)
-		return c.logEdit(c.machines.Kind, "changed", m.UUID, m.Hostname, before, c.machineView(m))
+		edited := *m
+		edited.Environment, edited.Ring, edited.MachineProfile = environment, ring, profile
+		return c.machineView(&edited), stage(c, s, m, &edited, nil, func() error { return c.putProfile(m, environment, ring, profile) })
 	})
+}
+
+func (c *txn) putProfile(m *machine, environment, ring string, profile protocol.MachineProfile) error {
+	before := c.machineView(m)
+	m.MachineProfile, m.memo = profile, &render.Memo{}
+	c.rules.Place(m.UUID, environment, ring)
+	c.rules.ValuesChanged(m.UUID)
+	c.machines.Save(c, m)
+	return c.logEdit(c.machines.Kind, "changed", m.UUID, m.Hostname, before, c.machineView(m))
 }
 
 func applyProfile(profile *protocol.MachineProfile, edit protocol.MachineChange) error {

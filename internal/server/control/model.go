@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -34,13 +35,12 @@ type model struct {
 
 	rules *rollout.Fleet
 	// These are made when they are first needed, since many rows may change together.
-	renderer func() *render.Renderer
-	redactor func() *values.Redactor
+	renderers func() *renderers
+	redactor  func() *values.Redactor
 	// repositories maps a release's UUID to its *parsedRelease.
 	repositories sync.Map
-	// epoch counts the calls of valuesChanged, and warmed is what warmHashes last did.
-	epoch  int64
-	warmed *warmth
+	// yieldAt is when the rules have had their share of a commit.
+	yieldAt time.Time
 	// wakeAll means that assignments have changed for a reason that the rules do not know of.
 	wakeAll bool
 	preview *preview // the running one
@@ -61,6 +61,7 @@ type model struct {
 	builds       *state.Table[build]
 	releases     *state.Table[storedRelease]
 	rollouts     *state.Table[rollout.Rollout]
+	changes      *state.Table[rollout.Change]
 	previews     *state.Table[preview]
 	webhooks     *state.Table[storedWebhook]
 }
@@ -69,7 +70,9 @@ func newModel(a *account) *model {
 	p := a.plane
 	s := &model{plane: p, uuid: a.uuid, presence: &a.presence, Tables: state.Tables{}, wakeAll: true}
 	p.mu.Lock()
-	s.rules = rollout.New(rollout.Inputs{Render: s.valuesHash, NewUUID: uuid.NewString, UpSince: p.upSince})
+	s.rules = rollout.New(rollout.Inputs{
+		Render: s.rendering, NewUUID: uuid.NewString, UpSince: p.upSince, Yield: func() bool { return time.Now().After(s.yieldAt) },
+	})
 	p.mu.Unlock()
 
 	s.settings = state.NewSingle(s.Tables, s.uuid, "account", s.settingsReplaced)
@@ -94,6 +97,7 @@ func newModel(a *account) *model {
 		s.releaseReplaced)
 	s.rollouts = state.NewTable(s.Tables, "rollout", func(r *rollout.Rollout) (string, string) { return r.UUID, "" },
 		func(_, row *rollout.Rollout) { s.rules.PutRollout(row) })
+	s.changes = state.NewTable(s.Tables, "change", identifyChange, s.changeReplaced)
 	s.previews = state.NewTable(s.Tables, "preview", func(p *preview) (string, string) { return p.UUID, "" }, s.previewReplaced)
 	s.webhooks = state.NewTable(s.Tables, "webhook", func(w *storedWebhook) (string, string) { return w.UUID, "" }, nil)
 	return s
@@ -123,10 +127,20 @@ func (s *model) settingsReplaced(old, row *settings) {
 	}
 }
 
+// differBeyond reports whether two rows differ in more than their values. The rules wake every machine for that.
+func differBeyond[R any](old, row *R, values func(*R) *protocol.Values) bool {
+	if old == nil {
+		return true
+	}
+	rest := *old
+	*values(&rest) = *values(row)
+	return !reflect.DeepEqual(&rest, row)
+}
+
 func (s *model) environmentReplaced(old, row *protocol.Environment) {
 	if row == nil {
 		s.rules.RemoveEnvironment(old.UUID)
-	} else {
+	} else if differBeyond(old, row, func(env *protocol.Environment) *protocol.Values { return &env.ConfigValues }) {
 		s.rules.PutEnvironment(*row)
 	}
 	if old == nil || row == nil || !reflect.DeepEqual(old.ConfigValues, row.ConfigValues) {
@@ -137,11 +151,19 @@ func (s *model) environmentReplaced(old, row *protocol.Environment) {
 func (s *model) ringReplaced(old, row *protocol.Ring) {
 	if row == nil {
 		s.rules.RemoveRing(old.UUID)
-	} else {
+	} else if differBeyond(old, row, func(ring *protocol.Ring) *protocol.Values { return &ring.ConfigValues }) {
 		s.rules.PutRing(*row)
 	}
 	if old == nil || row == nil || !reflect.DeepEqual(old.ConfigValues, row.ConfigValues) {
 		s.valuesChanged()
+	}
+}
+
+func (s *model) changeReplaced(old, row *rollout.Change) {
+	if s.changesChanged(); row == nil {
+		s.rules.RemoveChange(old.Number)
+	} else {
+		s.rules.PutChange(row)
 	}
 }
 

@@ -36,6 +36,11 @@ func (s *Session) Environments() Collection[protocol.Environment, protocol.Envir
 			return cmp.Or(cmp.Compare(a.PromotionOrder, b.PromotionOrder), strings.Compare(a.Slug, b.Slug))
 		},
 		removing: func(c *txn, env *protocol.Environment) error {
+			for _, row := range c.secrets.Rows {
+				if row.Own[env.Slug] != nil {
+					return conflict("the environment %s still has its own value of the secret %s", env.Slug, row.Name)
+				}
+			}
 			return c.unused("environment", env.Slug, func(m *machine) bool { return m.Environment == env.Slug })
 		},
 	}

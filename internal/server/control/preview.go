@@ -25,6 +25,8 @@ type preview struct {
 	protocol.Preview
 	// Asked maps the UUID of each machine in scope, other than the paused ones, to its hostname.
 	Asked map[string]string `json:"asked"`
+	// Edit is set while the preview of an edit runs.
+	Edit *previewedEdit `json:"edit,omitempty"`
 }
 
 // header is the preview without what grows with the fleet.
@@ -39,6 +41,7 @@ func newestPreviewFirst(a, b *preview) int {
 }
 
 func (s *model) previewReplaced(old, row *preview) {
+	s.secretsChanged()
 	if row != nil && row.Status == protocol.PreviewRunning {
 		s.preview, s.wakeAll = row, true
 	} else if old != nil && s.preview == old {
@@ -56,37 +59,60 @@ func (s *Session) StartPreview(ctx context.Context, releaseKey string, request p
 		if err := c.checkPreview(r, request); err != nil {
 			return protocol.Preview{}, err
 		}
-		p := &preview{Asked: map[string]string{}, Preview: protocol.Preview{
-			UUID: uuid.NewString(), ReleaseUUID: r.UUID, Version: r.Version, EnvironmentSlug: request.EnvironmentSlug,
-			AllowExecution: request.AllowExecution, Status: protocol.PreviewRunning, CreatedAt: c.now, Paused: []string{},
-			Deadline: c.now.Add(time.Duration(cmp.Or(request.TimeoutSeconds, defaultPreviewSeconds)) * time.Second),
-		}}
-		if err := cmp.Or(c.ask(p, r), c.prunePreviews()); err != nil {
-			return protocol.Preview{}, err
-		}
-		c.previews.Put(c, p)
-		return p.header(), c.log("preview.started", p.UUID, "A preview of %s was started.", r.Version)
+		p := c.newPreview(request)
+		p.ReleaseUUID, p.Version = r.UUID, r.Version
+		return c.startPreview(p, func(m *machine) (asked bool, cause error) {
+			if asked = m.placed() && !m.Retired && unsetOr(p.EnvironmentSlug, m.Environment); asked && !c.paused(m) {
+				job, _ := c.previewJob(p, m)
+				_, cause = job.summary()
+			}
+			return asked, cause
+		})
 	})
+}
+
+func (c *txn) newPreview(request protocol.PreviewRequest) *preview {
+	return &preview{Asked: map[string]string{}, Preview: protocol.Preview{
+		UUID: uuid.NewString(), EnvironmentSlug: request.EnvironmentSlug, AllowExecution: request.AllowExecution,
+		Status: protocol.PreviewRunning, CreatedAt: c.now, Paused: []string{},
+		Deadline: c.now.Add(time.Duration(cmp.Or(request.TimeoutSeconds, defaultPreviewSeconds)) * time.Second),
+	}}
+}
+
+// startPreview takes a function that says whether a machine is in scope and, if so, why its values do not render.
+func (c *txn) startPreview(p *preview, inScope func(*machine) (bool, error)) (protocol.Preview, error) {
+	if running := c.preview; running != nil {
+		return protocol.Preview{}, conflict("a preview of %s is still running, until %s at the latest", running.Subject(), running.Deadline.Format(time.RFC3339))
+	}
+	if err := cmp.Or(c.ask(p, inScope), c.prunePreviews()); err != nil {
+		return protocol.Preview{}, err
+	}
+	c.previews.Put(c, p)
+	return p.header(), c.log("preview.started", p.UUID, "A preview of %s was started.", p.Subject())
+}
+
+func checkExecution(engine protocol.Engine, allowed bool) error {
+	if engine != protocol.EngineNative && !allowed {
+		return invalid("allow_execution: the engine %s runs a release's code even in test mode, so its previews need this", engine)
+	}
+	return nil
 }
 
 func (s *model) checkPreview(r *storedRelease, request protocol.PreviewRequest) error {
 	switch {
 	case r.Yanked:
 		return invalid("%s is yanked, so no machine may pull it", r.Version)
-	case r.Engine != protocol.EngineNative && !request.AllowExecution:
-		return invalid("allow_execution: the engine %s runs a release's code even in test mode, so its previews need this", r.Engine)
 	case request.TimeoutSeconds < 0 || request.TimeoutSeconds > maxPreviewSeconds:
 		return invalid("timeout_seconds: it must be from 1 to %d", maxPreviewSeconds)
-	case s.preview != nil:
-		return conflict("a preview of %s is still running, until %s at the latest", s.preview.Version, s.preview.Deadline.Format(time.RFC3339))
 	}
-	return s.environments.CheckName("environment_slug", request.EnvironmentSlug)
+	return cmp.Or(checkExecution(r.Engine, request.AllowExecution), s.environments.CheckName("environment_slug", request.EnvironmentSlug))
 }
 
 // ask picks a preview's machines, and answers for those whose values do not render.
-func (c *txn) ask(p *preview, r *storedRelease) error {
+func (c *txn) ask(p *preview, inScope func(*machine) (bool, error)) error {
 	for _, m := range c.machines.Rows {
-		if !m.placed() || m.Retired || !unsetOr(p.EnvironmentSlug, m.Environment) {
+		asked, cause := inScope(m)
+		if !asked {
 			continue
 		}
 		p.Machines++
@@ -95,7 +121,7 @@ func (c *txn) ask(p *preview, r *storedRelease) error {
 			continue
 		}
 		p.Asked[m.UUID] = m.Hostname
-		if _, cause := c.valuesHash(&m.Machine, r.UUID); cause != nil {
+		if cause != nil {
 			if err := c.answer(p, m, protocol.FailedPass(m.Hostname, "values", cause).Resources); err != nil {
 				return err
 			}
@@ -116,13 +142,27 @@ func (c *txn) prunePreviews() error {
 	return nil
 }
 
+// previewJob renders what a machine is to plan. ok is false if it may not pull the release.
+func (s *model) previewJob(p *preview, m *machine) (job renderJob, ok bool) {
+	if p.Edit != nil {
+		_, job, ok = p.Edit.jobs(s, m)
+		return job, ok && checkExecution(job.release.Engine, p.AllowExecution) == nil
+	}
+	r := s.releases.Rows[p.ReleaseUUID]
+	return s.renderJob(m, r, s.rules.Settled(&m.Machine)), !r.Yanked
+}
+
 // previewAsking returns the UUID of the preview that a machine should answer now, or "".
 func (s *model) previewAsking(m *machine) string {
 	p := s.preview
-	if p == nil || p.Asked[m.UUID] == "" || m.Previewed == p.UUID || s.paused(m) || s.releases.Rows[p.ReleaseUUID].Yanked {
+	if p == nil || p.Asked[m.UUID] == "" || m.Previewed == p.UUID || s.paused(m) || !unsetOr(p.EnvironmentSlug, m.Environment) {
 		return ""
 	}
-	if _, err := s.valuesHash(&m.Machine, p.ReleaseUUID); err != nil || !unsetOr(p.EnvironmentSlug, m.Environment) {
+	job, ok := s.previewJob(p, m)
+	if !ok {
+		return ""
+	}
+	if _, err := job.summary(); err != nil {
 		return ""
 	}
 	return p.UUID
@@ -134,7 +174,7 @@ func (s *model) previewOrder(m *machine) func() (*protocol.PreviewOrder, error) 
 		return nil
 	}
 	p := s.preview
-	job := s.renderJob(m, s.releases.Rows[p.ReleaseUUID])
+	job, _ := s.previewJob(p, m)
 	return func() (*protocol.PreviewOrder, error) {
 		work, err := job.work()
 		if err != nil {
@@ -191,14 +231,14 @@ func (c *txn) finishPreview() error {
 	if !c.previewOver(c.now) {
 		return nil
 	}
-	p := c.previews.Edit(c, c.preview, func(p *preview) { p.Status = protocol.PreviewDone })
-	return c.log("preview.done", p.UUID, "The preview of %s is done.", p.Version)
+	p := c.previews.Edit(c, c.preview, func(p *preview) { p.Status, p.Edit = protocol.PreviewDone, nil })
+	return c.log("preview.done", p.UUID, "The preview of %s is done.", p.Subject())
 }
 
-// Previews lists previews, newest first and without their answers. Search looks in versions.
+// Previews lists previews, newest first and without their answers. Search looks in versions and layers.
 func (s *Session) Previews(ctx context.Context, query Query) (List[protocol.Preview], error) {
 	return reading(ctx, s, func(s *model) (List[protocol.Preview], error) {
-		return list(s.previews, query, func(p *preview) bool { return query.matches(p.Version) }, newestPreviewFirst, (*preview).header), nil
+		return list(s.previews, query, func(p *preview) bool { return query.matches(p.Version, p.Layer) }, newestPreviewFirst, (*preview).header), nil
 	})
 }
 

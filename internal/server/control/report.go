@@ -151,12 +151,18 @@ func (c *txn) addResult(m *machine, result protocol.Result, packed store.PackedR
 	}
 	m.Results++
 	c.machines.Save(c, m)
+	failedBefore := c.rules.FailedChanges(&m.Machine)
 	if previous := m.Result; c.rules.Record(m.UUID, result, c.now) {
 		// A retry does not repeat, and so does not report, a change that the try before it left behind.
 		if !m.Result.Failed || previous.ReleaseUUID != result.ReleaseUUID {
 			m.NotUndone = nil
 		}
 		m.Failures, m.NotUndone = failuresOf(result.Pass), addRemnants(m.NotUndone, result.Pass.NotUndone)
+	}
+	for _, change := range c.rules.FailedChanges(&m.Machine) {
+		if !slices.Contains(failedBefore, change) {
+			c.blame(change, m, result.Pass)
+		}
 	}
 	if m.Results <= keptResults || m.Results%pruneEvery != 0 {
 		return nil

@@ -22,6 +22,8 @@ type Session struct {
 	AccountName string
 	Actor       string
 	Scope       protocol.Scope
+	// editing is nil unless the session is from With.
+	editing *Editing
 }
 
 // Authenticate opens a session for an API token. Do it for every request, so that revoking takes effect.

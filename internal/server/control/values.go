@@ -9,6 +9,7 @@ import (
 	"github.com/google/uuid"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 	"kedge/internal/server/state"
 	"kedge/internal/values"
 )
@@ -16,9 +17,6 @@ import (
 const (
 	defaultMergePriority = 100
 	maxValueBytes        = 256 << 10
-	// keptRotations is how many earlier values of a secret are still redacted. A machine may report a
-	// diff that shows the value it is replacing.
-	keptRotations = 3
 )
 
 func assignValues(field, edit, expected *protocol.Values) error {
@@ -63,7 +61,8 @@ func (s *Session) Variables() Collection[protocol.Variable, protocol.ValueChange
 			assign(&variable.Value, edit.Value)
 			return assignValueName(&variable.Name, edit)
 		},
-		view: copyOf[protocol.Variable],
+		view:  copyOf[protocol.Variable],
+		named: func(edit protocol.ValueChange) revision.Keys { return namedValue(edit, "") },
 	}
 }
 
@@ -82,68 +81,10 @@ func assignValueName(name *string, edit protocol.ValueChange) error {
 	return nil
 }
 
-// secret is a stored secret.
-type secret struct {
-	protocol.Secret
-	// Sealed holds the value and then the earlier ones, each encrypted.
-	Sealed [][]byte `json:"sealed"`
-}
-
-func secretPurpose(name string) string { return "secret/" + name }
-
-// unsealSecret logs a failure. The machines that need the secret become errored, as if it were missing.
-func (s *model) unsealSecret(name string, sealed []byte) (string, bool) {
-	text, err := s.unseal(secretPurpose(name), sealed)
-	if err != nil {
-		s.plane.config.Log.Error("cannot decrypt a secret", "name", name, "error", err)
+// namedValue is the key that an edit of a secret or a variable sets, if it sets one.
+func namedValue(edit protocol.ValueChange, environment string) revision.Keys {
+	if edit.Value == nil {
+		return nil
 	}
-	return text, err == nil
-}
-
-// newRedactor knows the earlier values of secrets too.
-func (s *model) newRedactor() *values.Redactor {
-	var all []string
-	for _, row := range s.secrets.Rows {
-		for _, sealed := range row.Sealed {
-			if text, ok := s.unsealSecret(row.Name, sealed); ok {
-				all = append(all, text)
-			}
-		}
-	}
-	return values.NewRedactor(all...)
-}
-
-// Secrets are the texts that values and manifests name as {{ secrets.NAME }}. Only machines get them back.
-func (s *Session) Secrets() Collection[protocol.Secret, protocol.ValueChange] {
-	return collection[secret, protocol.Secret, protocol.ValueChange]{
-		session: s,
-		table:   func(s *model) *state.Table[secret] { return s.secrets },
-		fresh: func(c *txn, _ protocol.ValueChange) secret {
-			return secret{Secret: protocol.Secret{UUID: uuid.NewString(), CreatedAt: c.now, Environments: []string{}}}
-		},
-		apply: applySecret,
-		view:  func(r *secret) protocol.Secret { return r.Secret },
-	}
-}
-
-func applySecret(c *txn, row *secret, edit protocol.ValueChange) error {
-	if err := assignValueName(&row.Name, edit); err != nil || edit.Value == nil {
-		return err
-	}
-	if *edit.Value == "" {
-		// Nearly always an unset shell variable, and it would blank a password across the fleet.
-		return invalid("value: a secret cannot be empty")
-	}
-	if len(row.Sealed) > 0 {
-		if current, err := c.unseal(secretPurpose(row.Name), row.Sealed[0]); err != nil || current == *edit.Value {
-			return err
-		}
-	}
-	earlier := row.Sealed[:min(len(row.Sealed), keptRotations)]
-	row.Sealed = append([][]byte{c.seal(secretPurpose(row.Name), *edit.Value)}, earlier...)
-	row.UpdatedAt, row.Warning = c.now, ""
-	if len(*edit.Value) < values.MinSecretLength {
-		row.Warning = "the value is so short that its redaction will hide innocent text too; if it is no secret, make it a variable"
-	}
-	return nil
+	return revision.Keys{revision.ValueKey(environment)}
 }

@@ -30,6 +30,7 @@ const (
 var usualNotices = []string{
 	"build.succeeded", "build.failed", string(rollout.EventPromoted), string(rollout.EventRingHalted),
 	string(rollout.EventHalted), string(rollout.EventAwaitingApproval), string(rollout.EventCompleted),
+	string(rollout.EventChangeHalted), string(rollout.EventChangeAwaitingApproval),
 }
 
 // notices are all the events that a webhook may name.
@@ -37,6 +38,9 @@ var notices = append([]string{
 	string(rollout.EventStarted), string(rollout.EventApproved), string(rollout.EventAwaitingWindow),
 	string(rollout.EventSoaking), string(rollout.EventTolerated), string(rollout.EventCancelled),
 	string(rollout.EventSuperseded), string(rollout.EventStalled), string(rollout.EventRetired),
+	string(rollout.EventChangeStarted), string(rollout.EventChangeApproved), string(rollout.EventChangeAwaitingWindow),
+	string(rollout.EventChangeSoaking), string(rollout.EventChangePromoted), string(rollout.EventChangeRetried),
+	string(rollout.EventChangeSuperseded), string(rollout.EventChangeUndone), string(rollout.EventChangeCompleted),
 	"release.yanked", "preview.done", "machine.enrolled", "machine.cloned", "account.tags_unreadable",
 }, usualNotices...)
 

@@ -15,6 +15,10 @@ import (
 // systemActor is who the log names for what nobody asked for.
 const systemActor = "kedge"
 
+// advanceSlice is how long the rules may work in one commit. A large fleet is looked at over many, between which
+// other requests are served.
+const advanceSlice = 15 * time.Millisecond
+
 // txn is a write in progress: the model, and the transaction that will make it true.
 type txn struct {
 	*model
@@ -60,8 +64,9 @@ func (a *account) writeAfter(ctx context.Context, actor string, lookUp func(*sto
 // Finish implements state.Transaction.
 func (c *txn) Finish() error {
 	c.actor = systemActor
-	c.warmHashes()
+	c.yieldAt = time.Now().Add(advanceSlice)
 	c.rules.Advance(c.now)
+	c.background = c.background || c.rules.Due(c.now)
 	if err := c.collect(); err != nil {
 		return err
 	}
@@ -93,6 +98,7 @@ func (c *txn) collect() error {
 			c.machines.Save(c, row)
 		}
 	}
+	c.collectChanges(changes)
 	if changes.Reapplies != nil {
 		c.reapplies.Save(c, changes.Reapplies)
 	}
@@ -103,7 +109,7 @@ func (c *txn) collect() error {
 		if r := c.rules.Chronicle(event, c.actor, c.now, failures); r != nil {
 			c.rollouts.Save(c, r)
 		}
-		if err := c.log(string(event.Kind), cmp.Or(event.MachineUUID, event.RolloutUUID), "%s", event.Text); err != nil {
+		if err := c.log(string(event.Kind), cmp.Or(event.MachineUUID, event.RolloutUUID, event.ChangeUUID), "%s", event.Text); err != nil {
 			return err
 		}
 	}

@@ -48,7 +48,7 @@ func bit(set bool) float64 {
 func writeAccount(ctx context.Context, w io.Writer, session *control.Session) error {
 	e := exposition{w, session.AccountName}
 	e.activity(session.Activity())
-	return errors.Join(e.fleet(ctx, session), e.rollout(ctx, session), e.supply(ctx, session))
+	return errors.Join(e.fleet(ctx, session), e.rollout(ctx, session), e.changes(ctx, session), e.supply(ctx, session))
 }
 
 func (e exposition) activity(a control.Activity) {
@@ -105,6 +105,39 @@ func (e exposition) rollout(ctx context.Context, session *control.Session) error
 		}
 	}
 	return err
+}
+
+// changes sums up those that are running or halted. There can be many, so no series has a change's number.
+func (e exposition) changes(ctx context.Context, session *control.Session) error {
+	count := e.family("kedge_changes", "Changes that are running or halted.")
+	var unfinished []protocol.Change
+	for _, status := range []protocol.ChangeState{protocol.ChangeRunning, protocol.ChangeHalted} {
+		changes, err := session.Changes(ctx, control.ChangeQuery{Status: status})
+		if err != nil {
+			return err
+		}
+		count(float64(changes.Total), "status", string(status))
+		unfinished = append(unfinished, changes.Items...)
+	}
+	sum := func(of func(*protocol.Change) float64) (total float64) {
+		for i := range unfinished {
+			total += of(&unfinished[i])
+		}
+		return total
+	}
+	e.family("kedge_changes_blocked", "Running changes that cannot move until a machine is repaired, unpaused or back.")(
+		sum(func(c *protocol.Change) float64 { return bit(c.Blocked) }))
+	gate := e.family("kedge_changes_gate", "Changes that wait at a gate.")
+	for _, name := range protocol.GateNames {
+		if name != protocol.GateChange {
+			gate(sum(func(c *protocol.Change) float64 { return bit(c.Gates.Find(name) != nil) }), "gate", string(name))
+		}
+	}
+	machines := e.family("kedge_changes_machines", "Machines by their state in those changes, once for each change that alters them.")
+	for _, state := range protocol.MachineStates {
+		machines(sum(func(c *protocol.Change) float64 { return float64(*c.Machines.Of(state)) }), "state", string(state))
+	}
+	return nil
 }
 
 // supply covers what fails with nobody watching: builds, tag tracking and webhooks.

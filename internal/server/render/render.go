@@ -4,6 +4,7 @@ package render
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -30,6 +31,8 @@ type Account struct {
 type Machine struct {
 	UUID, Hostname, Environment, Ring string
 	protocol.MachineProfile
+	// Variant tells this profile from others that share the machine's Memo.
+	Variant string
 }
 
 // Release is a release and, for the native engine, the way to its parsed repository.
@@ -70,80 +73,54 @@ func (r *Renderer) render(m *Machine, release Release) (work protocol.Work, summ
 	if own.err != nil {
 		return work, summary, own.err
 	}
-	work = protocol.Work{Artifact: release.Artifact(), Hostname: m.Hostname, Values: own.values, Facts: r.facts(m), Secrets: own.secrets}
+	work = protocol.Work{Artifact: release.Artifact(), Hostname: m.Hostname, Values: own.values, Facts: m.Facts(r.account.Name, m.UUID, m.Ring), Secrets: own.secrets}
 	work.ReleaseUUID = release.UUID
 	if release.Engine == protocol.EngineNative {
-		if err := r.addNative(m, release, &work); err != nil {
+		if summary.Manifest, err = r.addNative(m, release, &work); err != nil {
 			return protocol.Work{}, summary, values.NewRedactor(slices.Collect(maps.Values(own.secrets))...).Error(err)
 		}
 	}
 	work.ValuesHash = r.hash(own.hash, work.Facts, work.Labels, work.Secrets)
-	summary.ValuesHash = work.ValuesHash
+	summary.ValuesHash, summary.Manifest = work.ValuesHash, cmp.Or(summary.Manifest, work.ValuesHash)
 	return work, summary, nil
 }
 
-// addNative adds the labels, and the secrets that the machine's manifest names.
-func (r *Renderer) addNative(m *Machine, release Release, work *protocol.Work) error {
+// addNative adds the labels, and the secrets that the machine's manifest names. It returns a Summary's Manifest.
+func (r *Renderer) addNative(m *Machine, release Release, work *protocol.Work) (string, error) {
 	repository, err := release.Repository()
 	if err != nil {
-		return err
+		return "", err
 	}
-	work.Labels = nativeLabels(m)
+	work.Labels = m.NativeLabels(m.Ring)
 	declared, _ := repository.Labels(m.Hostname)
 	if label := cmp.Or(m.Labels["environment"], declared["environment"]); label != m.Environment && r.revision.Get(revision.Environment, label) != nil {
-		return fmt.Errorf("it is in the environment %s, but its label environment says %s", m.Environment, label)
+		return "", fmt.Errorf("it is in the environment %s, but its label environment says %s", m.Environment, label)
 	}
-	names, err := repository.Secrets(fleet.Target{
+	outline, err := repository.Outline(fleet.Target{
 		Host: m.Hostname, Enrolled: true, Labels: work.Labels, Values: work.Values, Facts: work.Facts,
 	})
-	if err != nil || len(names) == 0 {
-		return err
+	if err != nil || len(outline.Secrets) == 0 {
+		return string(outline.Digest[:]), err
 	}
 	work.Secrets = maps.Clone(work.Secrets)
+	manifest := sha256.New()
+	manifest.Write(outline.Digest[:])
 	var missing []values.Reference
-	for _, name := range names {
+	for _, name := range outline.Secrets {
 		secret := r.secret(name, m.Environment)
 		if work.Secrets[name] = secret.text; !secret.found {
 			missing = append(missing, values.Reference{Kind: values.Secret, Name: name})
 		}
+		manifest.Write(secret.sum[:])
 	}
 	if missing != nil {
-		return &values.UndefinedError{References: missing}
+		return "", &values.UndefinedError{References: missing}
 	}
-	return nil
+	return string(manifest.Sum(nil)), nil
 }
 
 // hash goes into work IDs. A change to it, or to its arguments, would make every machine apply again.
 func (r *Renderer) hash(parts ...any) string {
 	text, _ := json.Marshal(parts) // they all came from JSON
 	return r.account.Hash(text)
-}
-
-// facts are what a machine cannot know about itself. Empty ones are left out.
-func (r *Renderer) facts(m *Machine) protocol.Values {
-	facts := protocol.Values{"machine_uuid": m.UUID, "is_gateway": m.IsGateway, "account": r.account.Name}
-	for name, value := range map[string]string{
-		"ring": m.Ring, "region": m.Region, "datacenter": m.Datacenter, "mesh_network": m.MeshNetwork, "wg_ip": m.WgIP,
-	} {
-		if value != "" {
-			facts[name] = value
-		}
-	}
-	if len(m.RoleNames) > 0 {
-		roles := make([]any, len(m.RoleNames))
-		for i, name := range m.RoleNames {
-			roles[i] = name
-		}
-		facts["roles"] = roles
-	}
-	return facts
-}
-
-func nativeLabels(m *Machine) map[string]string {
-	labels := map[string]string{"kedge/ring": m.Ring}
-	maps.Copy(labels, m.Labels)
-	for _, role := range m.RoleNames {
-		labels["kedge/role."+role] = "true"
-	}
-	return labels
 }

@@ -2,6 +2,8 @@ package render
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -113,9 +115,9 @@ func (r *Renderer) lookUp(ref values.Reference, environment string) (string, boo
 type (
 	secretKey  struct{ name, environment string }
 	openSecret struct {
-		text    string
-		version int64
-		found   bool
+		text  string
+		sum   [sha256.Size]byte
+		found bool
 	}
 )
 
@@ -130,9 +132,10 @@ func (r *Renderer) secret(name, environment string) openSecret {
 	if !found {
 		version, found = versions[""]
 	}
-	secret := openSecret{version: version.Number}
+	var secret openSecret
 	if found {
-		secret.text, secret.found = r.account.Unseal(name, version.Sealed)
+		secret.text, secret.found = r.account.Unseal(name, version)
+		secret.sum = sha256.Sum256([]byte(secret.text))
 	}
 	r.secrets.Store(key, secret)
 	return secret
@@ -167,4 +170,34 @@ func (r *Renderer) Explain(m *Machine) protocol.MergedValues {
 		})
 	}
 	return result
+}
+
+// Altered lists the merged values that differ between two renderings of one machine, as the second has them.
+// One that it lacks has no layer.
+func Altered(from *Renderer, was *Machine, to *Renderer, is *Machine) []protocol.ValueSource {
+	// The values are compared before their secrets are masked, or a rotation would not show.
+	before, after := from.compose(was).values, to.compose(is).values
+	shown, altered := to.Explain(is), []protocol.ValueSource{}
+	if before == nil || after == nil {
+		before, after = from.Explain(was).Values, shown.Values
+	}
+	leaves := func(merged protocol.Values) map[string]any {
+		byPath := map[string]any{}
+		for _, leaf := range values.Explain(values.Replace, values.Layer{Values: merged}) {
+			byPath[strings.Join(leaf.Path, ".")] = leaf.Value
+		}
+		return byPath
+	}
+	old, current := leaves(before), leaves(after)
+	for _, source := range shown.Sources {
+		if value, had := old[source.Path]; !had || !reflect.DeepEqual(value, current[source.Path]) {
+			altered = append(altered, source)
+		}
+		delete(old, source.Path)
+	}
+	for path := range old {
+		altered = append(altered, protocol.ValueSource{Path: path})
+	}
+	slices.SortFunc(altered, func(a, b protocol.ValueSource) int { return strings.Compare(a.Path, b.Path) })
+	return altered
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"kedge/internal/protocol"
 	"kedge/internal/values"
@@ -15,6 +14,9 @@ import (
 // Document is the part of an object that bears on machines. Every kind has the same form, a tree of JSON
 // values, so that one set of functions can compare and edit them all. Its field names are a storage format.
 type Document map[string]any
+
+// UnmarshalJSON keeps the digits of numbers.
+func (d *Document) UnmarshalJSON(data []byte) error { return (*protocol.Values)(d).UnmarshalJSON(data) }
 
 const (
 	fieldValues       = "config_values"
@@ -43,14 +45,14 @@ func OfRole(layer protocol.Values, priority int) Document {
 // OfVariable describes a variable.
 func OfVariable(value string) Document { return Document{fieldValue: value} }
 
-// OfSecret describes a secret by its versions: one for each environment that has its own, and under "" the rest's.
-func OfSecret(versions map[string]Version) Document {
+// OfSecret describes a secret by its encrypted values: one for each environment that has its own, and under "" the rest's.
+func OfSecret(versions map[string][]byte) Document {
 	d, own := Document{}, map[string]any{}
 	for environment, version := range versions {
 		if environment == "" {
-			d[fieldValue] = version.encode()
+			d[fieldValue] = encodeVersion(version)
 		} else {
-			own[environment] = version.encode()
+			own[environment] = encodeVersion(version)
 		}
 	}
 	return d.with(fieldEnvironments, own)
@@ -113,8 +115,8 @@ func (d Document) Value() (text string, set bool) {
 }
 
 // Versions reverses OfSecret.
-func (d Document) Versions() map[string]Version {
-	versions := map[string]Version{}
+func (d Document) Versions() map[string][]byte {
+	versions := map[string][]byte{}
 	if text, set := d.Value(); set {
 		versions[""] = decodeVersion(text)
 	}
@@ -140,24 +142,12 @@ func (d Document) Profile() protocol.MachineProfile {
 	return profile
 }
 
-// Version is one value that a secret has had.
-type Version struct {
-	// Number tells it from the secret's other versions.
-	Number int64 `json:"number"`
-	// Sealed is the value, encrypted.
-	Sealed []byte `json:"sealed"`
-}
-
-// encode makes a scalar, which a document treats as one key.
-func (v Version) encode() string {
-	return strconv.FormatInt(v.Number, 10) + ":" + base64.StdEncoding.EncodeToString(v.Sealed)
-}
+// A version is a scalar, so that a document treats it as one key.
+func encodeVersion(sealed []byte) string { return base64.StdEncoding.EncodeToString(sealed) }
 
 // decodeVersion turns damage into a version that cannot be decrypted.
-func decodeVersion(value any) (v Version) {
+func decodeVersion(value any) []byte {
 	text, _ := value.(string)
-	number, sealed, _ := strings.Cut(text, ":")
-	v.Number, _ = strconv.ParseInt(number, 10, 64)
-	v.Sealed, _ = base64.StdEncoding.DecodeString(sealed)
-	return v
+	sealed, _ := base64.StdEncoding.DecodeString(text)
+	return sealed
 }

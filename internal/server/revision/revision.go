@@ -5,6 +5,7 @@ package revision
 import (
 	"iter"
 	"maps"
+	"strings"
 )
 
 // Kind is a type of object that machines are given something of.
@@ -27,6 +28,9 @@ type Scope struct {
 	Name string `json:"name,omitempty"`
 }
 
+// String names the object in a sentence.
+func (s Scope) String() string { return strings.TrimSpace(string(s.Kind) + " " + s.Name) }
+
 // Revision is one version of all that machines share. It leaves out the machines' own documents, so that
 // making one costs nothing for each machine.
 type Revision struct {
@@ -35,6 +39,20 @@ type Revision struct {
 
 // New keeps the map, which the caller must not change afterwards.
 func New(documents map[Scope]Document) *Revision { return &Revision{documents} }
+
+// Through returns the revision as a view has it.
+func (r *Revision) Through(view View) *Revision {
+	documents := maps.Clone(r.documents)
+	for _, o := range view {
+		if o.Scope.Kind == Machine {
+			continue
+		}
+		if documents[o.Scope] = view.Of(o.Scope, r.documents[o.Scope]); documents[o.Scope] == nil {
+			delete(documents, o.Scope)
+		}
+	}
+	return New(documents)
+}
 
 // Get returns nil for an object that does not exist.
 func (r *Revision) Get(kind Kind, name string) Document { return r.documents[Scope{kind, name}] }

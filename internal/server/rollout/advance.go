@@ -12,13 +12,14 @@ func (f *Fleet) Due(now time.Time) bool {
 	return f.books.outdated() || reached(f.books.due, now)
 }
 
-func (b *books) outdated() bool { return b.rescan || len(b.stale) > 0 }
+func (b *books) outdated() bool { return b.rescan || b.steer || len(b.stale) > 0 }
 
 // reached takes the zero time for never.
 func reached(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
 
 // Advance does all that follows from the state and the time: it opens ladders and waves, halts, promotes, grants and
-// frees slots, retires machines, and starts what the policy asks for.
+// frees slots, retires machines, and starts what the policy asks for. If it yields, it has decided nothing on books that
+// were out of date, and is still Due.
 func (f *Fleet) Advance(now time.Time) {
 	if !f.Due(now) {
 		return
@@ -26,11 +27,15 @@ func (f *Fleet) Advance(now time.Time) {
 	f.checkWindows(now)
 	// Each step works on current books, so a step that changes something starts the round again.
 	for again := true; again; again = f.books.outdated() {
-		if f.books.rescan || reached(f.books.nextStep, now) {
+		if f.books.rescan || f.books.steer || reached(f.books.nextStep, now) {
+			f.books.steer = false
 			f.steer(now)
 			f.automate(now)
 		}
-		f.haltStalled(f.refresh(now))
+		stalled, yielded := f.refresh(now)
+		if f.haltStalled(stalled); yielded {
+			return
+		}
 		if f.books.outdated() {
 			continue
 		}
@@ -47,7 +52,13 @@ func (f *Fleet) Advance(now time.Time) {
 		if f.openWaves(cells); f.books.outdated() {
 			continue
 		}
-		f.grantSlots(cells, now)
+		if f.advanceChanges(now); f.books.outdated() {
+			continue
+		}
+		if f.grantSlots(cells, now); f.books.outdated() {
+			continue
+		}
+		f.awaitChanges()
 	}
 	f.books.due = f.nextDue(now)
 }
@@ -71,6 +82,12 @@ func (f *Fleet) passages() (all []*passage) {
 	if r := f.running(); r != nil {
 		if p := f.passageOf(r); p != nil {
 			all = append(all, p)
+		}
+	}
+	for _, c := range f.staged.live {
+		// A soak is the only gate whose time is the change's own.
+		if c.Status == protocol.ChangeRunning && !c.Stages[c.Cursor].SoakingSince.IsZero() && f.slugOf(c.Cursor) != "" {
+			all = append(all, f.changePassage(c))
 		}
 	}
 	return all

@@ -37,9 +37,9 @@ func (f *Fleet) keepsWork(m *Machine) bool {
 	return ahead && !m.OverruledAt.After(since)
 }
 
-// Overrule has a machine that is ahead of the database take what the database holds.
-func (f *Fleet) Overrule(machineUUID string, now time.Time) {
-	if n := f.machines[machineUUID]; n != nil && f.keepsWork(n.Machine) {
+// overrule has a machine that is ahead of the database take what the database holds.
+func (f *Fleet) overrule(n *node, now time.Time) {
+	if f.keepsWork(n.Machine) {
 		n.OverruledAt = now
 		f.saveMachine(n)
 	}

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 )
 
 // Action is what a machine is told to do.
@@ -27,6 +28,10 @@ type Decision struct {
 	Work protocol.WorkID
 	// Prune means that the work removes the machine's leftovers.
 	Prune bool
+	// NoRevert means that the machine must not go back from the work, even if it fails.
+	NoRevert bool
+	// View is what to render the work through.
+	View revision.View
 	// NeedsOffer means that this must not be sent: call Offer, store the changes, and send what it returned.
 	NeedsOffer bool
 	// Pause is the server's. The agent knows of a local one itself.
@@ -49,9 +54,11 @@ func (f *Fleet) Assign(machineUUID string, now time.Time) Decision {
 	if t.ring != nil {
 		decision.OnFailure = t.ring.OnFailure
 	}
-	if p := t.plan(n); !p.queued {
-		decision.Action, decision.Work, decision.NeedsOffer = p.action, p.work, p.unrecorded(n.Machine)
-		decision.Prune = p.work == n.lastOffer().WorkID && n.lastOffer().Prune
+	p := t.plan(n)
+	told := p.instruction(n.Machine)
+	decision.Action, decision.Work, decision.NeedsOffer, decision.View = told.action, told.work, told.needsOffer, p.view
+	if last := n.lastOffer(); told.work == last.WorkID {
+		decision.Prune, decision.NoRevert = last.Prune, last.NoRevert
 	}
 	return decision
 }
@@ -84,14 +91,27 @@ func (f *Fleet) Offer(machineUUID string, now time.Time) Decision {
 		}
 		if p.fresh {
 			_, ahead := f.ahead(n.Machine)
-			n.addOffer(p.work, ahead, now)
+			n.addOffer(t.offerOf(n.Machine, &p), ahead, now)
 		}
 		f.see(n, now)
 	}
 	return f.Assign(machineUUID, now)
 }
 
-func (m *Machine) addOffer(work protocol.WorkID, ahead bool, now time.Time) {
+// offerOf describes the work of a plan.
+func (t *terms) offerOf(m *Machine, p *plan) Offer {
+	offer := Offer{
+		WorkID: p.work, Revision: t.fleet.staged.revision, Other: p.work.ReleaseUUID == m.Applied.ReleaseUUID,
+		Excused: m.Result.Failed && m.Result.Change == 0, Interim: p.interim, NoRevert: t.lacksImmediate(m),
+	}
+	if p.trial != nil {
+		offer.Trial, offer.Excused = p.trial.Number, !offer.Other || m.failingBefore(p.trial)
+	}
+	return offer
+}
+
+func (m *Machine) addOffer(offer Offer, ahead bool, now time.Time) {
+	work := offer.WorkID
 	prune := m.PruneGeneration != 0 && m.PruneGeneration == work.Generation
 	// Work that comes round again gets a new generation. Otherwise an old result could pass for a new one,
 	// and an agent that still has that work would see nothing to do.
@@ -107,7 +127,8 @@ func (m *Machine) addOffer(work protocol.WorkID, ahead bool, now time.Time) {
 	if ahead {
 		m.Overtaken, at = true, later(at, time.UnixMilli(m.Agent.OfferedAtMS))
 	}
-	m.Offers = append(m.Offers, Offer{WorkID: work, At: at, Prune: prune})
+	offer.WorkID, offer.At, offer.Prune = work, at, prune
+	m.Offers = append(m.Offers, offer)
 	m.Offers = slices.Delete(m.Offers, 0, max(0, len(m.Offers)-maxOffers))
 	if slot := m.Slot; slot != nil {
 		// A machine that was merely late for its turn is not stuck on any work.
@@ -135,13 +156,21 @@ func (f *Fleet) Record(machineUUID string, result protocol.Result, now time.Time
 		return false
 	}
 	failed := !Succeeded(result)
+	var other bool
+	var blamed []*change
 	if index >= 0 {
+		offer := &n.Offers[index]
+		offer.Other = offer.Other || result.ReleaseUUID == n.Applied.ReleaseUUID && result.WorkID != n.Applied
+		other, blamed = offer.Other, f.settleChanges(n, *offer, failed, now)
 		n.settleOffer(index, failed, now)
 	}
 	if result.ReleaseUUID != n.Given.ReleaseUUID {
 		return false
 	}
-	n.Result = Result{ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation, Failed: failed, Latched: failed && result.Latched}
+	n.Result = Result{ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation, Failed: failed, Latched: failed && result.Latched, Other: other}
+	if len(blamed) > 0 {
+		n.Result.Change = blamed[0].Number
+	}
 	if failed {
 		f.spoilSoak(n)
 	}
@@ -163,7 +192,7 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 	if slot := m.Slot; slot != nil && slot.Started && index == len(m.Offers)-1 {
 		if failed {
 			slot.Failed = true
-		} else if !offer.Succeeded {
+		} else if !offer.Succeeded && !offer.Interim {
 			*slot = Slot{Started: true, Since: now, Sequence: slot.Sequence}
 		}
 	}
@@ -174,7 +203,7 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 			m.Offers[i].Prune = false
 		}
 	}
-	offer.Succeeded, offer.Prune = !failed, offer.Prune && failed
+	offer.Succeeded, offer.Failed, offer.Prune = !failed, failed, offer.Prune && failed
 	if failed {
 		return
 	}
@@ -183,5 +212,6 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 	}
 	// The machine has moved past the earlier offers, so a late word on them means nothing.
 	m.Applied, m.Overtaken = offer.WorkID, m.Overtaken && index < len(m.Offers)-1
+	m.AppliedRevision = offer.Revision
 	m.Offers = slices.Delete(m.Offers, 0, index)
 }

@@ -8,11 +8,15 @@ import (
 )
 
 // books is what Advance keeps so that it need not look at every machine. All of it can be rebuilt from the
-// stored objects, and no reader but Due depends on it.
+// stored objects, and no reader depends on it but Due, and Change for its counts.
 type books struct {
 	// stale lists the machines whose verdict is out of date; rescan stands for all of them.
 	stale  []*node
 	rescan bool
+	// steer means that a cursor may have to move, and prune that a change has ended.
+	steer, prune bool
+	// reviews counts them, so that Advance asks only now and then whether to yield.
+	reviews int
 	// timers holds the machines whose verdict the passing of time will change.
 	timers nodeHeap
 	// nextStep is when a ladder opens further, and due when Advance next has work. Zero means never.
@@ -43,9 +47,12 @@ type node struct {
 	cell   *cell // nil once it is removed
 	member int
 
-	verdict verdict
-	stale   bool
-	due     time.Time
+	verdict   verdict
+	standings []standing
+	// told is what its last review would have told it.
+	told  instruction
+	stale bool
+	due   time.Time
 	// The positions in a queue and among the timers count from 1; 0 means not there.
 	queueAt, timerAt int
 
@@ -84,6 +91,7 @@ func (f *Fleet) enterCell(n *node) {
 func (f *Fleet) leaveCell(n *node) {
 	c := n.cell
 	c.book(n, verdict{})
+	c.bookStandings(n, nil)
 	f.books.timers.remove(n)
 	last := len(c.members) - 1
 	c.members[n.member] = c.members[last]
@@ -144,6 +152,9 @@ func (c *cell) countFailure(v *verdict, sign int) {
 			delete(byRelease, v.failing)
 		}
 	}
+	if v.other {
+		return
+	}
 	if v.failing != "" {
 		count(c.failing)
 	}
@@ -159,39 +170,43 @@ func (c *cell) queueFor(v *verdict) *nodeHeap {
 	return &c.queue
 }
 
-// refresh brings the books up to date, and returns the holders whose stall halts the running rollout's ring.
-func (f *Fleet) refresh(now time.Time) (stalled []*node) {
+// reviewsPerYield is the least that an Advance gets done.
+const reviewsPerYield = 256
+
+// refresh brings the books up to date, unless it yields, and returns the holders whose stall halts the running
+// rollout's ring.
+func (f *Fleet) refresh(now time.Time) (stalled []*node, yielded bool) {
 	b := &f.books
 	for n := b.timers.first(); n != nil && !now.Before(n.due); n = b.timers.first() {
 		b.timers.remove(n)
 		b.markStale(n)
 	}
-	stale, rescan := b.stale, b.rescan
-	b.stale, b.rescan = nil, false
-	for _, n := range stale {
-		n.stale = false
+	if b.rescan {
+		b.rescan = false
+		for _, c := range f.sortedCells() {
+			for _, n := range c.members {
+				b.markStale(n)
+			}
+		}
 	}
-	review := func(t *terms, n *node) {
-		if f.review(t, n) {
+	var t terms
+	var of *cell
+	for range len(b.stale) {
+		if b.reviews++; b.reviews%reviewsPerYield == 0 && f.inputs.Yield != nil && f.inputs.Yield() {
+			return stalled, true
+		}
+		n := b.stale[0]
+		if b.stale, n.stale = b.stale[1:], false; n.cell == nil {
+			continue
+		}
+		if n.cell != of {
+			t, of = f.terms(n.cell, now), n.cell
+		}
+		if f.review(&t, n) {
 			stalled = append(stalled, n)
 		}
 	}
-	if rescan {
-		for _, c := range f.sortedCells() {
-			t := f.terms(c, now)
-			for _, n := range c.members {
-				review(&t, n)
-			}
-		}
-		return stalled
-	}
-	for _, n := range stale {
-		if n.cell != nil {
-			t := f.terms(n.cell, now)
-			review(&t, n)
-		}
-	}
-	return stalled
+	return stalled, false
 }
 
 // review applies the rules that time drives to one machine, books its verdict and sets its timer.
@@ -212,7 +227,18 @@ func (f *Fleet) review(t *terms, n *node) (halts bool) {
 			f.announceMachine(n, EventRetired, "is ephemeral and has gone silent, so it was retired")
 		}
 	}
-	v := t.judge(n, &t.running)
+	f.tendPicks(t, n)
+	p := t.plan(n)
+	if told := p.instruction(n.Machine); told != n.told || told.needsOffer {
+		n.told = told
+		f.wake(n)
+	}
+	standings, again := t.standings(n, &p)
+	n.cell.bookStandings(n, standings)
+	if due = sooner(due, again); p.needsSlot || n.Slot != nil {
+		due = sooner(due, t.upcoming(f.silentAt(n.Machine)))
+	}
+	v := t.judgeBy(n, &t.running, p)
 	// Where silence decides nothing, no timer keeps it current.
 	v.silent = v.silent && t.heedsSilence()
 	n.cell.book(n, v)

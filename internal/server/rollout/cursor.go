@@ -60,7 +60,8 @@ func (f *Fleet) moveCursor(r *Rollout, env *environment, now time.Time) {
 		if from := f.environmentByUUID(r.Cursor.EnvironmentUUID); from != nil && r.passed(from) {
 			f.announce(r, Event{Kind: EventPromoted, Environment: env.Slug}, "was promoted from %s to %s", from.Slug, env.Slug)
 		}
-		r.Cursor = Cursor{EnvironmentUUID: env.UUID}
+		// Until Advance has current books, every earlier change counts as moving.
+		r.Cursor = Cursor{EnvironmentUUID: env.UUID, AwaitsChange: f.awaitedChange(r, env, func(*change) bool { return true })}
 		f.saveRollout(r)
 		f.announceHolds(r, atEntry, now)
 	}
@@ -83,13 +84,16 @@ func (f *Fleet) passageOf(r *Rollout) *passage {
 	return &passage{
 		fleet: f, env: env, subject: "The rollout",
 		approved: r.Stages[env.UUID].Approved, entered: r.Cursor.Entered, convergedAt: r.Cursor.SoakingSince,
+		awaitsChange: r.Cursor.AwaitsChange,
 	}
 }
 
 func (f *Fleet) announceHolds(r *Rollout, at checkpoint, now time.Time) {
 	p := f.passageOf(r)
 	for _, h := range p.holdsAt(at, now) {
-		f.announce(r, Event{Kind: EventKind("rollout." + h.event), Environment: p.env.Slug}, "%s", h.news)
+		if h.event != "" {
+			f.announce(r, Event{Kind: EventKind("rollout." + h.event), Environment: p.env.Slug}, "%s", h.news)
+		}
 	}
 }
 

@@ -1,4 +1,4 @@
-// Package rollout holds every rollout rule as a function of an account's state and the time. It has no I/O,
+// Package rollout holds every rule of rollouts and changes as a function of an account's state and the time. It has no I/O,
 // clock, randomness or locks of its own.
 //
 // A Fleet has three kinds of method:
@@ -20,18 +20,27 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 )
 
 // Inputs is what a Fleet needs from outside.
 type Inputs struct {
-	// Render returns the hash of the values that a machine would get with a release, or why it can get none.
-	// Readers call it concurrently. It must not call the Fleet, and its answer may change only together
+	// Render says what a machine would get with a release through a view, or why it can get nothing.
+	// Readers call it concurrently. It must change nothing in the Fleet, and its answer may change only together
 	// with a call of ValuesChanged, AllValuesChanged, Place or PutMachine.
-	Render func(m *Machine, releaseUUID string) (hash string, err error)
-	// NewUUID names a new rollout.
+	Render func(m *Machine, releaseUUID string, view revision.View) (Rendering, error)
+	// NewUUID names a new rollout or change.
 	NewUUID func() string
+	// Yield, unless nil, is asked now and then by a long Advance whether to stop and leave the rest Due.
+	Yield func() bool
 	// UpSince is when the service began to listen. Nothing before it counts as a machine's silence.
 	UpSince time.Time
+}
+
+// Rendering sums up a machine's work.
+type Rendering struct {
+	// Hash covers all of its values, and Manifest only what bears on the machine.
+	Hash, Manifest string
 }
 
 // Fleet is the state of one account.
@@ -51,6 +60,7 @@ type Fleet struct {
 	latest    *Rollout              // the last one started
 	cleared   map[string][]clearing // by environment UUID, oldest first
 	cells     map[placement]*cell
+	staged    changeIndex
 
 	books   books
 	changes changeLog
@@ -85,6 +95,7 @@ func New(inputs Inputs) *Fleet {
 		byRelease:    map[string]*Rollout{},
 		cleared:      map[string][]clearing{},
 		cells:        map[placement]*cell{},
+		staged:       changeIndex{all: map[int64]*change{}},
 		books:        books{timers: newTimers()},
 	}
 }
@@ -139,6 +150,14 @@ func (f *Fleet) environmentByUUID(uuid string) *environment {
 		}
 	}
 	return nil
+}
+
+// slugOf is empty if there is no environment with that UUID.
+func (f *Fleet) slugOf(uuid string) string {
+	if env := f.environmentByUUID(uuid); env != nil {
+		return env.Slug
+	}
+	return ""
 }
 
 // PutRing adds or replaces the ring with that slug.
@@ -242,5 +261,6 @@ func (f *Fleet) ValuesChanged(machineUUID string) {
 	}
 }
 
-// AllValuesChanged says that Render may now answer differently for any machine.
-func (f *Fleet) AllValuesChanged() { f.touchAll() }
+// AllValuesChanged says that Render may now answer differently for any machine. Advance wakes those for
+// which that means other work.
+func (f *Fleet) AllValuesChanged() { f.books.rescan = true }

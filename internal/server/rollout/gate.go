@@ -18,7 +18,7 @@ type gate interface {
 }
 
 // gates is every gate, in the order in which a passage meets them.
-var gates = []gate{approvalGate{}, windowGate{}, soakGate{}}
+var gates = []gate{approvalGate{}, changeGate{}, windowGate{}, soakGate{}}
 
 // checkpoint is the step that a gate guards.
 type checkpoint int
@@ -40,12 +40,15 @@ type passage struct {
 	convergedAt time.Time
 	// anyTime means that the windows do not hold it.
 	anyTime bool
+	// awaitsChange is as in a Cursor.
+	awaitsChange int64
 }
 
 // hold is a shut gate.
 type hold struct {
 	protocol.Gate
-	// event and news make the event that announces the wait. They follow "rollout." and the subject.
+	// event and news make the event that announces the wait, if it has one. They follow "rollout." or "change."
+	// and the subject.
 	event, news string
 }
 
@@ -139,6 +142,20 @@ func (f *Fleet) checkApproval(p *passage, slug string) error {
 	default:
 		return nil
 	}
+}
+
+// changeGate keeps a rollout behind the changes that were made before it, whose values it may need.
+type changeGate struct{}
+
+func (changeGate) checkpoint() checkpoint { return atEntry }
+
+func (changeGate) check(p *passage, _ time.Time) (bool, time.Time) {
+	return p.awaitsChange == 0, time.Time{}
+}
+
+func (changeGate) explain(p *passage, _ time.Time) hold {
+	reason := fmt.Sprintf("%s waits for change %d before it enters %s.", p.subject, p.awaitsChange, p.env.Slug)
+	return hold{Gate: protocol.Gate{Name: protocol.GateChange, Reason: reason}}
 }
 
 // windowGate is open inside the environment's maintenance windows.

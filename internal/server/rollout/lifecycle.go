@@ -153,12 +153,7 @@ func (f *Fleet) finish(r *Rollout, status protocol.RolloutState, reason string, 
 	f.announce(r, event, "%s", because(text, reason))
 }
 
-func (f *Fleet) cursorSlug(r *Rollout) string {
-	if env := f.environmentByUUID(r.Cursor.EnvironmentUUID); env != nil {
-		return env.Slug
-	}
-	return ""
-}
+func (f *Fleet) cursorSlug(r *Rollout) string { return f.slugOf(r.Cursor.EnvironmentUUID) }
 
 // Running returns the UUID of the running rollout, or "".
 func (f *Fleet) Running() string {

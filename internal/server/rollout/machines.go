@@ -29,7 +29,7 @@ func (f *Fleet) Replace(old, m *Machine, now time.Time) {
 }
 
 // Place moves a machine; an empty slug unassigns it. A move frees its slot and keeps its generation.
-// It withdraws a request to prune, which was made for the old place.
+// It withdraws a request to prune, which was made for the old place, and the changes that it had tried there.
 func (f *Fleet) Place(machineUUID, environment, ring string) {
 	n, to := f.machines[machineUUID], placement{environment, ring}
 	if n == nil || placementOf(n.Machine) == to {
@@ -38,6 +38,10 @@ func (f *Fleet) Place(machineUUID, environment, ring string) {
 	n.GenerationOffset += f.sharedGeneration(placementOf(n.Machine)) - f.sharedGeneration(to)
 	f.leaveCell(n)
 	n.Environment, n.Ring, n.Slot, n.PruneGeneration, n.Picked = environment, ring, nil, 0, 0
+	n.Parts = nil
+	for i := range n.Offers {
+		n.Offers[i].Trial, n.Offers[i].Moved = 0, true
+	}
 	f.enterCell(n)
 	f.saveMachine(n)
 }
@@ -50,11 +54,19 @@ func (f *Fleet) SetPause(machineUUID string, pause protocol.Pause) {
 	}
 }
 
+// SetDisconnected notes that a machine's poll was cut off, or that it is back.
+func (f *Fleet) SetDisconnected(machineUUID string, disconnected bool) {
+	if n := f.machines[machineUUID]; n != nil && n.Disconnected != disconnected {
+		n.Disconnected = disconnected
+		f.saveMachine(n)
+	}
+}
+
 // Heard notes a poll. Call it when the status differs from Machine.Agent or the machine is retired, and
 // often enough otherwise that LastSeen of a connected machine is never SilentAfter old.
 func (f *Fleet) Heard(machineUUID string, status protocol.AgentStatus, now time.Time) {
 	if n := f.machines[machineUUID]; n != nil {
-		n.Agent = status
+		n.Agent, n.Disconnected = status, false
 		f.see(n, now)
 	}
 }

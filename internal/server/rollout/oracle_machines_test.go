@@ -54,6 +54,7 @@ func (o *oracle) sent(a *agent, d rollout.Decision) {
 	}
 	if d.Work != l.sent && (d.Action == rollout.Take || d.Work != l.applied) {
 		o.checkCap(a, release)
+		l.brought[d.Work] = release != l.applied.ReleaseUUID
 		l.sent, l.succeeded, l.retry, l.offered[d.Work] = d.Work, time.Time{}, false, true
 	}
 }
@@ -130,15 +131,19 @@ func (o *oracle) reported(a *agent, result protocol.Result) {
 		return
 	}
 	failed := result.Pass.Outcome == protocol.OutcomeFailed
+	if result.ReleaseUUID == l.applied.ReleaseUUID && result.WorkID != l.applied {
+		l.brought[result.WorkID] = false
+	}
 	if !failed {
 		l.applied = result.WorkID
 	}
 	if result.WorkID == l.sent && failed {
 		l.succeeded = time.Time{}
-	} else if result.WorkID == l.sent && l.succeeded.IsZero() {
+	} else if result.WorkID == l.sent && l.succeeded.IsZero() && !o.w.interim(a, result.WorkID) {
 		l.succeeded = o.w.now
 	}
 	if result.ReleaseUUID == l.given {
+		l.charged = l.brought[result.WorkID]
 		l.tried, l.failed, l.failedAt = l.given, failed, result.Generation
 		l.latched = result.Latched
 		if r := o.runs[l.given]; failed && o.placed(a) && r.cursor == o.w.env(a.env).UUID {

@@ -64,6 +64,9 @@ type ledger struct {
 	tried    string
 	failed   bool
 	failedAt int64
+	// brought has the work that was sent before its release had applied, and charged says that the result was for such.
+	brought map[protocol.WorkID]bool
+	charged bool
 	// latched is whether that result said that the agent has given up.
 	latched             bool
 	inFlight            bool
@@ -74,7 +77,7 @@ type ledger struct {
 
 // failing reports whether the machine has failed on a release and has not been asked to try again since.
 func (l *ledger) failing(release string) bool {
-	return l.failed && l.tried == release && !l.retry && l.failedAt == l.sent.Generation
+	return l.failed && l.charged && l.tried == release && !l.retry && l.failedAt == l.sent.Generation
 }
 
 func newOracle(w *world, seen map[string]int) *oracle {
@@ -85,7 +88,7 @@ func (o *oracle) fail(format string, args ...any) { o.w.tb.Fatalf(format, args..
 
 func (o *oracle) ledgerOf(a *agent) *ledger {
 	if o.ledgers[a] == nil {
-		o.ledgers[a] = &ledger{offered: map[protocol.WorkID]bool{}}
+		o.ledgers[a] = &ledger{offered: map[protocol.WorkID]bool{}, brought: map[protocol.WorkID]bool{}}
 	}
 	return o.ledgers[a]
 }

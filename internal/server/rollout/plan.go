@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 )
 
 // Bucket is a machine's place in [0, 100) for a release. It is eligible once the ladder has opened past it.
@@ -111,6 +112,11 @@ type plan struct {
 
 	action Action
 	work   protocol.WorkID
+	// view is what the work is rendered through, and trial the change that it tries, if any.
+	view  revision.View
+	trial *change
+	// interim is as in an Offer. held means that the windows keep it from catching up with a change.
+	interim, held bool
 	// fresh means that the work is new to the machine. needsSlot and queued then say that it takes a slot,
 	// and that the machine has none.
 	fresh, needsSlot, queued bool
@@ -118,6 +124,23 @@ type plan struct {
 
 // unrecorded reports whether the machine's row must change before it is sent the work.
 func (p *plan) unrecorded(m *Machine) bool { return p.fresh || p.action == Take && p.target != m.Given }
+
+// instruction is the part of a plan that a machine gets to see.
+type instruction struct {
+	action     Action
+	work       protocol.WorkID
+	needsOffer bool
+}
+
+func (p *plan) instruction(m *Machine) instruction {
+	if p.queued {
+		return instruction{}
+	}
+	return instruction{p.action, p.work, p.unrecorded(m)}
+}
+
+// keep drops the work.
+func (p *plan) keep() { p.action, p.work, p.view, p.trial = Keep, protocol.WorkID{}, nil, nil }
 
 // plan is the one answer to what a machine runs: assignments, the status and every gate rest on it.
 func (t *terms) plan(n *node) (p plan) {
@@ -131,18 +154,12 @@ func (t *terms) plan(n *node) (p plan) {
 		return p
 	}
 	onDisk := n.onDisk()
-	if release := p.target.ReleaseUUID; release != "" {
-		p.shut = !t.open && release != onDisk
-		if p.work, p.err = t.work(n.Machine, release); p.err == nil && !p.shut {
-			p.action = Take
-		}
+	if t.choose(&p, n, onDisk); p.action == Keep {
+		return p
 	}
-	if p.action != Take {
-		if t.fleet.keepsWork(n.Machine) {
-			p.work = protocol.WorkID{}
-			return p
-		}
-		if t.stay(&p, n.Machine, onDisk); p.action == Keep {
+	if p.trial == nil {
+		if p.held = t.awaitsWindow(n.Machine, p.work); p.held || t.staysFailed(n.Machine, p.work) {
+			p.keep()
 			return p
 		}
 	}
@@ -153,10 +170,77 @@ func (t *terms) plan(n *node) (p plan) {
 	reverted := p.action == Stay && p.work == n.Applied &&
 		last.ReleaseUUID == n.Given.ReleaseUUID && last.ReleaseUUID != onDisk
 	_, ahead := t.fleet.ahead(n.Machine)
-	p.fresh = p.work != last.WorkID && !reverted || ahead
+	p.fresh = p.work != last.WorkID && !reverted || ahead || p.trial != nil && p.trial.Number != last.Trial
 	p.needsSlot = p.fresh && t.capped() && !n.bootsInto(p.work.ReleaseUUID)
+	// An offline machine would keep its turn for a slot, and so hold up every later change.
+	if p.needsSlot && t.offline(n.Machine) && onlyValuesDiffer(p.work, last.WorkID) && (n.Slot == nil || !n.Slot.Started) {
+		p.keep()
+		p.fresh, p.needsSlot = false, false
+	}
 	p.queued = p.needsSlot && n.Slot == nil
 	return p
+}
+
+// choose picks the work: the target if the machine can take it now, or else the release on disk.
+func (t *terms) choose(p *plan, n *node, onDisk string) {
+	o := t.outlook(n)
+	if release := p.target.ReleaseUUID; release != "" {
+		p.shut = !t.open && release != onDisk
+		if t.take(p, n.Machine, &o); p.err == nil && !p.shut {
+			if !t.valuesFirst(n.Machine, p, &o) {
+				p.action = Take
+				return
+			}
+			p.interim = n.Given.ReleaseUUID != n.Applied.ReleaseUUID
+		}
+	}
+	if p.keep(); !t.fleet.keepsWork(n.Machine) {
+		t.stay(p, n.Machine, onDisk, &o)
+	}
+}
+
+// take renders the target.
+func (t *terms) take(p *plan, m *Machine, o *outlook) {
+	release := p.target.ReleaseUUID
+	switch {
+	case o.unfit == nil:
+	case release == t.basis(m):
+		p.err = o.err
+		return
+	default:
+		// A change that the machine's release cannot render can be tried only with another. A hotfix does not depend on it.
+		if p.err = t.fill(p, m, release, o.unfit); p.err == nil || t.fleet.releases[release].Fixes == "" {
+			return
+		}
+	}
+	p.err = t.fill(p, m, release, o.trialOn(m, release))
+}
+
+// trialOn is the change to try on a release. A release that is new to the machine carries none.
+func (o *outlook) trialOn(m *Machine, release string) *change {
+	if release == m.Applied.ReleaseUUID || m.failedOn(release) {
+		return o.trial
+	}
+	return nil
+}
+
+func (m *Machine) failedOn(release string) bool {
+	return m.Result.Failed && m.Result.ReleaseUUID == release
+}
+
+// valuesFirst reports whether the machine's last good release gets its values before the machine takes another.
+// If that other one fails, the machine goes back to its last good work, which must have them by then.
+func (t *terms) valuesFirst(m *Machine, p *plan, o *outlook) bool {
+	switch release := p.target.ReleaseUUID; {
+	case release == m.Applied.ReleaseUUID || m.onDisk() != m.Applied.ReleaseUUID || !t.admitted(m.onDisk()) || t.fleet.keepsWork(m):
+		return false
+	case o.hurried:
+		return true
+	case m.failedOn(release):
+		return t.untried(m, t.fleet.view(m, t.env, o.trial))
+	default:
+		return o.trial != nil && m.trying(o.trial) && t.fleet.releases[release].Fixes == ""
+	}
 }
 
 // target is the running release once it is the machine's turn, or else the one to catch up with.
@@ -175,17 +259,24 @@ func (t *terms) target(n *node) Given {
 }
 
 // stay refreshes the release on disk, provided that it may be given this environment's values.
-func (t *terms) stay(p *plan, m *Machine, release string) {
-	p.work = protocol.WorkID{}
+func (t *terms) stay(p *plan, m *Machine, release string, o *outlook) {
 	if !t.admitted(release) {
 		return
 	}
-	work, err := t.work(m, release)
-	if err == nil {
-		p.work, p.action = work, Stay
+	if err := t.fill(p, m, release, o.trialOn(m, release)); err == nil {
+		p.action = Stay
 	} else if p.target == (Given{}) {
 		p.err = err
 	}
+}
+
+// fill gives a plan the work of a release, with a change on trial unless that is nil.
+func (t *terms) fill(p *plan, m *Machine, release string, trial *change) (err error) {
+	p.view, p.trial = t.fleet.view(m, t.env, trial), trial
+	if p.work, err = t.work(m, release, p.view); err != nil {
+		p.keep()
+	}
+	return err
 }
 
 func (t *terms) admitted(release string) bool {
@@ -193,10 +284,10 @@ func (t *terms) admitted(release string) bool {
 	return r != nil && t.fleet.releases[release] != nil && r.Stages[t.env.UUID].Admitted
 }
 
-func (t *terms) work(m *Machine, release string) (protocol.WorkID, error) {
-	hash, err := t.fleet.inputs.Render(m, release)
+func (t *terms) work(m *Machine, release string, view revision.View) (protocol.WorkID, error) {
+	rendering, err := t.fleet.inputs.Render(m, release, view)
 	if err != nil {
 		return protocol.WorkID{}, err
 	}
-	return protocol.WorkID{ReleaseUUID: release, ValuesHash: hash, Generation: t.generation + m.GenerationOffset}, nil
+	return protocol.WorkID{ReleaseUUID: release, ValuesHash: rendering.Hash, Generation: t.generation + m.GenerationOffset}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 	"kedge/internal/server/rollout"
 )
 
@@ -28,7 +29,9 @@ func newLarge(tb testing.TB, machines, maxInFlight int) large {
 	l := large{Fleet: rollout.New(rollout.Inputs{
 		UpSince: monday,
 		NewUUID: func() string { return uuidOf("rollout") },
-		Render:  func(m *rollout.Machine, _ string) (string, error) { return hashes[m.UUID], nil },
+		Render: func(m *rollout.Machine, _ string, _ revision.View) (rollout.Rendering, error) {
+			return rollout.Rendering{Hash: hashes[m.UUID]}, nil
+		},
 	})}
 	l.PutEnvironment(protocol.Environment{UUID: uuidOf("prod"), Slug: "prod", OfflineTolerancePct: 1})
 	rings := []string{"web", "db", "edge", "batch"}
@@ -66,9 +69,8 @@ func (l large) apply(uuid string) {
 func TestWideChangesRewriteNoMachine(t *testing.T) {
 	l := newLarge(t, 1000, 0)
 	for name, change := range map[string]func(){
-		"start":  func() { _, _ = l.Start(rollout.Request{ReleaseUUID: uuidOf("v1")}, monday) },
-		"values": l.AllValuesChanged,
-		"ring":   func() { l.PutRing(protocol.Ring{Slug: "web", Pause: protocol.Pause{ConfigPaused: true}}) },
+		"start": func() { _, _ = l.Start(rollout.Request{ReleaseUUID: uuidOf("v1")}, monday) },
+		"ring":  func() { l.PutRing(protocol.Ring{Slug: "web", Pause: protocol.Pause{ConfigPaused: true}}) },
 	} {
 		change()
 		if changes := l.commit(); len(changes.Machines) > 0 || !changes.WakeAll || l.Due(monday.Add(time.Minute)) {

@@ -40,7 +40,7 @@ func (f *Fleet) tendSlot(t *terms, n *node) (due time.Time, halts bool) {
 	if t.pauses(n.Machine) {
 		slot.PausedAt = sooner(slot.PausedAt, t.now)
 	} else {
-		slot.resume(t.now, t.runningSequence(&p))
+		slot.resume(t.now, t.runningSequence(n.Machine, &p))
 		due = f.deadline(slot.Since, t.ring.StallTimeoutSeconds)
 	}
 	if !due.IsZero() && !t.now.Before(due) {
@@ -67,9 +67,9 @@ func (s *Slot) resume(now time.Time, sequence int64) {
 	s.Sequence = sequence
 }
 
-// runningSequence is that of the running rollout if the plan is to take its release, and else 0.
-func (t *terms) runningSequence(p *plan) int64 {
-	if p.action == Take && p.target.Sequence == t.running.sequence {
+// runningSequence is that of the running rollout if the plan is to take its release anew, and else 0.
+func (t *terms) runningSequence(m *Machine, p *plan) int64 {
+	if p.action == Take && p.target.ReleaseUUID != m.Applied.ReleaseUUID && p.target.Sequence == t.running.sequence {
 		return t.running.sequence
 	}
 	return 0

@@ -61,8 +61,10 @@ type Outcome struct {
 // Cursor is the environment that a rollout is in, or is waiting to enter.
 type Cursor struct {
 	EnvironmentUUID string `json:"environment_uuid"`
-	// Entered is false while the environment awaits approval.
+	// Entered is false while the environment awaits approval, or a change.
 	Entered bool `json:"entered,omitempty"`
+	// AwaitsChange is the number of an earlier change that keeps it from entering, or 0.
+	AwaitsChange int64 `json:"awaits_change,omitempty"`
 	// The ladder's clock read Elapsed at Since, and has run inside Windows from then on.
 	Elapsed time.Duration     `json:"elapsed_ns,omitempty"`
 	Since   time.Time         `json:"since,omitzero"`
@@ -112,6 +114,8 @@ type Machine struct {
 	Retired   bool `json:"retired,omitempty"`
 
 	LastSeen time.Time `json:"last_seen,omitzero"`
+	// Disconnected means that its poll was cut off and it has not been back.
+	Disconnected bool `json:"disconnected,omitempty"`
 	// Agent is what the machine last said of itself.
 	Agent protocol.AgentStatus `json:"agent,omitzero"`
 	// HostState is how its last pass left it; empty before the first.
@@ -133,6 +137,10 @@ type Machine struct {
 	Offers []Offer `json:"offers,omitempty"`
 	// Applied is the last work that succeeded.
 	Applied protocol.WorkID `json:"applied,omitzero"`
+	// AppliedRevision is the Revision of that work's offer.
+	AppliedRevision int64 `json:"applied_revision,omitempty"`
+	// Parts is replaced, never changed in place.
+	Parts []Part `json:"parts,omitempty"`
 	// Result is the latest result for the release that it was given at the time. Passes over a release that
 	// it fell back to leave it alone, so a revert hides no failure.
 	Result Result `json:"result,omitzero"`
@@ -153,6 +161,23 @@ type Offer struct {
 	Succeeded bool `json:"succeeded,omitempty"`
 	// Prune means that the work removes leftovers. It lasts until the work has succeeded.
 	Prune bool `json:"prune,omitempty"`
+	// Failed is the other verdict. Neither is set before the first result.
+	Failed bool `json:"failed,omitempty"`
+
+	// Revision is the account's latest when it was offered.
+	Revision int64 `json:"revision,omitempty"`
+	// Trial is the number of the change that it tries on the machine, or 0.
+	Trial int64 `json:"trial,omitempty"`
+	// Other means that its release had applied already, so that a failure is not charged to the release.
+	Other bool `json:"other,omitempty"`
+	// Excused means that a failure is charged to no change.
+	Excused bool `json:"excused,omitempty"`
+	// Interim means that it only brings the last good release up to date, while another is still owed.
+	Interim bool `json:"interim,omitempty"`
+	// NoRevert means that it replaces values which an immediate change has withdrawn.
+	NoRevert bool `json:"no_revert,omitempty"`
+	// Moved means that the machine has been placed elsewhere since.
+	Moved bool `json:"moved,omitempty"`
 }
 
 // Result is the part of a protocol.Result that gates.
@@ -164,6 +189,9 @@ type Result struct {
 	Failed      bool   `json:"failed,omitempty"`
 	// Latched means that the agent has stopped trying.
 	Latched bool `json:"latched,omitempty"`
+	// Other is as in the Offer, and Change is the number of the one that a failure is charged to, or 0.
+	Other  bool  `json:"other,omitempty"`
+	Change int64 `json:"change,omitempty"`
 }
 
 // Slot is a machine's turn in a ring with a cap.
@@ -179,6 +207,9 @@ type Slot struct {
 	Failed  bool `json:"failed,omitempty"`
 	Stalled bool `json:"stalled,omitempty"`
 }
+
+// unanswered reports whether the work has no result yet.
+func (o Offer) unanswered() bool { return !o.Succeeded && !o.Failed }
 
 // lastOffer is the zero Offer when there has been none.
 func (m *Machine) lastOffer() Offer {
@@ -210,14 +241,16 @@ func (m *Machine) bootsInto(release string) bool {
 }
 
 // settling reports whether the machine has done the work for which it holds a slot.
-func (m *Machine) settling() bool { return m.Slot != nil && m.Slot.Started && m.lastOffer().Succeeded }
+func (m *Machine) settling() bool {
+	return m.Slot != nil && m.Slot.Started && m.lastOffer().Succeeded && !m.lastOffer().Interim
+}
 
 func (m *Machine) hostState() protocol.HostState { return cmp.Or(m.HostState, protocol.HostUnknown) }
 
 // set stores into a map that JSON may have left nil.
-func set[V any](m *map[string]V, key string, value V) {
+func set[K comparable, V any](m *map[K]V, key K, value V) {
 	if *m == nil {
-		*m = map[string]V{}
+		*m = map[K]V{}
 	}
 	(*m)[key] = value
 }

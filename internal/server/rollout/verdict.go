@@ -15,6 +15,8 @@ type verdict struct {
 	failing string
 	// latched means that it has stopped trying that. spared means that its state is failed only because its ring halted.
 	latched, spared bool
+	// other means that the failure is not charged to the release.
+	other bool
 	// In a ring with waves, the next one waits for those inWave, and is drawn from the pickable.
 	// A pickable machine is inTheWay if it holds a slot for work that it may never finish.
 	inWave, pickable, inTheWay bool
@@ -22,10 +24,20 @@ type verdict struct {
 	// queued machines wait for a slot, lowest rank first. A reserved slot is one under which nothing was sent yet.
 	queued, holds, reserved, settling bool
 	rank                              int
+	// stuck means that it holds a slot which time alone will not free.
+	stuck bool
 }
 
 // judge places a machine in the rollout that a describes. It renders values only where they decide something.
-func (t *terms) judge(n *node, a *admission) (v verdict) {
+func (t *terms) judge(n *node, a *admission) verdict {
+	var p plan
+	if t.capped() || a.release != "" && a.release == t.catchUp.ReleaseUUID || a.elects(n) {
+		p = t.plan(n)
+	}
+	return t.judgeBy(n, a, p)
+}
+
+func (t *terms) judgeBy(n *node, a *admission, p plan) (v verdict) {
 	if n.Retired {
 		return v
 	}
@@ -33,14 +45,12 @@ func (t *terms) judge(n *node, a *admission) (v verdict) {
 	v.silent = !t.now.Before(t.fleet.silentAt(n.Machine))
 	// A new generation is a new try, so the failures before it no longer count.
 	if n.Result.Failed && n.Result.Generation == t.generation+n.GenerationOffset {
-		v.failing, v.latched = n.Result.ReleaseUUID, n.Result.Latched
+		v.failing, v.latched, v.other = n.Result.ReleaseUUID, n.Result.Latched, n.Result.Other
 	}
 	if n.Slot != nil {
 		v.holds, v.reserved, v.settling = true, !n.Slot.Started, n.settling()
-	}
-	var p plan
-	if v.eligible || t.capped() || a.release != "" && a.release == t.catchUp.ReleaseUUID {
-		p = t.plan(n)
+		last := n.lastOffer()
+		v.stuck = !v.settling && (n.Slot.Stalled || t.withheld(n.Machine) || t.offline(n.Machine) || !p.fresh && !last.unanswered())
 	}
 	if p.queued {
 		v.queued, v.rank = true, n.bucket(p.work.ReleaseUUID)
@@ -93,21 +103,33 @@ func (t *terms) hasApplied(n *node, release string, p *plan) bool {
 	if _, ahead := t.fleet.ahead(n.Machine); ahead || t.env == nil || !last.Succeeded || last.ReleaseUUID != release {
 		return false
 	}
+	if p.held || p.err != nil && p.target.ReleaseUUID == release {
+		return p.err == nil
+	}
 	if p.work.ReleaseUUID == release {
 		return p.work == last.WorkID
 	}
-	work, err := t.work(n.Machine, release)
+	work, err := t.work(n.Machine, release, t.fleet.view(n.Machine, t.env))
 	return err == nil && work == last.WorkID
 }
 
 // tally adds up verdicts.
 type tally struct {
-	total, eligible, holders, reserved, settling     int
-	spared, inWave, queuedInWave, pickable, inTheWay int
+	total, eligible, holders, reserved, settling, stuck int
+	spared, inWave, queuedInWave, pickable, inTheWay    int
 	// absent counts the silent machines that a rollout or a queue is waiting for.
 	absent int
 	// gating leaves out the excusable machines.
 	states, gating, excusable protocol.StateCounts
+}
+
+// counter returns a function that adds sign to a count if a condition holds.
+func counter(sign int) func(count *int, condition bool) {
+	return func(count *int, condition bool) {
+		if condition {
+			*count += sign
+		}
+	}
 }
 
 // add counts a verdict in, or with a sign of -1 out again.
@@ -115,17 +137,14 @@ func (t *tally) add(v *verdict, sign int) {
 	if v.state == "" {
 		return
 	}
-	count := func(counter *int, condition bool) {
-		if condition {
-			*counter += sign
-		}
-	}
+	count := counter(sign)
 	t.total += sign
 	*t.states.Of(v.state) += sign
 	count(&t.eligible, v.eligible)
 	count(&t.holders, v.holds)
 	count(&t.reserved, v.reserved)
 	count(&t.settling, v.settling)
+	count(&t.stuck, v.stuck)
 	count(&t.spared, v.spared)
 	count(&t.inWave, v.inWave)
 	count(&t.queuedInWave, v.inWave && v.queued)
@@ -142,16 +161,21 @@ func (t *tally) merge(other *tally) {
 	t.holders += other.holders
 	t.reserved += other.reserved
 	t.settling += other.settling
+	t.stuck += other.stuck
 	t.spared += other.spared
 	t.inWave += other.inWave
 	t.queuedInWave += other.queuedInWave
 	t.pickable += other.pickable
 	t.inTheWay += other.inTheWay
 	t.absent += other.absent
+	addStates(&t.states, &other.states)
+	addStates(&t.gating, &other.gating)
+	addStates(&t.excusable, &other.excusable)
+}
+
+func addStates(sum, more *protocol.StateCounts) {
 	for _, state := range protocol.MachineStates {
-		*t.states.Of(state) += *other.states.Of(state)
-		*t.gating.Of(state) += *other.gating.Of(state)
-		*t.excusable.Of(state) += *other.excusable.Of(state)
+		*sum.Of(state) += *more.Of(state)
 	}
 }
 

@@ -1,10 +1,6 @@
 package rollout
 
-import (
-	"slices"
-
-	"kedge/internal/protocol"
-)
+import "kedge/internal/protocol"
 
 // waveSize is the most machines of a ring that the next wave may hold, once that many have applied.
 func waveSize(applied int) int { return max(1, 4*applied) }
@@ -40,8 +36,8 @@ func (f *Fleet) openWaves(cells []*cell) {
 // passTurn is for a wave that waits for slots which only this release can free. One of their holders takes the
 // place of a picked machine.
 func (f *Fleet) passTurn(r *Rollout, c *cell) {
-	holder := firstInLine(r, c, 1, func(n *node) bool { return n.verdict.inTheWay })[0]
-	for _, n := range firstInLine(r, c, 1, func(n *node) bool { return n.verdict.queued && n.Picked == r.Sequence }) {
+	holder := firstInLine(c.members, 1, func(n *node) bool { return n.verdict.inTheWay }, r.bucket)[0]
+	for _, n := range firstInLine(c.members, 1, func(n *node) bool { return n.verdict.queued && n.Picked == r.Sequence }, r.bucket) {
 		n.Picked = 0
 		f.saveMachine(n)
 	}
@@ -49,33 +45,75 @@ func (f *Fleet) passTurn(r *Rollout, c *cell) {
 	f.saveMachine(holder)
 }
 
-// firstInLine returns up to limit of the members that match, in the order of their buckets.
-func firstInLine(r *Rollout, c *cell, limit int, matches func(*node) bool) []*node {
-	line := slices.DeleteFunc(slices.Clone(c.members), func(n *node) bool { return !matches(n) })
-	return sortedRange(line, 0, limit, func(a, b *node) int {
-		return ticket{a.bucket(r.ReleaseUUID), a.UUID}.compare(ticket{b.bucket(r.ReleaseUUID), b.UUID})
+// firstInLine returns up to limit of the members that match, the lowest ranks first.
+func firstInLine(members []*node, limit int, matches func(*node) bool, rank func(*node) int) []*node {
+	type place struct {
+		ticket
+		*node
+	}
+	var line []place
+	for _, n := range members {
+		if matches(n) {
+			line = append(line, place{ticket{rank(n), n.UUID}, n})
+		}
+	}
+	var first []*node
+	for _, p := range sortedRange(line, 0, limit, func(a, b place) int { return a.compare(b.ticket) }) {
+		first = append(first, p.node)
+	}
+	return first
+}
+
+func (r *Rollout) bucket(n *node) int { return n.bucket(r.ReleaseUUID) }
+
+// cohort is one ring of one environment, as the waves of a release or a change see it.
+type cohort struct {
+	members []*node
+	// pct is how many buckets the waves have taken so far.
+	applied, pct int
+	bucket       func(*node) int
+	// outside machines have yet to have their turn, and the pickable ones could have it now.
+	outside, pickable func(*node) bool
+	// busy machines are picked last. It may be nil.
+	busy      func(*node) bool
+	onlyPicks bool
+}
+
+// next takes whole buckets while they fit, since that rewrites no machine, and then single machines.
+// The first wave is always picked, so that no newcomer or returning machine can join it.
+func (c cohort) next() (pct int, picks []*node) {
+	room, pct := waveSize(c.applied), c.pct
+	if c.applied > 0 && !c.onlyPicks {
+		var outside [100]int
+		for _, n := range c.members {
+			if c.outside(n) {
+				outside[c.bucket(n)]++
+			}
+		}
+		for ; pct < len(outside) && outside[pct] <= room; pct++ {
+			room -= outside[pct]
+		}
+	}
+	return pct, firstInLine(c.members, room, func(n *node) bool { return c.pickable(n) && c.bucket(n) >= pct }, func(n *node) int {
+		if c.busy != nil && c.busy(n) {
+			return c.bucket(n) + 100
+		}
+		return c.bucket(n)
 	})
 }
 
-// openWave takes whole buckets while they fit, since that rewrites no machine, and then single machines.
-// The first wave is always picked, so that no newcomer or returning machine can join it.
 func (f *Fleet) openWave(r *Rollout, env *environment, c *cell) {
-	var unelected [100]int
-	for _, n := range c.members {
-		if n.verdict.gates && !n.verdict.eligible {
-			unelected[n.bucket(r.ReleaseUUID)]++
-		}
-	}
-	applied, before := c.tally.states.Applied, r.Stages[env.UUID].Reached[c.ring]
-	room, pct := waveSize(applied), before
-	for ; applied > 0 && pct < len(unelected) && unelected[pct] <= room; pct++ {
-		room -= unelected[pct]
-	}
+	before := r.Stages[env.UUID].Reached[c.ring]
+	pct, picks := cohort{
+		members: c.members, applied: c.tally.states.Applied, pct: before, bucket: r.bucket,
+		outside:  func(n *node) bool { return n.verdict.gates && !n.verdict.eligible },
+		pickable: func(n *node) bool { return n.verdict.pickable },
+	}.next()
 	if pct > before {
 		r.editStage(env, func(s *Stage) { set(&s.Reached, c.ring, pct) })
 		f.saveRollout(r)
 	}
-	for _, n := range firstInLine(r, c, room, func(n *node) bool { return n.verdict.pickable && n.bucket(r.ReleaseUUID) >= pct }) {
+	for _, n := range picks {
 		n.Picked = r.Sequence
 		f.saveMachine(n)
 	}

@@ -8,14 +8,15 @@ import (
 	"kedge/internal/protocol"
 )
 
-// Why says in one sentence why a machine runs what it runs, and when that will change.
+// Why says in one sentence why a machine runs what it runs, and when that will change. One follows for each
+// change that it awaits.
 func (f *Fleet) Why(machineUUID string, now time.Time) string {
 	n := f.machines[machineUUID]
 	if n == nil {
 		return ""
 	}
 	t := f.terms(n.cell, now)
-	return fmt.Sprintf("%s %s%s.", n.Hostname, t.standing(n), t.explain(n))
+	return fmt.Sprintf("%s %s%s.%s", n.Hostname, t.standing(n), t.explain(n), t.explainChanges(n))
 }
 
 // standing says "runs VERSION" only of a machine on which that release is known to work.
@@ -73,12 +74,16 @@ func (t *terms) explain(n *node) string {
 		return because(" and keeps its old values until the new ones render", p.err.Error())
 	case p.err != nil:
 		return because(fmt.Sprintf(" and cannot be given %s until its values render", target), p.err.Error())
+	case p.held:
+		return " and takes its changed values in " + t.env.nextWindow(t.now)
 	case p.shut:
 		return fmt.Sprintf(" and takes %s in %s", target, t.env.nextWindow(t.now))
 	case p.queued:
 		return fmt.Sprintf(" and takes %s when it gets a slot in ring %s, where it is number %d in line", work, n.Ring, t.placeInLine(n))
 	case p.fresh && !t.now.Before(f.silentAt(n.Machine)):
 		return fmt.Sprintf(" and has been silent since %s; it takes %s when it is back", clock(n.LastSeen), work)
+	case p.action == Stay && !p.fresh && n.lastOffer().Other && n.lastOffer().unanswered():
+		return fmt.Sprintf(" and was offered %s at %s, with no result yet", work, clock(n.lastOffer().At))
 	case p.fresh:
 		return fmt.Sprintf(" and is about to be offered %s", work)
 	case n.Result.Failed && n.Result.ReleaseUUID == n.Given.ReleaseUUID:
@@ -163,6 +168,8 @@ func (t *terms) explainNext(n *node, otherwise string) string {
 			return fmt.Sprintf("%s reaches it at %s, when the ladder opens to %d%% (its bucket is %d)", version, clock(*at), pct, bucket)
 		}
 		return fmt.Sprintf("%s will not reach it until the ladder opens past its bucket, %d", version, bucket)
+	case r.Cursor.EnvironmentUUID == t.env.UUID && !f.passageOf(r).awaitsApproval() && r.Cursor.AwaitsChange != 0:
+		return fmt.Sprintf("%s can reach it once change %d has gone ahead", version, r.Cursor.AwaitsChange)
 	case r.Cursor.EnvironmentUUID == t.env.UUID:
 		return fmt.Sprintf("%s can reach it once it is approved for %s", version, t.env.Slug)
 	case r.Canary:

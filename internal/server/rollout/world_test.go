@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 	"kedge/internal/server/rollout"
 )
 
@@ -74,12 +75,12 @@ func (w *world) inputs() rollout.Inputs {
 	return rollout.Inputs{
 		UpSince: w.upSince,
 		NewUUID: func() string { return w.name("rollout-") },
-		Render: func(m *rollout.Machine, _ string) (string, error) {
+		Render: func(m *rollout.Machine, _ string, _ revision.View) (rollout.Rendering, error) {
 			a := w.agent(m.UUID)
 			if a.missingSecret {
-				return "", errNoSecret
+				return rollout.Rendering{}, errNoSecret
 			}
-			return w.hash(a), nil
+			return rollout.Rendering{Hash: w.hash(a), Manifest: w.hash(a)}, nil
 		},
 	}
 }
@@ -346,4 +347,9 @@ func (w *world) status(version string) protocol.RolloutStatus {
 	status, err := w.fleet.Status(w.rollouts[version].UUID, rollout.Query{Limit: len(w.agents)}, w.now)
 	w.must(err)
 	return status
+}
+
+// interim reports whether work was offered only to bring a machine's last good release up to date.
+func (w *world) interim(a *agent, work protocol.WorkID) bool {
+	return slices.ContainsFunc(w.machines[a.name].Offers, func(o rollout.Offer) bool { return o.WorkID == work && o.Interim })
 }

@@ -90,6 +90,15 @@ func (t *Table[T]) Save(w Writer, row *T) {
 	w.note(Key{t.Kind, id}, row)
 }
 
+// Adopt is Put for a row that is in use already, so that nothing derived from it needs to be told.
+func (t *Table[T]) Adopt(w Writer, row *T) {
+	id, name := t.Identify(row)
+	if t.Rows[id] = row; name != "" {
+		t.Names[name] = row
+	}
+	t.Save(w, row)
+}
+
 // Remove deletes a row.
 func (t *Table[T]) Remove(w Writer, row *T) {
 	id, _ := t.Identify(row)

@@ -3,6 +3,7 @@ package web
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"kedge/internal/phrase"
 	"kedge/internal/protocol"
@@ -49,7 +50,7 @@ func previewsPage(r *request) (response, error) {
 	l := r.listing("Search versions")
 	status := choose(l, "status", "Any status", protocol.PreviewRunning, protocol.PreviewDone)
 	previews := slices.DeleteFunc(all.Items, func(p protocol.Preview) bool { return status != "" && p.Status != status })
-	view := pagedHere(l, previews, func(p protocol.Preview) string { return p.Version })
+	view := pagedHere(l, previews, protocol.Preview.Subject)
 	return page{Title: "Previews", Section: "/releases", Refresh: idly, template: "previews", view: view}, err
 }
 
@@ -60,17 +61,18 @@ type previewView struct {
 
 // Headline sums the answers up.
 func (v previewView) Headline() string {
+	subject := strings.Replace(v.Subject(), "the edit", "The edit", 1)
 	switch changing := v.Answered - v.Unchanged; {
 	case v.Status == protocol.PreviewRunning:
 		return number(v.Answered) + " of " + count(v.Answered+len(v.Silent), "machine") + phrase.Agree(v.Answered, " has", " have") + " answered so far."
 	case v.Answered == 0:
 		return "No machine answered, so nothing is known."
 	case slices.ContainsFunc(v.Groups, func(g protocol.PreviewGroup) bool { return effectOf(g) == "fail" }):
-		return v.Version + " would fail on some machines."
+		return subject + " would fail on some machines."
 	case changing == 0:
-		return v.Version + " would change nothing on the " + count(v.Answered, "machine") + " that answered."
+		return subject + " would change nothing on the " + count(v.Answered, "machine") + " that answered."
 	default:
-		return v.Version + " would affect " + number(changing) + " of the " + count(v.Answered, "machine") + " that answered."
+		return subject + " would affect " + number(changing) + " of the " + count(v.Answered, "machine") + " that answered."
 	}
 }
 
@@ -84,7 +86,7 @@ func previewPage(r *request) (response, error) {
 		return slices.Index(effects, effectOf(a)) - slices.Index(effects, effectOf(b))
 	})
 	view := previewView{preview, pagedHere(l, groups, func(g protocol.PreviewGroup) string { return g.Ref + " " + g.Reason + " " + g.Diff })}
-	shown := page{Title: "Preview of " + preview.Version, Section: "/releases", template: "preview", view: view}
+	shown := page{Title: "Preview of " + preview.Subject(), Section: "/releases", template: "preview", view: view}
 	if preview.Status == protocol.PreviewRunning {
 		shown.Refresh = briskly
 	}

@@ -49,7 +49,11 @@ type Remains struct {
 	Remnants []protocol.Remnant `json:"remnants"`
 }
 
-func (s State) holds() bool { return s.OnFailure == protocol.OnFailureHold }
+// holds reports whether the machine stays on work that fails: because its ring says so, or because the values
+// that it would go back to were withdrawn, as a leaked secret is.
+func (s State) holds() bool {
+	return s.OnFailure == protocol.OnFailureHold || s.Current != nil && s.Current.NoRevert && !Same(s.Current, s.Good)
+}
 
 // canGoBack reports whether there is good work to go back to, and the ring allows that.
 func (s State) canGoBack() bool {

@@ -13,7 +13,9 @@ type Changes struct {
 	Rollouts  []*Rollout
 	Machines  []*Machine
 	Reapplies *Reapplies
-	Events    []Event
+	// Staged must be stored too, and Dropped deleted.
+	Staged, Dropped []*Change
+	Events          []Event
 	// Wake lists the machines whose assignment may have changed. WakeAll stands for all of them.
 	Wake    []string
 	WakeAll bool
@@ -39,6 +41,18 @@ const (
 	EventStalled          EventKind = "machine.stalled"
 	EventRetired          EventKind = "machine.retired"
 	EventRejoined         EventKind = "machine.rejoined"
+
+	EventChangeStarted          EventKind = "change.started"
+	EventChangeAwaitingApproval EventKind = "change.awaiting_approval"
+	EventChangeApproved         EventKind = "change.approved"
+	EventChangeAwaitingWindow   EventKind = "change.awaiting_window"
+	EventChangeSoaking          EventKind = "change.soaking"
+	EventChangePromoted         EventKind = "change.promoted"
+	EventChangeHalted           EventKind = "change.halted"
+	EventChangeRetried          EventKind = "change.retried"
+	EventChangeSuperseded       EventKind = "change.superseded"
+	EventChangeUndone           EventKind = "change.undone"
+	EventChangeCompleted        EventKind = "change.completed"
 )
 
 // Event is something that the rules did. Fields that do not apply are empty.
@@ -46,6 +60,7 @@ type Event struct {
 	Kind        EventKind
 	RolloutUUID string
 	ReleaseUUID string
+	ChangeUUID  string
 	MachineUUID string
 	Environment string
 	Ring        string
@@ -59,13 +74,18 @@ type changeLog struct {
 	rollouts, machines, wake map[string]bool
 	reapplies, wakeAll       bool
 	events                   []Event
+	staged                   map[int64]*Change
+	dropped                  []*Change
 }
 
 // Drain returns the changes, and forgets them.
 func (f *Fleet) Drain() Changes {
 	log := f.changes
 	f.changes = changeLog{}
-	changes := Changes{Events: log.events, WakeAll: log.wakeAll}
+	changes := Changes{Events: log.events, WakeAll: log.wakeAll, Dropped: log.dropped}
+	for _, number := range slices.Sorted(maps.Keys(log.staged)) {
+		changes.Staged = append(changes.Staged, log.staged[number])
+	}
 	for _, uuid := range slices.Sorted(maps.Keys(log.rollouts)) {
 		changes.Rollouts = append(changes.Rollouts, f.rollouts[uuid])
 	}
@@ -86,6 +106,10 @@ func (f *Fleet) Drain() Changes {
 // touch notes that the rules may now say something else of one machine.
 func (f *Fleet) touch(n *node) {
 	f.books.markStale(n)
+	f.wake(n)
+}
+
+func (f *Fleet) wake(n *node) {
 	if !f.changes.wakeAll {
 		set(&f.changes.wake, n.UUID, true)
 	}
@@ -107,6 +131,24 @@ func (f *Fleet) saveRollout(r *Rollout) {
 
 // saveBookkeeping follows a change that no machine can notice.
 func (f *Fleet) saveBookkeeping(r *Rollout) { set(&f.changes.rollouts, r.UUID, true) }
+
+// saveChange follows a step of a change that bears on the machines of one environment, or of all.
+func (f *Fleet) saveChange(c *change, environment string) {
+	f.noteChange(c)
+	f.reviewScope(c, environment)
+}
+
+// noteChange follows a step for which the caller marks any machines itself.
+func (f *Fleet) noteChange(c *change) {
+	set(&f.changes.staged, c.Number, c.Change)
+	f.indexChange(c.Change)
+	f.books.steer = true
+}
+
+// announceChange logs an event about a change. The text follows its title.
+func (f *Fleet) announceChange(c *change, kind EventKind, environment, text string) {
+	f.changes.events = append(f.changes.events, Event{Kind: kind, ChangeUUID: c.UUID, Environment: environment, Text: c.title() + " " + text + "."})
+}
 
 // announce logs an event about a rollout. The text follows "The rollout of VERSION".
 func (f *Fleet) announce(r *Rollout, event Event, format string, args ...any) {

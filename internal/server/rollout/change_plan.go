@@ -1,0 +1,268 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
+)
+
+// view is what a machine is given for good, and with it the changes on trial.
+func (f *Fleet) view(m *Machine, env *environment, trials ...*change) (view revision.View) {
+	has := func(c *change) bool { return env != nil && c.givenIn(env) > 0 || m.part(c.Number).State == PartApplied }
+	for _, c := range f.staged.of(m) {
+		if !c.staged() || slices.Contains(trials, c) || !c.covers(placementOf(m)) || has(c) {
+			continue
+		}
+		view = append(view, c.overlay(true))
+		for _, number := range c.Supersedes {
+			if old := f.staged.all[number]; has(old) {
+				view = append(view, old.overlay(false))
+			}
+		}
+	}
+	return view
+}
+
+func (c *change) overlay(reverse bool) revision.Overlay {
+	return revision.Overlay{Number: c.Number, Patch: &c.Patch, Reverse: reverse}
+}
+
+// basis is the release on which a change is judged to alter a machine, or "" if it can be given none. It goes by
+// results, since what an agent says of its disk swings with each retry of a release that fails.
+func (t *terms) basis(m *Machine) string {
+	if release := cmp.Or(m.Applied.ReleaseUUID, m.Given.ReleaseUUID); t.env != nil && t.admitted(release) {
+		return release
+	}
+	return ""
+}
+
+// effect reports whether a change alters a machine. err is set if the machine's values render only without it.
+// Nothing alters a machine that only observes.
+func (t *terms) effect(m *Machine, c *change) (alters bool, err error) {
+	if t.basis(m) == "" || m.Agent.Observing || !c.covers(placementOf(m)) {
+		return false, nil
+	}
+	f := t.fleet
+	now := f.view(m, t.env)
+	switch {
+	case c.Status == protocol.ChangeUndone:
+		return t.differ(m, append(slices.Clip(now), c.overlay(false)), now)
+	case !c.staged() || c.givenIn(t.env) > 0:
+		return t.differ(m, append(slices.Clip(now), c.overlay(true)), now)
+	default:
+		return t.differ(m, now, f.view(m, t.env, c))
+	}
+}
+
+func (t *terms) differ(m *Machine, from, to revision.View) (bool, error) {
+	before, wasErr := t.fleet.inputs.Render(m, t.basis(m), from)
+	after, err := t.fleet.inputs.Render(m, t.basis(m), to)
+	if wasErr != nil {
+		return err == nil, nil
+	}
+	return err != nil || before.Manifest != after.Manifest, err
+}
+
+// offline machines are left out of waves.
+func (t *terms) offline(m *Machine) bool {
+	return m.Disconnected || !t.now.Before(t.fleet.silentAt(m))
+}
+
+// withheld reports whether the machine would not apply new values, even if it is online.
+func (t *terms) withheld(m *Machine) bool {
+	return t.pauses(m) || m.Agent.Observing || t.fleet.keepsWork(m)
+}
+
+// failingBefore reports whether the machine is failing for some other reason than this change.
+func (m *Machine) failingBefore(c *change) bool {
+	return m.Result.Failed && !c.continues(m.Result.Change)
+}
+
+// trying reports whether the machine has been sent the change, and has yet to report on it.
+func (m *Machine) trying(c *change) bool {
+	last := m.lastOffer()
+	return last.Trial == c.Number && last.unanswered()
+}
+
+// chosen reports whether the machine's turn in a change has come, whatever else may hold it back.
+func (t *terms) chosen(n *node, c *change) bool {
+	if !c.activeIn(t.env) {
+		return false
+	}
+	switch n.part(c.Number).State {
+	case PartApplied, PartFailed:
+		return false
+	case PartPicked, PartExcused:
+		return true
+	}
+	if n.trying(c) || n.failingBefore(c) {
+		return true
+	}
+	pct := c.Stages[t.env.UUID].Reached[t.ring.Slug]
+	return pct > 0 && c.bucket(n) < pct
+}
+
+func (c *change) bucket(n *node) int { return Bucket(n.UUID, c.UUID) }
+
+// mayStart reports whether a machine that is chosen can be sent the change now.
+func (t *terms) mayStart(n *node, c *change) bool {
+	return n.lastOffer().Trial == c.Number || (t.open || c.isSecret()) && !t.withheld(n.Machine) && !t.offline(n.Machine)
+}
+
+// outlook is what the changes mean for one machine's work.
+type outlook struct {
+	// settled is the view without any trial.
+	settled revision.View
+	// trial is the change that it should try. It tries one at a time, so that a failure has one cause.
+	trial *change
+	// unfit is a change in its environment with which its release does not render, for the reason err.
+	unfit *change
+	err   error
+	// hurried means that it has yet to try an immediate change, which goes before all else.
+	hurried bool
+}
+
+func (t *terms) outlook(n *node) (o outlook) {
+	changes := t.fleet.staged.of(n.Machine)
+	if len(changes) == 0 {
+		return o
+	}
+	o.settled = t.fleet.view(n.Machine, t.env)
+	// One that it is in the middle of goes first, and one that it has failed on already last.
+	rank := func(c *change) int {
+		switch {
+		case n.trying(c):
+			return 0
+		case n.part(c.Number).State != PartExcused:
+			return 1
+		default:
+			return 2
+		}
+	}
+	for _, c := range changes {
+		if !c.activeIn(t.env) || n.part(c.Number).State == PartApplied {
+			continue
+		}
+		switch alters, err := t.effect(n.Machine, c); {
+		case err != nil && o.unfit == nil:
+			o.unfit, o.err = c, err
+		case err == nil && alters && t.chosen(n, c) && t.mayStart(n, c) && (o.trial == nil || rank(c) < rank(o.trial)):
+			o.trial = c
+		}
+	}
+	if o.hurried = t.lacksImmediate(n.Machine) && t.untried(n.Machine, o.settled); o.hurried {
+		o.trial = nil
+	}
+	return o
+}
+
+// upToDate reports whether the machine's last good work has all that it is given for good.
+func (t *terms) upToDate(m *Machine) bool {
+	if t.env == nil || m.Applied.ReleaseUUID == "" {
+		return false
+	}
+	rendering, err := t.fleet.inputs.Render(m, m.Applied.ReleaseUUID, t.fleet.view(m, t.env))
+	return err == nil && rendering.Hash == m.Applied.ValuesHash
+}
+
+// untried reports whether a view gives the machine's last good release values that have neither applied nor failed.
+func (t *terms) untried(m *Machine, view revision.View) bool {
+	if !t.admitted(m.Applied.ReleaseUUID) {
+		return false
+	}
+	work, err := t.work(m, m.Applied.ReleaseUUID, view)
+	return err == nil && work.ValuesHash != m.Applied.ValuesHash && !slices.ContainsFunc(m.Offers, func(o Offer) bool {
+		return o.ReleaseUUID == work.ReleaseUUID && o.ValuesHash == work.ValuesHash && o.Failed
+	})
+}
+
+// lacks reports whether the machine's last good work is from before a change that alters it. since gives the
+// revision from which a change counts, or 0 to leave it out.
+func (t *terms) lacks(m *Machine, since func(*change) int64) bool {
+	return slices.ContainsFunc(t.fleet.staged.of(m), func(c *change) bool {
+		if m.Applied.ReleaseUUID == "" || since(c) <= m.AppliedRevision || t.upToDate(m) {
+			return false
+		}
+		alters, _ := t.effect(m, c)
+		return alters
+	})
+}
+
+func (t *terms) lacksImmediate(m *Machine) bool {
+	return t.lacks(m, func(c *change) int64 {
+		if !c.Immediate || c.Status == protocol.ChangeUndone {
+			return 0
+		}
+		return c.MadeIn
+	})
+}
+
+// awaitsWindow reports whether work would only catch a machine up with changes that the windows hold.
+func (t *terms) awaitsWindow(m *Machine, work protocol.WorkID) bool {
+	last := m.lastOffer()
+	if t.open || !last.Succeeded || last.Moved || !onlyValuesDiffer(work, last.WorkID) || t.fleet.staged.passedIn[t.env.UUID] <= last.Revision {
+		return false
+	}
+	return !t.lacks(m, func(c *change) int64 {
+		if c.isSecret() || c.Immediate || c.Kept {
+			return max(c.givenIn(t.env), c.EndedIn)
+		}
+		return 0
+	})
+}
+
+func onlyValuesDiffer(a, b protocol.WorkID) bool {
+	return a.ReleaseUUID == b.ReleaseUUID && a.Generation == b.Generation && a.ValuesHash != b.ValuesHash
+}
+
+// staysFailed reports whether work would only take back a halted change from a machine whose ring holds failures.
+func (t *terms) staysFailed(m *Machine, work protocol.WorkID) bool {
+	last := m.lastOffer()
+	c := t.fleet.staged.all[last.Trial]
+	return t.ring.OnFailure == protocol.OnFailureHold && c != nil && c.Status == protocol.ChangeHalted && last.Failed &&
+		onlyValuesDiffer(work, last.WorkID) && work.ValuesHash == m.Applied.ValuesHash
+}
+
+// settleChanges draws the consequences of a result for the changes in an offer. It returns those that the failure
+// is charged to.
+func (f *Fleet) settleChanges(n *node, offer Offer, failed bool, now time.Time) (blamed []*change) {
+	t, trial := f.terms(n.cell, now), f.staged.all[offer.Trial]
+	switch {
+	case trial == nil && failed && offer.Other && !offer.Excused && t.env != nil:
+		blamed = t.broughtBy(n.Machine, offer)
+	case trial == nil || trial.EndedIn != 0:
+	case !failed:
+		// A machine that has been offered other work since is about to leave the change.
+		if offer.WorkID == n.lastOffer().WorkID && n.part(trial.Number).State != PartApplied {
+			f.setPart(n, Part{Change: trial.Number, State: PartApplied})
+		}
+	case !offer.Excused:
+		blamed = []*change{trial}
+	case n.part(trial.Number).State != PartApplied:
+		f.setPart(n, Part{Change: trial.Number, State: PartExcused})
+	}
+	for _, c := range blamed {
+		if n.part(c.Number).State != PartFailed {
+			f.setPart(n, Part{Change: c.Number, State: PartFailed})
+		}
+		if c.Status == protocol.ChangeRunning {
+			f.haltChange(c, n.Environment, n.Hostname+" failed on it in "+n.Environment)
+		}
+	}
+	return blamed
+}
+
+// broughtBy lists the unfinished changes that an offer brought to a machine with no trial, as when it catches up.
+func (t *terms) broughtBy(m *Machine, offer Offer) []*change {
+	return slices.DeleteFunc(slices.Clone(t.fleet.staged.of(m)), func(c *change) bool {
+		since := c.givenIn(t.env)
+		if !c.unfinished() || since <= m.AppliedRevision || since > offer.Revision || m.part(c.Number).State == PartApplied {
+			return true
+		}
+		alters, _ := t.effect(m, c)
+		return !alters
+	})
+}
