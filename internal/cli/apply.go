@@ -1,8 +1,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -44,7 +47,9 @@ and 3 when another pass holds the lock.`,
 			if atomic {
 				options.Journal = engine.ApplyJournal
 			}
-			pass, err := local.run(cmd.Context(), options)
+			ctx, stop := untilHangup(cmd.Context())
+			defer stop()
+			pass, err := local.run(ctx, options)
 			if err != nil {
 				return err
 			}
@@ -62,4 +67,13 @@ and 3 when another pass holds the lock.`,
 	cmd.Flags().BoolVar(&view.diffs, "diff", false, "show the diff of each change")
 	cmd.Flags().BoolVar(&atomic, "atomic", false, "undo the pass if it fails")
 	return cmd
+}
+
+// untilHangup makes a lost terminal a stop signal, so that the pass ends in order and can be undone.
+// Under nohup it goes on.
+func untilHangup(ctx context.Context) (context.Context, context.CancelFunc) {
+	if signal.Ignored(syscall.SIGHUP) {
+		return context.WithCancel(ctx)
+	}
+	return signal.NotifyContext(ctx, syscall.SIGHUP)
 }

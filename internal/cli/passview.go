@@ -83,6 +83,8 @@ func (v passView) print(w io.Writer, pass protocol.Pass) error {
 		subject = terminal.Line(pass.Host) + " failed, and the pass was undone"
 	case pass.Undone:
 		subject = terminal.Line(pass.Host) + " failed, and the pass was partly undone"
+	case protocol.OnlyFailedBefore(pass.Resources):
+		subject = terminal.Line(pass.Host) + " failed as it did before the pass, so nothing was undone"
 	case pass.HostState == protocol.HostFailed:
 		subject = terminal.Line(pass.Host) + " failed"
 	}

@@ -32,7 +32,8 @@ func forEachSeed(t *testing.T, property func(*node, *rand.Rand)) {
 // drawing is a valid manifest for a furnished machine, in the making.
 type drawing struct {
 	*rand.Rand
-	// destructive allows what pruning never takes back: removals, locks, and the keys and passwords of others.
+	// destructive allows what pruning never takes back: removals, locks, the keys and passwords of others, and
+	// content that a File ceases to declare.
 	destructive bool
 	documents   []document
 }
@@ -148,8 +149,8 @@ func (d *drawing) files() {
 	}
 	d.maybe(d.oneOf("File[new]", "File[renamed]"),
 		"path: "+d.oneOf("/srv/new/a/b/file", "/srv/new/a/b/file", "/srv/new/moved")+", "+d.someOf("mode: 600", owner)+content())
-	d.maybe("File[app]", "path: /srv/own/app.conf, "+d.someOf(content(), "mode: 644", "group: games"))
-	d.maybe("File[plain]", "path: /srv/own/plain, "+d.orDestroy(d.someOf(content(), "mode: 755"), "state: absent"))
+	d.maybe("File[app]", "path: /srv/own/app.conf, "+d.someOf("mode: 644", "group: games")+d.orDestroy(content(), ""))
+	d.maybe("File[plain]", "path: /srv/own/plain, "+d.orDestroy(d.someOf("mode: 755"), content(), "state: absent"))
 	d.maybe("Symlink[new]", "path: /srv/new/current, "+d.someOf("owner: daemon")+"target: "+d.oneOf("/srv/own", "/etc"))
 	d.maybe("Symlink[own]", "path: /srv/own/link, "+d.orDestroy(d.someOf("owner: games")+"target: lines.conf", "state: absent"))
 	d.maybe("Line[level]", "path: /srv/own/lines.conf, match: '^level', line: level = "+d.oneOf("debug", "warn"))

@@ -146,7 +146,12 @@ func FailedPass(host, step string, cause error) Pass {
 
 // CallsForUndo reports whether the pass failed in more than Checks that were failing already.
 func (p Pass) CallsForUndo() bool {
+	return p.Outcome == OutcomeFailed && !OnlyFailedBefore(p.Resources)
+}
+
+// OnlyFailedBefore reports whether units have failed, and all of them were failing before the work.
+func OnlyFailedBefore(units []Unit) bool {
 	failed := func(u Unit) bool { return u.State == UnitFailed }
 	news := func(u Unit) bool { return failed(u) && !u.FailedBefore }
-	return p.Outcome == OutcomeFailed && (slices.ContainsFunc(p.Resources, news) || !slices.ContainsFunc(p.Resources, failed))
+	return slices.ContainsFunc(units, failed) && !slices.ContainsFunc(units, news)
 }

@@ -100,10 +100,17 @@ func (a *adoption) take(ctx context.Context, it *item) error {
 			continue
 		}
 		h := inventory.Holding{Target: s.target, Inherited: a.inherited[n.Ref]}
-		if old != nil {
-			h = *old
+		if old != nil && old.IsPath() && !old.Inherited && a.leadsElsewhere(it) {
+			old = nil
 		}
-		h.Declaration, h.PartOf, h.Left = declaration, nil, ""
+		if old != nil {
+			h, it.earlier = *old, old
+		}
+		// Content that is no longer declared is somebody else's from now on.
+		if slices.Contains(h.Aspects, manifest.AspectContent) && slices.Contains(s.aspects, manifest.AspectFile) {
+			h.Found.Sum, h.Managed = "", slices.DeleteFunc(slices.Clone(h.Managed), func(aspect string) bool { return aspect == manifest.AspectContent })
+		}
+		h.Declaration, h.PartOf, h.Left, h.Obstacle = declaration, nil, "", ""
 		h.Aspects = slices.Concat(s.aspects, a.unpruned[s.target])
 		fresh := slices.DeleteFunc(slices.Clone(s.aspects), h.Manages)
 		if !h.Inherited && (old == nil || len(fresh) > 0) {
@@ -111,12 +118,25 @@ func (a *adoption) take(ctx context.Context, it *item) error {
 				return fmt.Errorf("cannot record how it was found: %w", err)
 			}
 			it.adopted = true
+			h.Inherited = old == nil && a.renamed[n.Ref.Type] && (h.Found.Exists() || h.Origin.Exists())
 		}
 		if h.Managed = slices.Concat(h.Managed, fresh); old == nil || !reflect.DeepEqual(h, *old) {
 			a.inventory.Put(&h)
 		}
 	}
 	return nil
+}
+
+// leadsElsewhere reports whether this pass has changed a link or a mount above a resource, so that what is
+// on record is of another place. A file that has the declared content is taken for Kedge's own.
+func (a *adoption) leadsElsewhere(it *item) bool {
+	f := &it.node.footprint
+	if a.veil(it.index) == nil || f.Content == nil {
+		return a.veil(it.index) != nil
+	}
+	info, _ := a.machine.host.Lstat(f.Path) // observe has the same error
+	own, _ := a.machine.host.Holds(f.Path, info, f.Content)
+	return !own
 }
 
 // observe fills in the origin of a new holding, or of the aspects that an old one has gained.

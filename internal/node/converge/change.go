@@ -58,8 +58,7 @@ func (p *pass) foresee(it item) {
 		p.released(r)
 		return
 	}
-	form := it.node.footprint.Form
-	p.veils[it.index] = form == manifest.FormLink || form == manifest.FormMount && it.unit.Action != protocol.ActionUpdate
+	delete(p.ledger.Owed, it.unit.Ref)
 }
 
 // settled records that a resource is as it should be, or has been pruned.
@@ -110,7 +109,7 @@ func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, i
 	if len(p.planned) > 0 && !footprint.Absent && (err != nil || !needsWork(difference)) && p.isReplanned(footprint) {
 		return resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until what is there has been pruned"}, nil
 	}
-	if veil := p.veil(it.index); veil != nil && err == nil && !needsWork(difference) && !footprint.Absent {
+	if veil := p.veil(it.index); veil != nil && p.env.Plan && err == nil && !needsWork(difference) && !footprint.Absent {
 		difference = resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until " + veil.Ref.String() + " has changed"}
 	}
 	if err == nil && needsWork(difference) {
@@ -123,7 +122,7 @@ func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, i
 	return difference, err
 }
 
-// veil is the link or mount above a node that a plan would change, so that its path would lead elsewhere.
+// veil is the link or mount above a node that the pass changes, so that its path leads elsewhere.
 func (p *pass) veil(i int) *manifest.Resource {
 	for i = p.nodes[i].container; i >= 0; i = p.nodes[i].container {
 		if p.veils[i] {
@@ -215,6 +214,9 @@ func (p *pass) promise(ctx context.Context, provider resource.Provider, work []i
 // announce tells later steps of a change.
 func (p *pass) announce(it item) {
 	p.env.Changed = append(p.env.Changed, it.node.Resource)
+	if form := it.node.footprint.Form; it.release == nil && (form == manifest.FormLink || form == manifest.FormMount && it.unit.Action != protocol.ActionUpdate) {
+		p.veils[it.index] = true
+	}
 	for _, trigger := range it.node.triggers {
 		if ref := p.nodes[trigger.target].Ref.String(); !slices.Contains(it.unit.Triggers, ref) {
 			it.unit.Triggers = append(it.unit.Triggers, ref)

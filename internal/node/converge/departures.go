@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"kedge/internal/manifest"
@@ -53,7 +54,13 @@ func (p *pass) sortDepartures(ctx context.Context) error {
 	}
 	maps.DeleteFunc(held, func(_ manifest.Ref, is bool) bool { return !is })
 	if limit := p.manifest.MaxPrune; len(pruned) > freePrunes && !limit.Allows(len(pruned), len(held)) {
-		return fmt.Errorf("it would prune %d of this machine's %d resources, and the Fleet's maxPrune is %s; nothing was changed", len(pruned), len(held), limit)
+		var refs []string
+		for ref := range pruned {
+			refs = append(refs, ref.String())
+		}
+		slices.Sort(refs)
+		return fmt.Errorf("it would prune %d of this machine's %d resources, such as %s, and the Fleet's maxPrune is %s. Nothing was changed; "+
+			"if that many are meant to go, raise maxPrune", len(pruned), len(held), strings.Join(refs[:3], ", "), limit)
 	}
 	return nil
 }
@@ -74,7 +81,7 @@ func (p *pass) carriesOn(h *inventory.Holding) bool {
 	}
 	old := h.Resource()
 	for i := range p.nodes {
-		if n := &p.nodes[i]; n.Ref.Type == h.Ref.Type && n.Err == nil && succeeds(n.Resource, old) {
+		if n := &p.nodes[i]; n.Ref.Type == h.Ref.Type && n.Err == nil && succeeds(p.machine.host, n.Resource, old) {
 			p.inventory.Forget(h)
 			if heir := p.machine.stakesOf(n.Resource)[0].target; p.inventory.Holdings[heir] == nil {
 				moved := *h
@@ -123,8 +130,8 @@ func (p *pass) dropAspects(h *inventory.Holding, now declared, spared func() fun
 	}
 	var dropped []string
 	for _, aspect := range had {
-		// A file that gains content is still that file.
-		stays := slices.Contains(now.aspects, aspect) || aspect == manifest.AspectFile && slices.Contains(now.aspects, manifest.AspectContent)
+		// A file is still that file when its content comes to be declared, or ceases to be.
+		stays := slices.Contains(now.aspects, aspect) || meansFile(aspect) && slices.ContainsFunc(now.aspects, meansFile)
 		if !stays && p.fate(h, now.node.Prune, func() bool { return spared()(h.Target, aspect) }) == inventory.Due {
 			dropped = append(dropped, aspect)
 		}
@@ -133,6 +140,10 @@ func (p *pass) dropAspects(h *inventory.Holding, now declared, spared func() fun
 		p.unpruned[h.Target] = dropped
 		p.addRelease(h, dropped)
 	}
+}
+
+func meansFile(aspect string) bool {
+	return aspect == manifest.AspectFile || aspect == manifest.AspectContent
 }
 
 // sparedByData tells whether a target, or an aspect of it, left only because the machine's data changed.

@@ -57,10 +57,13 @@ func (p *pass) leftovers() []protocol.Leftover {
 		if h.IsPath() {
 			what = h.Target.Name
 		}
-		if h.Inherited {
+		switch {
+		case h.Inherited:
 			why = "Kedge managed it before it kept records, so it is never pruned"
-		} else if h.Left == inventory.Unreleased {
-			why = "no new release dropped it, so only --prune removes it"
+		case h.Left == inventory.Unreleased:
+			why = "it left through something other than a new release, so only --prune removes it"
+		case h.Left == inventory.Stuck:
+			why = h.Obstacle
 		}
 		list = append(list, protocol.Leftover{Ref: h.Ref.String(), Reason: what + " stays: " + why, New: p.departed[h]})
 	}

@@ -12,6 +12,7 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/host"
+	"kedge/internal/node/inventory"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/undo"
 	"kedge/internal/protocol"
@@ -47,6 +48,8 @@ type item struct {
 	// adopted means that its origin has yet to reach the disk, and unrecorded says why it has none.
 	adopted    bool
 	unrecorded error
+	// earlier is the record of a command from before this pass.
+	earlier *inventory.Holding
 	// change is set when the resource needs work.
 	change *resource.Change
 	// upToDate means that it needed none.
@@ -93,6 +96,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 		}
 		run.env.Host, run.env.State = m.host.Witnessed(run.journal.Machine()), m.state.Witnessed(run.journal.State())
 		run.env.HoldRestart = true
+		run.env.Defer = func(r *manifest.Resource) error { return run.journal.Note(undo.Note{Deferred: new(r.StoredWhole())}) }
 		run.opening, _ = json.Marshal(ledger) // it has only texts and numbers
 	}
 	return run, nil
@@ -194,6 +198,9 @@ func (it item) block(reason string) {
 
 func (it item) fail(err error) {
 	it.unit.State, it.unit.Reason = protocol.UnitFailed, err.Error()
+	if obstacle, stays := errors.AsType[resource.Stays](err); stays && it.release != nil {
+		it.release.obstacle = string(obstacle)
+	}
 	if _, skip := errors.AsType[resource.Skip](err); skip {
 		it.unit.Action, it.unit.State, it.unit.Diff = protocol.ActionSkip, protocol.UnitSkipped, ""
 	}

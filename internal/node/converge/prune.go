@@ -25,6 +25,8 @@ type release struct {
 	unit protocol.Unit
 	// trigger is set for a service that is only owed a restart.
 	trigger resource.Trigger
+	// obstacle is why it has to stay for good.
+	obstacle string
 	// final means that the next try is the last, tried that it has been made, and done that none is needed.
 	final, tried, done bool
 }
@@ -100,7 +102,18 @@ func (p *pass) pruneLate(ctx context.Context) {
 	p.sweep(func(string) bool { return true })
 	p.reread(ctx)
 	p.payLateTriggers(ctx)
+	p.giveUp()
 	p.reportReleases()
+}
+
+// giveUp makes leftovers of what cannot be pruned, which would otherwise be tried in every pass.
+func (p *pass) giveUp() {
+	for _, r := range p.releases {
+		if r.obstacle != "" && r.dropped == nil {
+			r.Left, r.Obstacle, r.done = inventory.Stuck, r.obstacle, true
+			p.inventory.Put(r.Holding)
+		}
+	}
 }
 
 // releaseFormerMembers puts back what an earlier version of an archive overwrote, and this one has no use for.
@@ -251,9 +264,17 @@ func (p *pass) payLateTriggers(ctx context.Context) {
 		mergeUnit(&p.units[slices.IndexFunc(p.units, func(u protocol.Unit) bool { return u.Ref == again.Ref })], again)
 	}
 	for _, t := range slices.SortedFunc(maps.Values(orphans), func(a, b undo.Trigger) int { return strings.Compare(a.Ref.Name, b.Ref.Name) }) {
-		r := &release{Holding: &inventory.Holding{}, dropped: []string{}, node: &node{Resource: t.Resource(), container: -1}, trigger: t.Kind}
-		r.Ref = t.Ref
-		p.releases = append(p.releases, r)
+		r := &release{Holding: &inventory.Holding{}, dropped: []string{}, node: &node{Resource: t.Resource(), container: -1}, trigger: t.Kind, final: true}
+		if r.Ref = t.Ref; !p.env.Plan || !p.stops(t.Ref) {
+			p.releases = append(p.releases, r)
+		}
 	}
 	p.pruneType(ctx, manifest.TypeService)
+}
+
+// stops reports whether pruning stops a service, which a plan still sees running.
+func (p *pass) stops(service manifest.Ref) bool {
+	return slices.ContainsFunc(p.releases, func(r *release) bool {
+		return r.Ref == service && r.Manages(manifest.AspectRunning) && !r.Origin.Has(manifest.AspectRunning)
+	})
 }

@@ -133,6 +133,10 @@ func (pp *pathPruner) metadata(r *release, now host.Snapshot, aspects []string) 
 				attrs.Mode = new(manifest.Mode(0o600))
 			}
 		}
+		// Nor must the data in a directory that has never been open.
+		if now.IsDir() && !r.Found.IsDir() && pp.holdsData(name) {
+			attrs.Mode = new(former.Mode & (now.Mode | 0o700))
+		}
 	}
 	ways := attrs.Differences(host.Info{UID: now.UID, GID: now.GID, Mode: now.Mode})
 	if !now.Exists() || len(ways) == 0 {

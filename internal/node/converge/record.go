@@ -65,7 +65,7 @@ func (p *pass) record(ctx context.Context, provider resource.Provider, work []it
 			if err != nil {
 				return fmt.Errorf("cannot record how to undo it: %w", err)
 			}
-			change.Stored, change.Before = n.StoredWhole(), before
+			change.Stored, change.Before, change.Repeats = n.StoredWhole(), before, p.repeatsEarlierWork(ctx, restorer, it)
 		} else if it.change.Action == protocol.ActionCreate && change.Path != "" {
 			created = append(created, change.Path)
 		}

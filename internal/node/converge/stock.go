@@ -30,6 +30,8 @@ type stocktaking struct {
 	// declared has the targets of the manifest, and inherited the resources whose origin is unknown.
 	declared  map[manifest.Target]declared
 	inherited map[manifest.Ref]bool
+	// renamed has the types of which an inherited resource is leaving. As its target is unknown, it may be any new one.
+	renamed map[manifest.Type]bool
 	// unsettled means that the next pass has more to record or to prune.
 	unsettled bool
 
@@ -104,7 +106,7 @@ func (p *pass) openInventory() (err error) {
 		_ = inv.Establish() // on a full disk, each change that needs a record fails for the same reason
 	}
 	inv.WriteTo(p.env.State)
-	p.inventory, p.inherited = inv, map[manifest.Ref]bool{}
+	p.inventory, p.inherited, p.renamed = inv, map[manifest.Ref]bool{}, map[manifest.Type]bool{}
 	p.declared = make(map[manifest.Target]declared, len(p.nodes))
 	for i := range p.nodes {
 		n := &p.nodes[i]
@@ -116,6 +118,11 @@ func (p *pass) openInventory() (err error) {
 		}
 		if h := inv.Holdings[inventory.ByName(n.Ref)]; h != nil && h.Inherited {
 			p.inherited[n.Ref] = true
+		}
+	}
+	for target, h := range inv.Holdings {
+		if h.Inherited && h.Left == "" && !p.inherited[h.Ref] && target.Name == "" {
+			p.renamed[h.Ref.Type] = true
 		}
 	}
 	return nil

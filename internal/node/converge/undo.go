@@ -26,9 +26,6 @@ func (m *Machine) Recorded(name engine.Journal) (engine.Recorded, error) {
 	return engine.Recorded{Changed: journal.Changed(), Paths: journal.Paths(), RestartSelf: journal.RestartSelf()}, nil
 }
 
-// Commit implements engine.Undoer.
-func (m *Machine) Commit(name engine.Journal) error { return undo.Discard(m.state, name) }
-
 // Undo implements engine.Undoer, but redacts nothing.
 func (m *Machine) Undo(ctx context.Context, name engine.Journal, options engine.UndoOptions) (engine.Undone, error) {
 	m.mu.Lock()
@@ -36,7 +33,7 @@ func (m *Machine) Undo(ctx context.Context, name engine.Journal, options engine.
 	return m.undo(ctx, name, options)
 }
 
-// reversal is one run of an undo. It borrows a pass with no resources for its providers and kept copies.
+// reversal is one run of an undo.
 type reversal struct {
 	*pass
 	history  *undo.Journal
@@ -55,8 +52,7 @@ func (m *Machine) undo(ctx context.Context, name engine.Journal, options engine.
 		return engine.Undone{}, cmp.Or(err, undo.Discard(m.state, name))
 	}
 	defer journal.Close()
-	empty := &Program{machine: m, manifest: &manifest.Manifest{}}
-	run, err := empty.begin(engine.Options{Revert: !options.Downgrade, Leave: options.Leave, OmitDiffs: true})
+	run, err := m.beginEmpty(engine.Options{Revert: !options.Downgrade, Leave: options.Leave})
 	if err != nil {
 		return engine.Undone{}, err
 	}
@@ -173,7 +169,7 @@ func (r *reversal) restorer(ctx context.Context, kind manifest.Type) (resource.R
 // restoration asks for the aspects that a change altered, except those that others have altered since.
 func (r *reversal) restoration(ctx context.Context, restorer resource.Restorer, noRestorer error, step *undo.Step, i int) (to resource.Restoration, others []string, err error) {
 	c := step.Changes[i]
-	to = resource.Restoration{Resource: c.Resource(), Former: c.Before, Unprunes: c.Pruned}
+	to = resource.Restoration{Resource: c.Resource(), Former: c.Before, Unprunes: c.Pruned, Repeats: c.Repeats && r.repeatedFromTheStart(c)}
 	if err := cmp.Or(noRestorer, to.Err); err != nil {
 		return to, nil, err
 	}

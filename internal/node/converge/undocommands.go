@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/inventory"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/undo"
 	"kedge/internal/protocol"
@@ -18,6 +19,35 @@ func (r *reversal) ranAgainLater(step int, c undo.Change) bool {
 		return len(later.Changes) == 1 && later.Touched(0) && later.Changes[0].Ref == c.Ref &&
 			later.Changes[0].Pruned == c.Pruned && bytes.Equal(later.Changes[0].Desired, c.Desired)
 	})
+}
+
+// repeatsEarlierWork reports whether a command's undo is also that of a run whose result is still there.
+func (p *pass) repeatsEarlierWork(ctx context.Context, restorer resource.Restorer, it item) bool {
+	exec, is := it.node.Desired.(*manifest.Exec)
+	if !is || exec.Undo == nil || it.release != nil {
+		return false
+	}
+	held := it.earlier
+	if held == nil && p.openInventory() == nil {
+		held = p.inventory.Holdings[inventory.ByName(it.node.Ref)]
+	}
+	if held == nil {
+		return false
+	}
+	earlier := held.Resource()
+	earlier.Digest = p.summary.Declared[held.Ref.String()]
+	result, err := restorer.Observe(ctx, earlier)
+	return err == nil && result.Exists() && !p.ledger.hasFailed(earlier) && slices.Equal(earlier.Desired.(*manifest.Exec).Undo, exec.Undo)
+}
+
+// repeatedFromTheStart is false for a command that only repeats an earlier try of the same work.
+func (r *reversal) repeatedFromTheStart(c undo.Change) bool {
+	for _, step := range r.history.Steps {
+		if len(step.Changes) == 1 && step.Changes[0].Ref == c.Ref {
+			return step.Changes[0].Repeats
+		}
+	}
+	return false
 }
 
 // repeatCommands pays the triggers of commands. It returns those that are left to the work before, which

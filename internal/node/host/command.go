@@ -64,7 +64,8 @@ type Output struct {
 func (o Output) Tail() string {
 	const most = 10
 	lines := strings.Split(cmp.Or(string(bytes.TrimSpace(o.Stderr)), string(bytes.TrimSpace(o.Stdout))), "\n")
-	return strings.Join(lines[max(len(lines)-most, 0):], "\n")
+	// apt runs dpkg on a terminal of its own, which ends each line with a carriage return.
+	return strings.ReplaceAll(strings.Join(lines[max(len(lines)-most, 0):], "\n"), "\r\n", "\n")
 }
 
 // ExitError means that a command ran to its end, with a status other than 0.

@@ -27,6 +27,8 @@ type Holding struct {
 	Inherited bool `json:"inherited,omitempty"`
 
 	Left Departure `json:"left,omitempty"`
+	// Obstacle is why it is Stuck.
+	Obstacle string `json:"obstacle,omitempty"`
 }
 
 // Declaration is what the resource last said that matters once it is gone.
@@ -49,6 +51,8 @@ const (
 	Kept Departure = "kept"
 	// Unreleased left through something other than a new release of its fleet.
 	Unreleased Departure = "unreleased"
+	// Stuck was due, and could not go.
+	Stuck Departure = "stuck"
 )
 
 // IsPath reports whether the holding is an entry of the file system.

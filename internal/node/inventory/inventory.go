@@ -3,6 +3,7 @@ package inventory
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -35,6 +36,10 @@ type Summary struct {
 // ReadSummary returns an empty one on a new machine.
 func ReadSummary(state *host.State) (summary Summary, err error) {
 	_, err = state.Read(summaryFile, &summary)
+	// A pass that was killed has recorded things that the summary knows nothing of.
+	if _, missing := os.Lstat(state.Path(additionFile(0))); missing == nil {
+		summary.Settled = ""
+	}
 	return summary, err
 }
 
@@ -199,19 +204,20 @@ func (inv *Inventory) Changed() bool { return inv.changed }
 
 // Save stores all, and then the summary.
 func (inv *Inventory) Save(summary Summary) error {
-	if inv.changed {
-		if err := inv.copyOriginals(); err != nil {
-			return err
-		}
-		// An addition that outlives this only repeats what was once true.
-		if err := inv.state.Write(holdingsFile, inv.all()); err != nil {
-			return err
-		}
-		if err := cmp.Or(inv.state.Remove(additionsDir), inv.dropOriginals()); err != nil {
-			return err
-		}
+	if !inv.changed {
+		return inv.state.Write(summaryFile, summary)
 	}
-	return inv.state.Write(summaryFile, summary)
+	if err := inv.copyOriginals(); err != nil {
+		return err
+	}
+	if err := inv.state.Write(holdingsFile, inv.all()); err != nil {
+		return err
+	}
+	if err := inv.state.Write(summaryFile, summary); err != nil {
+		return err
+	}
+	// An addition that outlives the rest only repeats what was once true.
+	return errors.Join(inv.state.Remove(additionsDir), inv.dropOriginals())
 }
 
 // dropOriginals removes the content that no holding names.

@@ -28,7 +28,7 @@ type Kind struct {
 	// Reread makes a running system take note of paths that an undo or pruning has put back. It may be nil.
 	Reread func(ctx context.Context, h *host.Host, paths []string) error
 	// Succeeds reports whether a resource carries on from one with another target. It may be nil.
-	Succeeds func(next, old *manifest.Resource) bool
+	Succeeds func(h *host.Host, next, old *manifest.Resource) bool
 }
 
 // Always is the Open of a kind that has one provider, for every machine.

@@ -55,12 +55,20 @@ type Restoration struct {
 	Pruning bool
 	// Unprunes marks the undo of a change that pruned the thing.
 	Unprunes bool
+	// Repeats marks the undo of a command that earlier work had run too, with the same undo.
+	Repeats bool
 	// Final means that there will be no other try in this pass.
 	Final bool
 }
 
 // Irreversible is why a command stays done.
 const Irreversible = Skip("it ran, and has no undo command")
+
+// Stays is why a thing cannot be pruned, and waiting will not help. It becomes a leftover.
+type Stays string
+
+func (s Stays) Error() string { return string(s) }
+func (s Stays) Unwrap() error { return Skip(s) }
 
 // Wants reports whether an aspect is to be restored.
 func (r Restoration) Wants(aspect string) bool { return slices.Contains(r.Aspects, aspect) }
@@ -75,6 +83,13 @@ type Census interface {
 	Names(ctx context.Context) ([]string, error)
 	// Brought stands for one that came along with others, and is to go with them.
 	Brought(name string) Restoration
+}
+
+// Finisher is a Restorer whose pruning has a last part that no undo could take back exactly.
+type Finisher interface {
+	Restorer
+	// Finish does that part for the resources that were given to Env.Defer, once the work is final.
+	Finish(ctx context.Context, pruned []*manifest.Resource) error
 }
 
 // Supervisor is a Restorer of things that run.

@@ -49,8 +49,9 @@ func (e *Env) Rewrite(r *manifest.Resource, path, text string, action protocol.A
 
 // GrantsAccess reports whether the lines of a file are keys or passwords, which pruning never puts back.
 func GrantsAccess(name string) bool {
-	base := path.Base(name)
-	return strings.HasPrefix(base, "authorized_keys") || strings.HasSuffix(base, "htpasswd") || path.Base(path.Dir(name)) == "authorized_keys"
+	base, dir := path.Base(name), path.Base(path.Dir(name))
+	return strings.HasPrefix(base, "authorized_keys") || strings.HasSuffix(base, "htpasswd") || base == "sudoers" || base == "doas.conf" ||
+		dir == "authorized_keys" || dir == "sudoers.d" || dir == "doas.d"
 }
 
 // CommonLines is old without the lines that now lacks.

@@ -39,6 +39,8 @@ type Note struct {
 	// Services are those of the manifest, before the first change of a pass.
 	Services    []Change `json:"services,omitempty"`
 	RestartSelf bool     `json:"restart_self,omitempty"`
+	// Deferred is a resource whose pruning is finished when the journal is committed.
+	Deferred *manifest.Stored `json:"deferred,omitempty"`
 	// Undoing means that an undo has begun.
 	Undoing bool `json:"undoing,omitempty"`
 }
@@ -67,6 +69,8 @@ type Change struct {
 	Before resource.State `json:"before,omitempty"`
 	Starts bool           `json:"starts,omitempty"`
 	Pruned bool           `json:"pruned,omitempty"`
+	// Repeats is as in resource.Restoration.
+	Repeats bool `json:"repeats,omitempty"`
 }
 
 // Trigger is a restart or a run that a change raises, and so does its undo.

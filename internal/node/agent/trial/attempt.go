@@ -99,7 +99,7 @@ func (e Applied) apply(t *transition) {
 	attempt.Pass, attempt.restart = e.Pass, e.Restart
 	t.Journal.Changed, t.Journal.Unknown = t.Journal.Changed || e.Changed, false
 	switch {
-	case e.Pass.Outcome == protocol.OutcomeFailed && !onlyFailedBefore(e.Pass.Resources):
+	case e.Pass.CallsForUndo():
 		t.fail(false)
 	case t.Trial.Passed != nil && e.Pass.Outcome == protocol.OutcomeConverged:
 		attempt.stage = concluding // the rest was done before the restart
@@ -112,7 +112,7 @@ func (e Watched) apply(t *transition) {
 	attempt := t.attempt
 	attempt.Pass = WithFailures(attempt.Pass, e.Failed...)
 	switch {
-	case len(e.Failed) > 0 && !onlyFailedBefore(e.Failed):
+	case len(e.Failed) > 0 && !protocol.OnlyFailedBefore(e.Failed):
 		t.fail(!e.Inconclusive)
 	case attempt.Pass.Outcome == protocol.OutcomeFailed:
 		t.stayOn(t.countFailure(false))
@@ -197,18 +197,6 @@ func (t *transition) stayOn(result Result) {
 	} else if t.Journal != nil {
 		t.Journal.ConfirmDue = t.Journal.needsConfirming()
 	}
-}
-
-// onlyFailedBefore reports whether units have failed, and all of them were failing before the work.
-func onlyFailedBefore(units []protocol.Unit) (only bool) {
-	for _, unit := range units {
-		if unit.State == protocol.UnitFailed {
-			if only = unit.FailedBefore; !only {
-				break
-			}
-		}
-	}
-	return only
 }
 
 // WithFailures fails these units of a pass, which keep the account of what the pass did to them.

@@ -27,6 +27,7 @@ import (
 const foundDisk = `
 etc/old.conf 0640 "old\n"
 etc/shared.conf 0664 "a=1\n# note\nb=2\nb=3\n"
+etc/own.conf 0644 "own\n"
 etc/link -> old.conf
 etc/tree/ 0750
 etc/tree/one 0600 "mine\n"
@@ -91,9 +92,9 @@ func drawRepository(t *rapid.T, removals bool) map[string]string {
 		return fmt.Sprintf("Directory {path: %s%s%s}", path, pick("", ", source: a", ", source: b"), mode())
 	}
 	places := [][]string{
-		{file("/etc/old.conf"), "File {path: /etc/old.conf, mode: '0600'}", "Line {path: /etc/old.conf, line: more}"},
+		{file("/etc/old.conf"), "Line {path: /etc/old.conf, line: more}"},
 		{file("/etc/link")},
-		{file("/new/deep/a"), tree("/new/deep/a"), "File {path: /new/deep/a}", file("/new/deep/a/below"), file("/new")},
+		{file("/new/deep/a"), tree("/new/deep/a"), file("/new/deep/a/below"), file("/new")},
 		{file("/" + pick("x", "y") + "/moves")},
 		{tree("/etc/tree")},
 		{tree("/var/app"), archive("/var/app")},
@@ -102,11 +103,12 @@ func drawRepository(t *rapid.T, removals bool) map[string]string {
 		{fmt.Sprintf("Line {path: /etc/shared.conf, line: b=%s, match: ^b=}", pick("2", "8", "9"))},
 		{fmt.Sprintf("Line {path: /etc/shared.conf, line: %s}", pick("a=1", "c=3", "d=4"))},
 		{"Line {path: /made/up/list, line: entry}"},
+		{"File {path: /etc/own.conf, mode: '0600'}", "File {path: /made/up/empty}"},
 		{fmt.Sprintf("Sysctl {name: vm.%s, value: %s}", pick("a", "b"), pick("1", "2"))},
 		{fmt.Sprintf("Mount {path: /mnt/%s, device: tmpfs, fstype: tmpfs%s}", pick("a", "b"), pick("", ", options: [noexec]"))},
 	}
 	if removals {
-		places[0] = append(places[0], "File {path: /etc/old.conf, state: absent}")
+		places[0] = append(places[0], "File {path: /etc/old.conf, state: absent}", "File {path: /etc/old.conf, mode: '0600'}")
 		places[1] = append(places[1], "Symlink {path: /etc/link, state: absent}")
 		places[4] = append(places[4], "Directory {path: /etc/tree, source: b, purge: true}")
 		places[7] = append(places[7], "Archive {path: /opt/tool, state: absent}")

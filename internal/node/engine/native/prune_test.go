@@ -87,7 +87,7 @@ func TestOnlyWhatAReleaseOfTheSameFleetDropsIsPruned(t *testing.T) {
 	ship(pruningHead, each+"File[z] {path: /z}", names("c"), nil)
 	last := ship(strings.Replace(pruningHead, "name: test", "name: other", 1), each, names("c"), nil)
 	expect(t, "the disk", strings.ReplaceAll(list(t, m.root), ` 0644 ""`, ""), "a\nb\nc\ny\nz")
-	expect(t, "the last leftover", last.Leftovers[3].Reason, "/z stays: no new release dropped it, so only --prune removes it")
+	expect(t, "the last leftover", last.Leftovers[3].Reason, "/z stays: it left through something other than a new release, so only --prune removes it")
 }
 
 func TestAPassThatWouldPruneTooMuchChangesNothing(t *testing.T) {

@@ -115,6 +115,20 @@ func (db *database) group(name string) (g group, found bool) {
 	return g, found
 }
 
+func (db *database) hasUID(uid int) bool {
+	for _, u := range db.users {
+		if u.uid == uid {
+			return true
+		}
+	}
+	return false
+}
+
+func (db *database) hasGID(gid int) bool {
+	_, has := db.groupsByID[gid]
+	return has
+}
+
 // groupName falls back on the number.
 func (db *database) groupName(gid int) string {
 	if g, found := db.groupsByID[gid]; found {

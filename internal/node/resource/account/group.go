@@ -37,13 +37,13 @@ func (p groups) Look(ctx context.Context, request resource.Request) (found resou
 	case !exists:
 		if err = p.refuseForeign(ctx, "group", want.Name, want.Absent); err == nil && !want.Absent {
 			found.Action, found.Reason = protocol.ActionCreate, "missing"
-			found.Apply = func(ctx context.Context) error { return p.tools.addGroup(ctx, want.Name, want.GID, want.System) }
+			found.Apply = func(ctx context.Context) error { return p.addGroup(ctx, want) }
 		}
 	case want.Absent && now.gid == 0:
 		err = fmt.Errorf("cannot remove %s: it has gid 0", want.Name)
 	case want.Absent:
 		found.Action, found.Reason = protocol.ActionRemove, "present"
-		found.Apply = func(ctx context.Context) error { return p.tools.removeGroup(ctx, want.Name) }
+		found.Apply = func(ctx context.Context) error { return p.removeGroup(ctx, now) }
 	case want.GID != nil && *want.GID != now.gid:
 		found.Unfixable = fmt.Sprintf("its gid is %d, not %d, and a new one would orphan its files", now.gid, *want.GID)
 	}

@@ -16,10 +16,17 @@ const (
 	noPassword = "*"
 	// lockedExpiry is the day on which a locked account expired. Locking a password does not stop keys.
 	lockedExpiry = "1"
+	// retiredExpiry marks an account that is locked only until it can be removed. Declaring it again lifts that.
+	retiredExpiry = "2"
 )
+
+func (p password) isRetired() bool { return p.hash == "!"+noPassword && p.expiry == retiredExpiry }
 
 // nextPassword keeps what is not declared, so a new hash does not lift a lock that somebody set by hand.
 func nextPassword(now password, want *manifest.User) password {
+	if now.isRetired() {
+		now.hash, now.expiry = noPassword, ""
+	}
 	next := now
 	hash, bare := want.PasswordHash, strings.TrimLeft(now.hash, "!")
 	// "!", "!!", "!*" and "!locked" are how tools and images write that there is no password yet.
@@ -53,10 +60,10 @@ func nextPassword(now password, want *manifest.User) password {
 func (l *userLook) comparePassword() error {
 	want := l.want
 	declared := want.PasswordHash != "" || want.Locked != nil
-	if !declared && len(want.AuthorizedKeys) == 0 {
+	passwords, err := l.db.passwords()
+	if !declared && len(want.AuthorizedKeys) == 0 && !passwords[want.Name].isRetired() {
 		return nil
 	}
-	passwords, err := l.db.passwords()
 	if errors.Is(err, fs.ErrPermission) {
 		l.found.Skipped = "only root can read " + shadowFile
 		return nil

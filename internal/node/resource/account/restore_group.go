@@ -48,12 +48,12 @@ func (p groups) Restore(_ context.Context, to resource.Restoration) (found resou
 		// One that is on its way out in a plan is still there.
 		if user := db.primaryOf(now.gid); user != "" && !p.env.Awaits(manifest.TypeUser) {
 			if to.Pruning && to.Final {
-				return resource.Difference{Reason: "it stays, as it is the primary group of " + user}, nil
+				return found, resource.Stays("it is the primary group of " + user)
 			}
 			return found, fmt.Errorf("it is the primary group of %s", user)
 		}
 		found.Action, found.Reason = protocol.ActionRemove, "remove the group"
-		found.Apply = func(ctx context.Context) error { return p.tools.removeGroup(ctx, name) }
+		found.Apply = func(ctx context.Context) error { return p.removeGroup(ctx, now) }
 	case to.Wants(manifest.AspectExists) && to.Former.Exists() && !to.Pruning:
 		if !exists {
 			found.Then(func(ctx context.Context) error {

@@ -107,7 +107,7 @@ func (l *userLook) retire(to resource.Restoration, now user) error {
 		if err == nil {
 			return nil
 		}
-		locked := cmp.Or(l.tools.setExpiry(ctx, name, lockedExpiry), l.setPassword(ctx, "!"+noPassword), l.tools.setGroups(ctx, name, l.db.memberships[name], nil))
+		locked := cmp.Or(l.tools.setExpiry(ctx, name, retiredExpiry), l.setPassword(ctx, "!"+noPassword), l.tools.setGroups(ctx, name, l.db.memberships[name], nil))
 		const userdelInUse = 8
 		if exit, exited := errors.AsType[*host.ExitError](err); exited && exit.Code == userdelInUse && locked == nil {
 			if err = errors.New("it is locked, and cannot be removed while it has a process"); to.Pruning {
@@ -234,6 +234,10 @@ func (l *userLook) restorePassword(to resource.Restoration) error {
 func (l *userLook) revoke(to resource.Restoration, now user) error {
 	if to.Wants(manifest.AspectKeys) {
 		l.removeKeys(now, to.Former[manifest.AspectKeys])
+		// The home that it goes back to may have keys from before the move.
+		if home := to.Former[manifest.AspectHome]; to.Wants(manifest.AspectHome) && home != "" && home != now.home {
+			l.removeKeys(user{uid: now.uid, home: home}, to.Former[manifest.AspectKeys])
+		}
 	}
 	passwords, err := l.db.passwords()
 	has, was := passwords[l.want.Name], password{hash: to.Former[manifest.AspectPassword], expiry: to.Former[manifest.AspectLocked]}

@@ -121,7 +121,7 @@ func (l *userLook) create(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := l.tools.addUser(ctx, user); err != nil {
+		if err := l.addUser(ctx, user); err != nil {
 			return err
 		}
 		return l.finish(ctx)
@@ -161,7 +161,7 @@ func (l *userLook) remove() error {
 		return errors.New("cannot remove root")
 	}
 	l.found.Action, l.found.Reason = protocol.ActionRemove, "present"
-	l.found.Apply = func(ctx context.Context) error { return l.tools.removeUser(ctx, name) }
+	l.found.Apply = func(ctx context.Context) error { return l.removeUser(ctx, l.db, name) }
 
 	own, exists := l.db.groups[name]
 	declared := slices.ContainsFunc(l.env.Manifest.Resources, func(r *manifest.Resource) bool {

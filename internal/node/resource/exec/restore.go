@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
 )
@@ -30,6 +31,8 @@ func (p provider) Restore(ctx context.Context, to resource.Restoration) (resourc
 		return resource.Difference{}, err
 	case to.Unprunes:
 		return p.running(to.Resource, exec.Command, protocol.ActionUpdate, "run it again")
+	case to.Repeats:
+		return resource.Difference{}, resource.Skip("its undo was not run, as that would also take away what it did for earlier work")
 	case exec.Undo != nil:
 		found, err := p.running(to.Resource, exec.Undo, protocol.ActionRemove, "run its undo")
 		if run := found.Apply; run != nil {
@@ -48,7 +51,7 @@ func (p provider) Restore(ctx context.Context, to resource.Restoration) (resourc
 }
 
 // succeeds knows a renamed Exec by what it runs or makes.
-func succeeds(next, old *manifest.Resource) bool {
+func succeeds(_ *host.Host, next, old *manifest.Resource) bool {
 	a, b := next.Desired.(*manifest.Exec), old.Desired.(*manifest.Exec)
 	if a.Creates != "" && b.Creates != "" {
 		return a.Creates == b.Creates

@@ -22,7 +22,8 @@ const byteOrderMark = "\ufeff"
 // Kind implements Line.
 func Kind() resource.Kind {
 	return resource.Kind{
-		Open: resource.Always(func(env *resource.Env) provider { return provider{resource.PosixFiles{Env: env}} }),
+		Open:     resource.Always(func(env *resource.Env) provider { return provider{resource.PosixFiles{Env: env}} }),
+		Succeeds: succeeds,
 	}
 }
 

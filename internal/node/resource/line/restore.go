@@ -125,3 +125,9 @@ func putBack(lines []string, own string, originals []original) []string {
 	}
 	return lines
 }
+
+// succeeds knows a Line whose match has changed.
+func succeeds(_ *host.Host, next, old *manifest.Resource) bool {
+	a, b := next.Desired.(*manifest.Line), old.Desired.(*manifest.Line)
+	return a.Path == b.Path && a.Line == b.Line && !a.Absent
+}

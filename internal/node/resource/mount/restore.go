@@ -55,7 +55,7 @@ func (p *provider) Restore(ctx context.Context, to resource.Restoration) (found 
 			action = protocol.ActionRemove
 		}
 		table, _ := p.table() // Observe has read it
-		found = p.rewrite(to.Resource, table, line, action, "in fstab")
+		found = p.rewrite(to.Resource, table, line, action, declared.Path+" in fstab")
 	}
 	if p.env.Host.Live() && to.Wants(manifest.AspectLive) && now[manifest.AspectLive] != to.Former[manifest.AspectLive] {
 		err = p.restoreLive(to, parseEntry(now[manifest.AspectLive]), &found)
@@ -96,7 +96,7 @@ func (p *provider) unmounting(to resource.Restoration, now entry, found *resourc
 		found.Note(stays)
 		return nil
 	}
-	found.Note("mounted")
+	found.Note("unmount " + now.path)
 	found.First(func(ctx context.Context) error {
 		err := p.run(ctx, "unmount", now.path, "umount", now.path)
 		if err != nil && to.Pruning && strings.Contains(err.Error(), "busy") {

@@ -23,6 +23,10 @@ func Kind() resource.Kind {
 		},
 		Brings: bootLinks,
 		Reread: reread,
+		// A unit may be declared by an alias, as sshd is one of ssh.
+		Succeeds: func(h *host.Host, next, old *manifest.Resource) bool {
+			return systemctl{h}.ownName(desired(next).Name) == systemctl{h}.ownName(desired(old).Name)
+		},
 	}
 }
 

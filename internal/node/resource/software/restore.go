@@ -3,6 +3,7 @@ package software
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"strings"
 
@@ -29,6 +30,8 @@ type lister interface {
 type marker interface {
 	// forget removes the configuration files that removed packages have left.
 	forget(ctx context.Context, jobs []*job) error
+	// residue lists those files.
+	residue(name string) []string
 }
 
 // restoring is the Detail of a change that is an undo, or prunes.
@@ -108,6 +111,8 @@ func (p *packages) Restore(ctx context.Context, to resource.Restoration) (found 
 		found.Unfixable = string(skip)
 	}
 	switch {
+	case found.Action == protocol.ActionRemove:
+		found.Reason = "remove " + want.Name + " " + strings.Join(have.versions, ", ")
 	case found.Action != "":
 	case want.Absent && have.residue && !to.Former.Has(aspectResidue):
 		found.Action = protocol.ActionRemove
@@ -124,9 +129,16 @@ func (p *packages) Restore(ctx context.Context, to resource.Restoration) (found 
 func (p *packages) finishRestoring(ctx context.Context, jobs []*job) {
 	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.back == nil })
 	for _, j := range jobs {
+		if !j.back.Pruning || !j.back.Final {
+			continue
+		}
 		// It stays as a dependency, which is all that it would be had it never been declared.
-		if _, needed := errors.AsType[refusal](j.change.Err); needed && j.back.Pruning && j.back.Final {
+		if _, needed := errors.AsType[refusal](j.change.Err); needed {
 			j.change.Err, j.change.Action, j.change.Reason = nil, protocol.ActionUpdate, "it stays, as other packages need it"
+		}
+		// Some refuse to go, as sudo does while root has no password.
+		if j.want.Absent && isRefusal(j.change.Err) && j.have.installed() && j.have.broken == "" {
+			j.change.Err = resource.Stays("it could not be removed: " + j.change.Err.Error())
 		}
 	}
 	manager, marks := p.manager.(marker)
@@ -137,7 +149,29 @@ func (p *packages) finishRestoring(ctx context.Context, jobs []*job) {
 		return j.have.installed() && !j.have.unrequested && !j.failed() && j.endsUnrequested()
 	})
 	removed := p.pick(ctx, jobs, func(j *job) bool { return j.want.Absent && j.have.residue && !j.back.Former.Has(aspectResidue) })
-	if removed != nil {
+	// Installing a purged package again is a first install, which would make the undo inexact.
+	removed = slices.DeleteFunc(removed, func(j *job) bool {
+		return p.Defer != nil && !slices.ContainsFunc(manager.residue(j.want.Name), p.isWanted) && p.Defer(j.change.Resource) == nil
+	})
+	if len(removed) > 0 {
 		failAll(removed, manager.forget(ctx, removed))
 	}
+}
+
+// isWanted reports whether a resource has a use for a file or its directory, which must not go after the pass.
+func (p *packages) isWanted(name string) bool {
+	return p.Claim(nil, name) != resource.Unclaimed || p.Claim(nil, path.Dir(name)) > resource.Holds
+}
+
+// Finish implements resource.Finisher.
+func (p *packages) Finish(ctx context.Context, pruned []*manifest.Resource) error {
+	jobs := make([]*job, len(pruned))
+	for i, r := range pruned {
+		jobs[i] = &job{change: &resource.Change{Request: resource.Request{Resource: r}}, want: r.Desired.(*manifest.Package)}
+	}
+	manager, marks := p.manager.(marker)
+	if jobs = p.pick(ctx, jobs, func(j *job) bool { return j.have.residue }); jobs == nil || !marks {
+		return nil
+	}
+	return manager.forget(ctx, jobs)
 }

@@ -1,0 +1,160 @@
+package account
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+
+	"kedge/internal/manifest"
+)
+
+// retiredFile is in the state directory.
+const retiredFile = "native/retired-ids.json"
+
+// retiredIDs has the numbers of the accounts that Kedge removed, by name. Their files still have those
+// numbers, and the tools would give the same ones to the next account.
+type retiredIDs struct {
+	Users  map[string]int `json:"users"`
+	Groups map[string]int `json:"groups"`
+}
+
+func (p *provider) retired() (retiredIDs, error) {
+	ids := retiredIDs{map[string]int{}, map[string]int{}}
+	_, err := p.env.State.Read(retiredFile, &ids)
+	return ids, err
+}
+
+func (p *provider) retireIDs(add func(retiredIDs)) error {
+	ids, err := p.retired()
+	if err != nil {
+		return err
+	}
+	add(ids)
+	return p.env.State.Write(retiredFile, ids)
+}
+
+func (p *provider) removeUser(ctx context.Context, db *database, name string) error {
+	// A full disk must not keep an account alive.
+	_ = p.retireIDs(func(ids retiredIDs) {
+		ids.Users[name] = db.users[name].uid
+		if own, has := db.groups[name]; has {
+			ids.Groups[name] = own.gid
+		}
+	})
+	return p.tools.removeUser(ctx, name)
+}
+
+func (p *provider) removeGroup(ctx context.Context, g group) error {
+	_ = p.retireIDs(func(ids retiredIDs) { ids.Groups[g.name] = g.gid }) // as for a user
+	return p.tools.removeGroup(ctx, g.name)
+}
+
+// addUser gives a name that comes back the numbers that it had, and any other name none that is retired.
+func (p *provider) addUser(ctx context.Context, user newUser) error {
+	ids, db, err := p.numbers()
+	if err != nil {
+		return err
+	}
+	if db == nil {
+		return p.tools.addUser(ctx, user)
+	}
+	if uid, had := ids.Users[user.name]; user.uid == nil && had && !db.hasUID(uid) {
+		user.uid = &uid
+	} else if user.uid == nil {
+		if user.uid, err = p.freeID("UID", user.system, ids, db); err != nil {
+			return err
+		}
+	}
+	if gid, had := ids.Groups[user.name]; user.group == nil && had && !db.hasGID(gid) {
+		user.group = &group{user.name, gid}
+	} else if user.group == nil && !db.hasGID(*user.uid) {
+		user.group = &group{user.name, *user.uid}
+	} else {
+		return p.tools.addUser(ctx, user)
+	}
+	if err := p.tools.addGroup(ctx, user.name, &user.group.gid, user.system); err != nil {
+		return err
+	}
+	if err = p.tools.addUser(ctx, user); err != nil {
+		_ = p.tools.removeGroup(ctx, user.name) // one that stays is used by the next try
+	}
+	return err
+}
+
+// addGroup numbers a group as addUser does.
+func (p *provider) addGroup(ctx context.Context, want *manifest.Group) error {
+	ids, db, err := p.numbers()
+	gid := want.GID
+	switch former, had := ids.Groups[want.Name]; {
+	case gid != nil || db == nil:
+	case had && !db.hasGID(former):
+		gid = &former
+	default:
+		gid, err = p.freeID("GID", want.System, ids, db)
+	}
+	if err != nil {
+		return err
+	}
+	return p.tools.addGroup(ctx, want.Name, gid, want.System)
+}
+
+// numbers returns no database while nothing is retired, and the tools may choose.
+func (p *provider) numbers() (retiredIDs, *database, error) {
+	ids, err := p.retired()
+	if err != nil || len(ids.Users)+len(ids.Groups) == 0 {
+		return ids, nil, err
+	}
+	db, err := readDatabase(p.env.Host)
+	return ids, db, err
+}
+
+// freeID is a number that is neither a uid nor a gid, now or retired. As the tools do, it counts down for a
+// system account, and for any other goes on from the highest in use. kind is UID or GID.
+func (p *provider) freeID(kind string, system bool, ids retiredIDs, db *database) (*int, error) {
+	taken := map[int]bool{}
+	for _, retired := range []map[string]int{ids.Users, ids.Groups} {
+		for _, id := range retired {
+			taken[id] = true
+		}
+	}
+	for _, u := range db.users {
+		taken[u.uid] = true
+	}
+	for gid := range db.groupsByID {
+		taken[gid] = true
+	}
+	setting := p.loginDefs()
+	lowest, highest := setting(kind+"_MIN", 1000), setting(kind+"_MAX", 60000)
+	if system {
+		lowest, highest = setting("SYS_"+kind+"_MIN", 101), setting("SYS_"+kind+"_MAX", lowest-1)
+	}
+	top := lowest - 1
+	for id := range taken {
+		if id <= highest {
+			top = max(top, id)
+		}
+	}
+	if !system && top < highest {
+		return new(top + 1), nil
+	}
+	for id := highest; id >= lowest; id-- {
+		if !taken[id] {
+			return &id, nil
+		}
+	}
+	return nil, fmt.Errorf("no %s from %d to %d is free", strings.ToLower(kind), lowest, highest)
+}
+
+// loginDefs looks up the numbers in /etc/login.defs, which need not exist.
+func (p *provider) loginDefs() func(key string, fallback int) int {
+	text, _ := p.env.Host.ReadFile("/etc/login.defs")
+	return func(key string, value int) int {
+		for line := range strings.Lines(string(text)) {
+			if words := strings.Fields(line); len(words) > 1 && words[0] == key {
+				value = *cmp.Or(number(words[1]), &value)
+			}
+		}
+		return value
+	}
+}
