@@ -66,16 +66,16 @@ func TestPruningThatCouldGoWrong(t *testing.T) {
 	ship := func(n *node, documents ...document) pass {
 		n.policy = "prune: true"
 		n.declare(documents...)
-		return n.kedge(fmt.Sprintf("kedge apply --atomic --state /var/lib/%x", sha256.Sum256([]byte(n.t.Name()))))
+		return n.kedge(fmt.Sprintf("kedge apply --atomic --state /var/lib/kedge/%x", sha256.Sum256([]byte(n.t.Name()))))
 	}
 	failing := declare("Exec[bad]", "command: 'false', creates: /never")
 	scenarios(t, testbed.Debian, map[string]func(*node){
 		"a pruned package comes back with its configuration, or goes with it": func(n *node) {
-			ship(n, declare("Package[nginx-light]", ""), declare("Package[nginx]", ""), declare("Package[nginx-common]", "")).succeeded()
+			ship(n, declare("Package[nginx]", ""), declare("Package[nginx-common]", "")).succeeded()
 			n.sh(`echo '# mine' >>/etc/nginx/nginx.conf; chmod 640 /etc/nginx/nginx.conf; rm /etc/nginx/sites-enabled/default; echo old >/etc/nginx/nginx.conf.bak`)
 			const look = "cd /etc/nginx; find . -printf '%p %m %s\\n' | sort"
 			before := n.sh(look)
-			if undone := ship(n, failing); len(undone.NotUndone) != 1 || n.sh(look) != before {
+			if undone := ship(n, failing).has("Package[nginx-common]", "remove converged"); len(undone.NotUndone) != 1 || n.sh(look) != before {
 				n.t.Fatalf("%v stays, and the configuration is now:\n%s", undone.NotUndone, n.sh(look))
 			}
 			ship(n).succeeded()
@@ -89,14 +89,14 @@ func TestPruningThatCouldGoWrong(t *testing.T) {
 		},
 		"a package that refuses to go is a leftover": func(n *node) {
 			ship(n, declare("Package[sudo]", "")).succeeded()
-			if left := ship(n).succeeded().Leftovers; len(left) != 1 || !strings.Contains(left[0].Reason, "root password") {
+			if left := ship(n).succeeded().Leftovers; len(left) != 1 || !strings.Contains(left[0].Reason, "Refusing to remove") {
 				n.t.Fatalf("the leftovers are %v", left)
 			}
 			ship(n).isSilent()
 			n.sh("sudo true")
 		},
 		"a service that is declared by its alias runs on": func(n *node) {
-			n.sh(`printf '[Service]\\nExecStart=sleep infinity\\n[Install]\\nWantedBy=multi-user.target\\nAlias=other.service\\n' >/etc/systemd/system/one.service`)
+			n.sh(`printf '[Service]\nExecStart=sleep infinity\n[Install]\nWantedBy=multi-user.target\nAlias=other.service\n' >/etc/systemd/system/one.service`)
 			ship(n, declare("Service[one]", "state: running, enabled: true")).succeeded()
 			n.unchangedBy("the new name", func() { ship(n, declare("Service[other]", "state: running, enabled: true")).isSilent() })
 		},

@@ -111,6 +111,7 @@ func (p *pass) giveUp() {
 	for _, r := range p.releases {
 		if r.obstacle != "" && r.dropped == nil {
 			r.Left, r.Obstacle, r.done = inventory.Stuck, r.obstacle, true
+			r.unit.Action, r.unit.State, r.unit.Reason = protocol.ActionNone, protocol.UnitConverged, ""
 			p.inventory.Put(r.Holding)
 		}
 	}
