@@ -185,7 +185,7 @@ func (f *storeFlags) printPauses(cmd *cobra.Command, store state.Store) error {
 	}
 	lines := describePauses(status)
 	if len(lines) == 0 {
-		lines = []string{"nothing is paused"}
+		lines = []string{"nothing is paused now"}
 	}
 	return f.print(cmd, status.Pauses, strings.Join(lines, "\n"))
 }

@@ -55,7 +55,11 @@ func printStatus(w io.Writer, status state.Status) error {
 	var rows statusTable
 	add := rows.add
 	style := map[protocol.HostState]terminal.Style{protocol.HostConverged: terminal.Green, protocol.HostFailed: terminal.Red}[status.HostState]
-	add("State", style, "%s", status.HostState)
+	if status.OnTrial && status.HostState == protocol.HostConverged {
+		add("State", terminal.Yellow, "on trial")
+	} else {
+		add("State", style, "%s", status.HostState)
+	}
 	switch {
 	case !status.AgentRunning:
 		add("Agent", terminal.Yellow, "not running")
@@ -107,7 +111,11 @@ func (t *statusTable) addWork(status state.Status) {
 		}
 	}
 	if failing := status.Failing; failing != nil {
-		t.add("Failing", terminal.Red, "%s: %s", failing.Release.Version, failing.Error)
+		what := failing.Release.Version
+		if failing.OnlyValues {
+			what += " with new values"
+		}
+		t.add("Failing", terminal.Red, "%s: %s", what, failing.Error)
 		if failing.Latched {
 			t.add("", terminal.Plain, "given up after %s; kedge unpause tries again", phrase.Count(failing.Failures, "attempt"))
 		}

@@ -120,6 +120,8 @@ type Work struct {
 	Secrets map[string]string `json:"secrets,omitempty"`
 	// Prune means that an operator has asked, with this generation, for the machine's leftovers to be removed.
 	Prune bool `json:"prune,omitempty"`
+	// Retry means that the generation was raised to try failed work again. Unlike a reapply, that forgives nothing.
+	Retry bool `json:"retry,omitempty"`
 }
 
 // Artifact describes a release's tarball.

@@ -146,3 +146,15 @@ func TestAPreviewTellsWhatIsPrunedFromWhatIsLeftOver(t *testing.T) {
 	}
 	equal(t, "the groups", fmt.Sprint(groups), "[File[goes] remove false File[stays] none true]")
 }
+
+func TestARolloutThatStartsAgainRetriesAndDoesNotReapply(t *testing.T) {
+	t.Parallel()
+	f := sandboxtest.Standard(t)
+	m := f.Scripted("web-1", "staging", "web")
+	started := f.Deploy("v1.0.0", sandboxtest.Motd("one"))
+	m.Fail("Exec[migrate]", "it exited with status 1")
+	post(f, protocol.PathRollouts, body{"config_release_uuid": started.ReleaseUUID})
+	equal(t, "after the second start, it is a retry", m.Work().Retry, true)
+	post(f, ringPath("web")+"/reapply", nil)
+	equal(t, "after a reapply, it is a retry", m.Work().Retry, false)
+}

@@ -8,6 +8,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -59,8 +60,10 @@ type agent struct {
 	drift   *drift
 	health  *health
 	lookout lookout
-	lock    passLock
-	disk    disk
+	// resolver is the settings of name look-up that are sure to be in force.
+	resolver [sha256.Size]byte
+	lock     passLock
+	disk     disk
 	// onPass, if set, sees each pass that is reported.
 	onPass func(protocol.WorkID, protocol.Pass)
 }
@@ -135,7 +138,7 @@ func newAgent(config Config) (*agent, error) {
 			Config: config, store: store, inbox: newInbox(),
 			releases: &releases{dir: store.ReleasesDir()}, metrics: &metrics.Registry{},
 		},
-		machine: machine, dir: dir, drift: newDrift(config.Timings), health: newHealth(),
+		machine: machine, dir: dir, drift: newDrift(config.Timings), health: newHealth(), resolver: resolverSettings(),
 	}, nil
 }
 
@@ -161,6 +164,9 @@ func open(ctx context.Context, config Config) (_ *agent, closeAgent func(), err 
 	}
 	if err == nil {
 		err = a.recall()
+	}
+	if err == nil {
+		err = a.checkWayBack()
 	}
 	if err != nil {
 		closeAgent()

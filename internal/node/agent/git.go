@@ -100,7 +100,7 @@ func (g *gitFollower) signers() (string, error) {
 }
 
 func (g *gitFollower) follow(ctx context.Context) {
-	timings := Timings{RetryMin: min(g.RetryMin, g.Poll), RetryMax: max(g.RetryMax, g.Poll)}
+	timings := Timings{RetryMin: min(g.RetryMin, g.Poll), RetryMax: g.Poll}
 	failures := 0
 	for ctx.Err() == nil {
 		wait := g.Poll
@@ -117,11 +117,21 @@ func (g *gitFollower) follow(ctx context.Context) {
 }
 
 // gitLink connects anew for each Ping.
-type gitLink struct{ git.Remote }
+type gitLink struct {
+	remote git.Remote
+	ref    string
+}
 
-func (g *gitFollower) link() (link, error) { return gitLink{g.Remote}, nil }
+func (g *gitFollower) link() (link, error) { return gitLink{g.Remote, g.Ref}, nil }
 
-func (l gitLink) Ping(ctx context.Context) (time.Duration, error) { return 0, l.Remote.Ping(ctx) }
+// Ping asks for the ref too: an agent that follows one which is not there is as good as cut off.
+func (l gitLink) Ping(ctx context.Context) (time.Duration, error) {
+	if git.IsWholeID(l.ref) {
+		return 0, l.remote.Ping(ctx)
+	}
+	_, err := l.remote.Lookup(ctx, l.ref)
+	return 0, err
+}
 
 func (gitLink) Close() {}
 

@@ -74,7 +74,7 @@ func newPlane(t *testing.T, listener net.Listener) *plane {
 	p.keys = must(pki.Open(t.TempDir(), time.Now))
 	server := &http.Server{
 		Handler: p, ErrorLog: log.New(t.Output(), "plane: ", 0),
-		TLSConfig: must(p.keys.ServerTLS(pki.TLSOptions{Names: []string{"127.0.0.1"}})),
+		TLSConfig: must(p.keys.ServerTLS(pki.TLSOptions{Names: []string{"127.0.0.1", "localhost"}})),
 	}
 	go func() { _ = server.ServeTLS(listener, "", "") }()
 	t.Cleanup(func() { server.Close() })

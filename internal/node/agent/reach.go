@@ -2,7 +2,9 @@ package agent
 
 import (
 	"context"
+	"crypto/sha256"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -52,6 +54,11 @@ func (a *agent) reach(ctx context.Context, longest time.Duration) (uptime time.D
 
 // confirm tests that new work has not cut the machine off. old may be nil.
 func (a *agent) confirm(ctx context.Context, old *witness) (trial.Confirmed, error) {
+	if now := resolverSettings(); a.Git == nil && now != a.resolver {
+		if sleep(ctx, resolverCacheTime); ctx.Err() == nil {
+			a.resolver = now
+		}
+	}
 	limited, cancel := context.WithTimeout(ctx, a.ConfirmTimeout)
 	defer cancel()
 	_, err := a.reach(limited, a.ConfirmTimeout/6)
@@ -61,6 +68,19 @@ func (a *agent) confirm(ctx context.Context, old *witness) (trial.Confirmed, err
 	}
 	oldWorked := old != nil && old.works(ctx)
 	return trial.Confirmed{Error: clip(err.Error(), maxRemarkBytes), OldWorked: oldWorked, Refused: refused(err)}, context.Cause(ctx)
+}
+
+// resolverCacheTime is how long Go's resolver may go by an old reading of its files.
+const resolverCacheTime = 5 * time.Second
+
+// resolverSettings is a digest of those files. They are this process's own, whichever root it manages.
+func resolverSettings() (digest [sha256.Size]byte) {
+	hash := sha256.New()
+	for _, name := range []string{"/etc/hosts", "/etc/resolv.conf", "/etc/nsswitch.conf"} {
+		text, _ := os.ReadFile(name) // the resolver too takes it for empty
+		hash.Write(text)
+	}
+	return [sha256.Size]byte(hash.Sum(nil))
 }
 
 // refusals are how Go, git, curl and ssh say that a host or a proxy answered, and nothing serves behind it.

@@ -3,6 +3,10 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
+	"path"
+
+	"golang.org/x/sys/unix"
 
 	"kedge/internal/node/agent/trial"
 	"kedge/internal/node/engine"
@@ -46,6 +50,21 @@ func (a *agent) restart(ctx context.Context, task trial.Restart) trial.Event {
 		return trial.Restarting{Error: clip(err.Error(), maxRemarkBytes)}
 	}
 	return trial.Restarting{}
+}
+
+// checkWayBack fails an agent that work has restarted without the means to change that work's paths again, as
+// with ProtectSystem. The guard then undoes the work, which no later release could.
+func (a *agent) checkWayBack() error {
+	if a.state.Guard == nil || !a.store.GuardClaimed() || a.undoer() == nil {
+		return nil
+	}
+	recorded, _ := a.undoer().Recorded(engine.AgentJournal) // the guard could not read them either
+	for _, name := range recorded.Paths {
+		if dir := path.Dir(name); errors.Is(unix.Access(path.Join(a.Root, dir), unix.W_OK), unix.EROFS) {
+			return fmt.Errorf("cannot go on: %s is read-only for the agent now, so no release could take this change back", dir)
+		}
+	}
+	return nil
 }
 
 func (a *agent) startGuard(ctx context.Context) {

@@ -38,6 +38,10 @@ func TestTheAgentSurvivesADropIn(t *testing.T) {
 		equal(t, "the file", c.Read("/etc/app/conf"), "one")
 	}
 
+	c.awaitUndone(c.commit(dropIn("[Service]\nProtectSystem=full\n"))[:12], "read-only for the agent")
+	c.commit("type: Service, name: kedge-agent, desired: {state: stopped, enabled: false}")
+	c.Await(`kedge status | grep -q "Failing.*the agent's own service"; systemctl is-enabled kedge-agent`)
+
 	c.converge(dropIn("[Service]\nNice=5\n"), service)
 	equal(t, "the agent's niceness", strings.TrimSpace(c.Run("ps -o ni= -p $(systemctl show -P MainPID kedge-agent)")), "5")
 	c.Await("test ! -e /var/lib/kedge/agent/guard")
@@ -50,6 +54,9 @@ func TestTheAgentSurvivesItsSettings(t *testing.T) {
 
 	// The parser takes this, and the agent finds only at its start that the file is not there.
 	c.awaitUndone(c.commit(settingsResource(settings + "allowed-signers: /nowhere\n"))[:12], "cannot read the allowed signers")
+	equal(t, "the settings", c.Read("/etc/kedge/agent.yaml"), settings)
+
+	c.awaitUndone(c.commit(settingsResource(settings + "ref: mistyped\n"))[:12], "did not reach")
 	equal(t, "the settings", c.Read("/etc/kedge/agent.yaml"), settings)
 
 	c.converge(settingsResource(settings + "metrics-textfile: /run/kedge.prom\n"))
@@ -118,4 +125,23 @@ func TestAServiceThatSystemdKeepsRespawningFailsTheHost(t *testing.T) {
 	c.Run("systemctl restart kedge-agent")
 	c.Await(`[ "$(`+passes+`)" != "$1" ]`, before)
 	c.Run(failed)
+}
+
+func TestWorkThatSendsTheServersNameElsewhereIsUndone(t *testing.T) {
+	t.Parallel()
+	c := container{testbed.Debian(t)}
+	c.install("systemd/kedge-agent.service", "/etc/systemd/system/kedge-agent.service")
+	c.Write("/etc/kedge/agent.yaml", "confirm-timeout: 8s\n")
+	const hosts = "127.0.0.1 localhost\n"
+	c.Write("/etc/hosts", hosts)
+	p := newPlane(t, c.Listen())
+	p.offer(p.publish("v1", fleetOf(fileResource("conf", "one"))))
+	c.Run(`kedge enroll --server "$1" --token "$2" --wait; systemctl start kedge-agent`,
+		strings.Replace(p.url, "127.0.0.1", "localhost", 1), protocol.NewEnrollmentToken("secret", p.keys.CAFingerprint()))
+	c.awaitApplied(`"v1"`)
+
+	// The container has no network but its loopback, on which only the one address is served.
+	p.offer(p.publish("v2", fleetOf("type: Line, name: hosts, desired: {path: /etc/hosts, match: localhost, line: 127.0.0.9 localhost}")))
+	c.Await("kedge status | grep -q '^Failing *v2'")
+	equal(t, "the file", c.Read("/etc/hosts"), hosts)
 }

@@ -219,6 +219,8 @@ func TestWhatEachKindOfWorkPrunesAndForgives(t *testing.T) {
 		tl.editPauses(func(pauses *state.LocalPauses) { pauses.Unpauses++ })
 		tl.wait(2 * time.Second)
 		expect("an unpause", engine.PruneDropped, false, "v1")
+		offer(next, func() { next.Generation, next.Retry = next.Generation+1, true })
+		expect("its rollout started again", engine.PruneDropped, false, "v1")
 	})
 }
 

@@ -2,10 +2,12 @@ package converge
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/host"
 	"kedge/internal/node/inventory"
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
@@ -46,27 +48,47 @@ func (p *pass) remaining() (left []*inventory.Holding) {
 
 // leftovers words them, one for each resource.
 func (p *pass) leftovers() []protocol.Leftover {
-	list, index := []protocol.Leftover{}, map[manifest.Ref]int{}
+	byRef := map[manifest.Ref][]*inventory.Holding{}
 	for _, h := range p.remaining() {
-		if i, listed := index[h.Ref]; listed {
-			list[i].New = list[i].New || p.departed[h]
-			continue
-		}
-		index[h.Ref] = len(list)
-		what, why := "it", "it is no longer declared, and prune is off"
-		if h.IsPath() {
-			what = h.Target.Name
-		}
-		switch {
-		case h.Inherited:
-			why = "Kedge managed it before it kept records, so it is never pruned"
-		case h.Left == inventory.Unreleased:
-			why = "it left through something other than a new release, so only --prune removes it"
-		case h.Left == inventory.Stuck:
-			why = h.Obstacle
-		}
-		list = append(list, protocol.Leftover{Ref: h.Ref.String(), Reason: what + " stays: " + why, New: p.departed[h]})
+		byRef[h.Ref] = append(byRef[h.Ref], h)
+	}
+	list := []protocol.Leftover{}
+	for ref, holdings := range byRef {
+		isNew := slices.ContainsFunc(holdings, func(h *inventory.Holding) bool { return p.departed[h] })
+		list = append(list, protocol.Leftover{Ref: ref.String(), Reason: whatStays(holdings) + ": " + whyItStays(holdings[0]), New: isNew})
 	}
 	slices.SortFunc(list, func(a, b protocol.Leftover) int { return strings.Compare(a.Ref, b.Ref) })
 	return list
+}
+
+// whatStays names the targets that one resource has left, which are in order. A tree goes by its top.
+func whatStays(holdings []*inventory.Holding) string {
+	var names []string
+	for _, h := range holdings {
+		if name := h.Target.Name; !slices.ContainsFunc(names, func(top string) bool { return name == top || h.IsPath() && host.Within(name, top) }) {
+			names = append(names, name)
+		}
+	}
+	const most = 10
+	switch {
+	case len(names) > most:
+		return fmt.Sprintf("%s and %d more stay", strings.Join(names[:most], ", "), len(names)-most)
+	case len(names) > 1:
+		return strings.Join(names, ", ") + " stay"
+	case holdings[0].IsPath():
+		return names[0] + " stays"
+	}
+	return "it stays"
+}
+
+func whyItStays(h *inventory.Holding) string {
+	switch {
+	case h.Inherited:
+		return "Kedge managed it before it kept records, so it is never pruned"
+	case h.Left == inventory.Unreleased:
+		return "it left through something other than a new release, so only --prune removes it"
+	case h.Left == inventory.Stuck:
+		return h.Obstacle
+	}
+	return "it is no longer declared, and prune is off"
 }

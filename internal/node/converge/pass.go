@@ -95,7 +95,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 			return nil, err
 		}
 		run.env.Host, run.env.State = m.host.Witnessed(run.journal.Machine()), m.state.Witnessed(run.journal.State())
-		run.env.HoldRestart = true
+		run.env.HoldRestart, run.env.OnTrial = true, options.Journal == engine.AgentJournal
 		run.env.Defer = func(r *manifest.Resource) error { return run.journal.Note(undo.Note{Deferred: new(r.StoredWhole())}) }
 		run.opening, _ = json.Marshal(ledger) // it has only texts and numbers
 	}

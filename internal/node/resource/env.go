@@ -21,6 +21,8 @@ type Env struct {
 	Revert bool
 	// HoldRestart leaves a restart of Kedge's own service to the caller, and RestartHeld says that one is owed.
 	HoldRestart, RestartHeld bool
+	// OnTrial means that the pass is the agent's trial of new work, which needs the agent to live on.
+	OnTrial bool
 	// Defer leaves the rest of a resource's pruning to Finisher.Finish. It is nil in a pass that will not be undone.
 	Defer func(r *manifest.Resource) error
 	// Changed holds the resources that earlier steps changed or tried to, or in a plan would change.

@@ -200,7 +200,7 @@ func (s *state) assignment(m *machine, decision rollout.Decision, known string) 
 		if err != nil {
 			return nil, err
 		}
-		work.WorkID, work.Prune, assignment.Work = decision.Work, decision.Prune, &work
+		work.WorkID, work.Prune, work.Retry, assignment.Work = decision.Work, decision.Prune, decision.Retry, &work
 	}
 	if decision.Action == rollout.Take {
 		pull, err := s.plane.registry.Pull(s.uuid, assignment.Work.Artifact.SHA256, time.Time{})

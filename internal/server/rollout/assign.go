@@ -27,6 +27,8 @@ type Decision struct {
 	Work protocol.WorkID
 	// Prune means that the work removes the machine's leftovers.
 	Prune bool
+	// Retry is as in protocol.Work.
+	Retry bool
 	// NeedsOffer means that this must not be sent: call Offer, store the changes, and send what it returned.
 	NeedsOffer bool
 	// Pause is the server's. The agent knows of a local one itself.
@@ -52,6 +54,7 @@ func (f *Fleet) Assign(machineUUID string, now time.Time) Decision {
 	if p := t.plan(n); !p.queued {
 		decision.Action, decision.Work, decision.NeedsOffer = p.action, p.work, p.unrecorded(n.Machine)
 		decision.Prune = p.work == n.lastOffer().WorkID && n.lastOffer().Prune
+		decision.Retry = n.RetryGeneration != 0 && n.RetryGeneration == p.work.Generation
 	}
 	return decision
 }
@@ -95,6 +98,9 @@ func (m *Machine) addOffer(work protocol.WorkID, now time.Time) {
 	// Work that comes round again gets a new generation. Otherwise an old result could pass for a new one,
 	// and an agent that still has that work would see nothing to do.
 	if work == m.Applied || m.offerIndex(work) >= 0 {
+		if m.RetryGeneration != 0 && m.RetryGeneration == work.Generation {
+			m.RetryGeneration++
+		}
 		m.GenerationOffset++
 		work.Generation++
 	}

@@ -80,7 +80,7 @@ func (r *Rollout) unfinished() bool {
 func (f *Fleet) retryFailures(releaseUUID string) {
 	for _, n := range f.machines {
 		if n.Result.Failed && n.Result.ReleaseUUID == releaseUUID {
-			f.ReapplyMachine(n.UUID)
+			f.retry(n)
 		}
 	}
 }

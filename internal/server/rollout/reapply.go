@@ -18,6 +18,12 @@ func (f *Fleet) ReapplyMachine(machineUUID string) {
 	}
 }
 
+// retry makes a machine try its failed work again.
+func (f *Fleet) retry(n *node) {
+	n.RetryGeneration = f.sharedGeneration(placementOf(n.Machine)) + n.GenerationOffset + 1
+	f.ReapplyMachine(n.UUID)
+}
+
 // ReapplyRing makes a ring's machines apply their work again, and returns them.
 func (f *Fleet) ReapplyRing(slug string) []*Machine {
 	set(&f.reapplies.Rings, slug, f.reapplies.Rings[slug]+1)

@@ -108,6 +108,8 @@ type Machine struct {
 	GenerationOffset int64 `json:"generation_offset,omitempty"`
 	// PruneGeneration is the generation that a reapply has asked to prune, until the machine reports on it; else 0.
 	PruneGeneration int64 `json:"prune_generation,omitempty"`
+	// RetryGeneration is the last generation that was raised to try failed work again, and not by a reapply.
+	RetryGeneration int64 `json:"retry_generation,omitempty"`
 	// Given is the last release that it was told to take.
 	Given Given `json:"given,omitzero"`
 	// Offers is the work that it may still report on, oldest first. No two have the same ID.

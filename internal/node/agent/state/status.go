@@ -58,6 +58,8 @@ type Failing struct {
 	Failures int               `json:"failures"`
 	Latched  bool              `json:"latched"`
 	Error    string            `json:"error"`
+	// OnlyValues means that the release has applied here with other values.
+	OnlyValues bool `json:"only_values,omitempty"`
 }
 
 // Remnant is a change that was not undone, and the version of the release that made it.
@@ -110,6 +112,9 @@ func (s *Status) describeWork(ledger trial.Ledger) {
 	case offered == nil:
 	case ledger.Failing():
 		s.Failing = &Failing{Release: offered.Work.Artifact, Failures: offered.Failures, Latched: offered.Latched(), Error: offered.Failure()}
+		if good := ledger.Good; good != nil {
+			s.Failing.OnlyValues = good.ReleaseUUID == offered.Work.ReleaseUUID && good.ValuesHash != offered.Work.ValuesHash
+		}
 	case offered.CutOff != nil:
 		s.Deferred = &offered.Work.Artifact
 	default:

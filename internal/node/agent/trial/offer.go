@@ -95,7 +95,7 @@ func (t *transition) take(work *protocol.Work) {
 		}
 		t.Trial, t.retryAt = &Trial{Work: work, Stay: t.offer.Stay}, t.now
 		// The generation also rises when work comes round again, and then other work has come between.
-		t.Trial.Forced = sameInput(work, before) && !t.onlyRetriesOther()
+		t.Trial.Forced = sameInput(work, before) && !work.Retry && !t.onlyRetriesOther()
 		if t.Observing {
 			t.moveTo(work)
 			t.wholeAt = t.now

@@ -112,3 +112,10 @@ func TestAPlanPaysAPrunedResourcesTriggerOnce(t *testing.T) {
 		t.Errorf("the plan is:\n%s", plan)
 	}
 }
+
+func TestALeftoverNamesEachPathThatItsResourceHasHad(t *testing.T) {
+	m := newMachine(t)
+	m.ship(repositoryHead, "File[f] {path: /one}")
+	m.ship(repositoryHead, "File[f] {path: /two}")
+	expect(t, "the leftovers", leftovers(m.ship(repositoryHead, "File[f] {path: /three}")), "File[f] /one, /two stay: it is no longer declared, and prune is off (new)")
+}

@@ -62,7 +62,9 @@ func (p *provider) Restore(ctx context.Context, to resource.Restoration) (resour
 		want.Running = new(to.Former.Has(manifest.AspectRunning))
 	}
 	if p.manager != nil && p.manager.holdsKedge(ctx, want.Name) {
-		want.Running = nil
+		if want.Running = nil; to.Pruning && is(want.Enabled, false) {
+			want.Enabled = nil
+		}
 		// One that was never restarted has read nothing of what is undone.
 		if !to.Pruning && now[resource.AspectIncarnation] == to.Former[resource.AspectIncarnation] {
 			to.Trigger = resource.NoTrigger

@@ -110,6 +110,9 @@ func (p *provider) Look(ctx context.Context, request resource.Request) (resource
 	if err == nil {
 		err = p.lookAtProcess(ctx, request, found)
 	}
+	if err == nil && p.env.OnTrial && (found.verb == stop || is(found.enable, false)) && p.manager != nil && p.manager.holdsKedge(ctx, want.Name) {
+		err = errors.New("it is the agent's own service, and no release could start that again; stop it on the machine")
+	}
 	switch {
 	case errors.Is(err, errNoService) && onlyKeptDown(want):
 		return resource.Difference{Reason: "not installed"}, nil
