@@ -28,6 +28,15 @@ type Footprint struct {
 	// Owners and Groups are the accounts that it needs.
 	Owners Ownership
 	Groups []string
+
+	// Sources are the paths that a file system is mounted from, or with.
+	Sources []string
+	// Helper is a word in the name of the package that can mount it.
+	Helper string
+	// Early means that it needs nothing of any package, and so can be there before one writes to it.
+	Early bool
+	// Definitions are the names of the files that a service needs in order to stop, wherever they lie.
+	Definitions []string
 }
 
 // Target is something on a machine that only one resource may manage.

@@ -1,6 +1,8 @@
 package manifest
 
 import (
+	"path"
+	"slices"
 	"strings"
 
 	"kedge/internal/schema"
@@ -33,7 +35,40 @@ var mountDefinition = Definition{
 
 // Footprint implements Desired.
 func (d *Mount) Footprint() Footprint {
-	return Footprint{Target: Target{Type: TypeMount, Name: d.Path}, Absent: d.Absent, Path: d.Path, Form: FormMount}
+	f := Footprint{Target: Target{Type: TypeMount, Name: d.Path}, Absent: d.Absent, Path: d.Path, Form: FormMount}
+	if d.Absent {
+		return f
+	}
+	sources, binds := []string{d.Device}, false
+	for option := range strings.SplitSeq(strings.Join(d.Options, ","), ",") {
+		key, value, _ := strings.Cut(option, "=")
+		switch isName := strings.Trim(value, "0123456789") != ""; {
+		case key == "bind", key == "rbind":
+			binds = true
+		case key == "uid" && isName:
+			f.Owners.Owner = value
+		case key == "gid" && isName:
+			f.Owners.Group = value
+		default:
+			sources = append(sources, strings.Split(value, ":")...) // as in credentials= and lowerdir=
+		}
+	}
+	for _, source := range sources {
+		if path.IsAbs(source) && !strings.HasPrefix(source, "//") && !strings.HasPrefix(source, "/dev/") {
+			f.Sources = append(f.Sources, path.Clean(source))
+		}
+	}
+	if binds || IsLocalFileSystem(d.FSType) {
+		f.Early = f.Owners == Ownership{}
+	} else if f.Helper = strings.TrimRight(strings.TrimPrefix(d.FSType, "fuse."), "0123456789"); f.Helper == "smb" {
+		f.Helper = "cifs"
+	}
+	return f
+}
+
+// IsLocalFileSystem reports whether a type is a usual one of disks or memory, which mounts without a helper.
+func IsLocalFileSystem(fsType string) bool {
+	return slices.Contains([]string{"tmpfs", "ramfs", "ext2", "ext3", "ext4", "xfs", "btrfs", "f2fs", "vfat"}, fsType)
 }
 
 // Aspects implements Desired.

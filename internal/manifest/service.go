@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"path"
 	"strings"
 
 	"kedge/internal/schema"
@@ -39,7 +40,44 @@ var serviceDefinition = Definition{
 
 // Footprint implements Desired.
 func (d *Service) Footprint() Footprint {
-	return Footprint{Target: Target{Type: TypeService, Name: strings.TrimSuffix(d.Name, ".service")}}
+	f := Footprint{Target: Target{Type: TypeService, Name: strings.TrimSuffix(d.Name, ".service")}}
+	if d.Running != nil && !*d.Running {
+		// A timer or a socket takes the service of its name along, if that is retired too.
+		unit := UnitName(d.Name)
+		service := strings.TrimSuffix(unit, path.Ext(unit)) + ".service"
+		f.Definitions = []string{d.Name, unit, UnitTemplate(unit), service, UnitTemplate(service)}
+	}
+	return f
+}
+
+// UnitName completes a service's name as systemctl does.
+func UnitName(service string) string {
+	switch path.Ext(service) {
+	case ".service", ".socket", ".timer", ".path", ".target", ".mount", ".automount", ".swap", ".slice":
+		return service
+	}
+	return service + ".service"
+}
+
+// UnitTemplate is the template of an instance, and any other unit itself.
+func UnitTemplate(unit string) string {
+	if prefix, _, is := strings.Cut(unit, "@"); is {
+		return prefix + "@" + path.Ext(unit)
+	}
+	return unit
+}
+
+// DefinedService is the unit or script that the file at a path defines or extends, if it lies where those do.
+func DefinedService(file string) string {
+	if dir, dropIn := strings.CutSuffix(path.Dir(file), ".d"); dropIn && path.Base(dir) != "init" && path.Base(dir) != "conf" {
+		file = dir
+	}
+	if dir := path.Dir(file); strings.HasSuffix(dir, "/systemd/system") {
+		return strings.TrimSuffix(path.Base(file), ".d")
+	} else if dir == "/etc/init.d" || dir == "/etc/conf.d" {
+		return path.Base(file)
+	}
+	return ""
 }
 
 // Aspects implements Desired.

@@ -69,8 +69,13 @@ var userDefinition = Definition{
 
 // Footprint implements Desired.
 func (d *User) Footprint() Footprint {
+	home := d.Home
+	// Taking access away must not wait for a file system.
+	if home == "" && !d.System && !d.Absent && (d.Locked == nil || !*d.Locked) {
+		home = "/home/" + d.Name
+	}
 	return Footprint{
-		Target: Target{Type: TypeUser, Name: d.Name}, Absent: d.Absent, Uses: d.Home, After: d.Home,
+		Target: Target{Type: TypeUser, Name: d.Name}, Absent: d.Absent, Uses: d.Home, After: home,
 		Groups: slices.Concat([]string{d.PrimaryGroup}, d.Groups, d.MemberOf),
 	}
 }

@@ -50,6 +50,8 @@ func (p *Program) linkInferred() {
 		}
 	}
 	in.orderUnits()
+	in.orderMounts()
+	in.orderStops()
 }
 
 // orderUnits puts a unit that is to be validated after the links that it names, and a drop-in after

@@ -52,7 +52,9 @@ func (p *Program) schedule() error {
 	waiting, dependents := make([]int, len(p.nodes)), make([][]int, len(p.nodes))
 	for i, n := range p.nodes {
 		rank[i] = slices.Index(manifest.Types, n.Ref.Type)
-		turn[i], waiting[i] = rank[i], len(n.needs)
+		if turn[i], waiting[i] = rank[i], len(n.needs); n.early {
+			turn[i] = slices.Index(manifest.Types, manifest.TypeGroup)
+		}
 		for _, j := range n.needs {
 			dependents[j] = append(dependents[j], i)
 		}

@@ -59,6 +59,8 @@ type node struct {
 	footprint manifest.Footprint
 	step      int
 	needs     []int
+	// early means that it goes before the users and the packages, which do not need it.
+	early bool
 	// container is the Directory, Mount or Symlink that the target lies in, or -1.
 	container int
 	triggers  []trigger
