@@ -237,8 +237,9 @@ func (p *pass) holdActors(work []item) {
 // takeOver implements resource.Files.
 func (p *pass) takeOver(r *manifest.Resource, names []string) error {
 	f := r.Desired.Footprint()
-	if p.inventory == nil || p.inventory.Holdings[f.Target] == nil {
-		return nil
+	// The pass that adopted the resource may have failed before it got this far.
+	if err := p.openInventory(); err != nil || p.inventory.Holdings[f.Target] == nil {
+		return err
 	}
 	whole := p.inventory.Holdings[f.Target]
 	for _, name := range names {
@@ -259,6 +260,15 @@ func (p *pass) takeOver(r *manifest.Resource, names []string) error {
 		}
 	}
 	return p.inventory.Flush()
+}
+
+// made implements resource.Files.
+func (p *pass) made(name string) bool {
+	if p.openInventory() != nil {
+		return false
+	}
+	h := p.inventory.Holdings[manifest.PathTarget(name)]
+	return p.inventory.Made[name] || h != nil && !h.Inherited && !h.Found.IsDir()
 }
 
 // disown implements resource.Files.

@@ -28,4 +28,6 @@ func (f *files) TakeOver(r *manifest.Resource, names []string) error {
 	return f.pass.takeOver(r, names)
 }
 
+func (f *files) Made(name string) bool { return f.pass.made(name) }
+
 func (f *files) Disown(names []string) { f.pass.disown(names) }

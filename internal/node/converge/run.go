@@ -59,6 +59,7 @@ func (p *pass) whole(ctx context.Context) protocol.Pass {
 		p.step(ctx, step)
 	}
 	p.pruneLate(ctx)
+	p.clearLitter()
 	return p.end()
 }
 

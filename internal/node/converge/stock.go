@@ -159,6 +159,23 @@ func (p *pass) saveStock() {
 	}
 }
 
+// clearLitter looks only in a pass that has the inventory open, since litter comes of a change to the manifest.
+func (p *pass) clearLitter() {
+	if p.inventory == nil || p.env.Plan {
+		return
+	}
+	for _, kind := range p.machine.kinds {
+		if kind.Litter == nil {
+			continue
+		}
+		for _, name := range kind.Litter(p.env) {
+			if p.housekeep(func() error { return p.env.State.Remove(name) }) != nil {
+				p.unsettled = true
+			}
+		}
+	}
+}
+
 // dropPlaceholders forgets the bare references of inherited resources, once their targets are recorded.
 func (p *pass) dropPlaceholders() {
 	for ref := range p.inherited {

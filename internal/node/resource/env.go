@@ -40,6 +40,8 @@ type Files interface {
 	Edit(r *manifest.Resource, path string, text []byte, attrs host.Attrs) error
 	// TakeOver remembers what is at these paths, which r is about to overwrite, for when it is pruned.
 	TakeOver(r *manifest.Resource, paths []string) error
+	// Made reports whether Kedge is known to have made the directory at path.
+	Made(path string) bool
 	// Disown says that what was found at these paths went with a package, and is never to be put back.
 	Disown(paths []string)
 	// Diff adds to a difference the unified diff between the file at path and next, which is nil

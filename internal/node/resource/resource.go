@@ -27,6 +27,8 @@ type Kind struct {
 	Edits string
 	// Reread makes a running system take note of paths that an undo or pruning has put back. It may be nil.
 	Reread func(ctx context.Context, h *host.Host, paths []string) error
+	// Litter lists what the type has in the state directory and the manifest has no use for. It may be nil.
+	Litter func(env *Env) []string
 	// Succeeds reports whether a resource carries on from one with another target. It may be nil.
 	Succeeds func(h *host.Host, next, old *manifest.Resource) bool
 }

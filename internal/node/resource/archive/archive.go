@@ -21,6 +21,7 @@ func Kind() resource.Kind {
 	return resource.Kind{
 		Open:   resource.Always(func(env *resource.Env) provider { return provider{env} }),
 		Brings: members,
+		Litter: litter,
 	}
 }
 
@@ -64,23 +65,21 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 		return resource.Update([]string{"install sha256:" + archive.SHA256}, apply), nil
 	}
 	work, err := p.tree(request.Resource, store, installed, owners).Compare()
-	if installed.Single || info.IsLink() {
+	if len(ways) > 0 && !p.ownsTop(installed, info) {
 		ways = nil
 	}
 	return resource.Update(append(ways, tree.Summary("restore", work.Paths())...), apply), err
 }
 
 func (p provider) tree(r *manifest.Resource, store store, contents *index, owners host.Attrs) tree.Tree {
-	t := tree.Tree{Env: p.Env, Resource: r, Top: contents.top(), Owners: owners, Private: map[string]bool{}}
+	t := tree.Tree{Env: p.Env, Resource: r, Top: contents.top(), Owners: owners, Details: make(map[string]tree.Detail, len(contents.Entries))}
 	overridden := p.nested(contents.Path)
 	for _, entry := range contents.Entries {
 		if entry.Sort != directory && len(overridden) > 0 && overridden[path.Join(t.Top, entry.Path)] {
 			continue
 		}
 		t.Entries = append(t.Entries, store.treeEntry(contents, entry))
-		if entry.Private {
-			t.Private[entry.Path] = true
-		}
+		t.Details[entry.Path] = entry.detail(p.Host.Privileged())
 	}
 	return t
 }
@@ -120,10 +119,11 @@ func (p provider) pristine(store store, installed *index) func(name string, foun
 func (p provider) install(ctx context.Context, r *manifest.Resource, store store, contents *index, owners host.Attrs) error {
 	archive := r.Desired.(*manifest.Archive)
 	pristine := p.pristine(store, contents)
-	if !contents.is(archive) || !store.holds(contents) {
-		next, err := p.fetch(ctx, archive, store)
+	isNew := !contents.is(archive)
+	if isNew || !store.holds(contents) {
+		next, err := p.fetch(ctx, r, store)
 		if err == nil {
-			err = p.TakeOver(r, next.newPaths(contents))
+			err = p.survey(r, next, contents)
 		}
 		if err != nil {
 			return resource.Untouched{Err: err}
@@ -136,13 +136,22 @@ func (p provider) install(ctx context.Context, r *manifest.Resource, store store
 		}
 		contents = next
 	}
-	if info, _ := p.Host.Lstat(archive.Path); !contents.Single && !info.IsLink() {
-		if err := p.Host.Mkdir(archive.Path, owners); err != nil {
+	wanted := p.tree(r, store, contents, owners)
+	wanted.Disposable, wanted.Redate = pristine, isNew
+	return p.place(ctx, wanted, store, contents)
+}
+
+// place brings the members in line with the store.
+func (p provider) place(ctx context.Context, wanted tree.Tree, store store, contents *index) error {
+	if info, _ := p.Host.Lstat(contents.Path); !contents.Single && !info.IsLink() {
+		var owners host.Attrs
+		if p.ownsTop(contents, info) {
+			owners = wanted.Owners
+		}
+		if err := p.Host.Mkdir(contents.Path, owners); err != nil {
 			return err
 		}
 	}
-	wanted := p.tree(r, store, contents, owners)
-	wanted.Disposable = pristine
 	work, err := wanted.Compare()
 	if err != nil {
 		return err
@@ -175,28 +184,24 @@ func (p provider) uninstall(r *manifest.Resource, old, next *index, pristine fun
 	if old == nil {
 		return nil
 	}
-	stays := map[string]sort{}
-	for _, entry := range next.everything() {
-		stays[path.Join(next.top(), entry.Path)] = entry.Sort
-	}
-	overridden := p.nested(old.Path)
-	top, err := p.Host.Resolve(old.top())
+	stays, overridden := next.byName(), p.nested(old.Path)
+	places, err := p.places(old)
 	if err != nil {
 		return err
 	}
-	var leaving []string
+	var leaving []entry
+	var expected []string
 	for _, entry := range old.everything() {
-		if stays[path.Join(old.top(), entry.Path)] != entry.Sort {
-			leaving = append(leaving, entry.Path)
+		if name := path.Join(old.top(), entry.Path); stays[name].Sort != entry.Sort && !entry.Foreign && !overridden[name] {
+			leaving, expected = append(leaving, entry), append(expected, places[entry.Path])
 		}
 	}
-	if err := p.Host.ExpectBelow(old.top(), leaving); err != nil {
+	if err := p.Host.ExpectBelow("/", expected); err != nil {
 		return err
 	}
-	for _, entry := range slices.Backward(old.everything()) {
-		name := path.Join(old.top(), entry.Path)
-		claim := p.Claim(r, path.Join(top, entry.Path))
-		if stays[name] == entry.Sort || overridden[name] || claim >= resource.Managed || entry.Sort == directory && claim >= resource.Shared {
+	for _, entry := range slices.Backward(leaving) {
+		name, claim := path.Join(old.top(), entry.Path), p.Claim(r, places[entry.Path])
+		if claim >= resource.Managed || entry.Sort == directory && claim >= resource.Shared {
 			continue
 		}
 		info, err := p.Host.Lstat(name)

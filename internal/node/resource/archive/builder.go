@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"bufio"
 	"crypto/sha256"
 	"fmt"
 	"io"
@@ -8,6 +9,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
+
+	"kedge/internal/manifest"
 )
 
 const (
@@ -16,7 +21,6 @@ const (
 )
 
 // builder turns the members of an archive into an index, and refuses any that could reach outside it.
-// Owners, times, and every permission but executable and private, are left behind.
 type builder struct {
 	blob    io.Writer
 	index   *index
@@ -43,33 +47,68 @@ func (b *builder) relative(name string) (string, error) {
 	return "", nil
 }
 
-func (b *builder) add(name string, mode fs.FileMode, size int64, target string, source io.Reader) error {
-	relative, err := b.relative(name)
+// member is the header of one thing in an archive. Its owner is left behind.
+type member struct {
+	name, target string
+	mode         fs.FileMode
+	size         int64
+	modified     time.Time
+}
+
+// permissions are as packed, less setuid and setgid. They are zero if none were.
+func (m member) permissions() manifest.Mode {
+	mode := manifest.Mode(m.mode.Perm())
+	switch {
+	case m.mode.IsDir() && m.mode&fs.ModeSticky != 0:
+		return mode | syscall.S_ISVTX
+	case mode&0o002 != 0:
+		// This is how all looks that was packed on a system without permissions.
+		return mode &^ 0o022
+	}
+	return mode
+}
+
+func (b *builder) add(m member, source io.Reader) error {
+	relative, err := b.relative(m.name)
 	switch {
 	case err != nil || relative == "":
 		return err
-	case mode.IsDir():
-		return b.put(entry{Path: relative, Sort: directory})
-	case mode.IsRegular():
-		return b.addFile(relative, mode, size, source)
-	case mode&fs.ModeSymlink != 0 && target != "" && len(target) <= maxPath:
-		return b.put(entry{Path: relative, Sort: link, Target: target})
+	case m.mode.IsDir():
+		return b.put(entry{Path: relative, Sort: directory, Mode: m.permissions()})
+	case m.mode.IsRegular():
+		return b.addFile(relative, m, source)
+	case m.mode&fs.ModeSymlink != 0 && m.target != "" && len(m.target) <= maxPath:
+		return b.put(entry{Path: relative, Sort: link, Target: m.target})
 	}
-	return fmt.Errorf("%q is not a file, a directory or a link", name)
+	return fmt.Errorf("%q is not a file, a directory or a link", m.name)
 }
 
-func (b *builder) addFile(relative string, mode fs.FileMode, size int64, source io.Reader) error {
-	added := entry{Path: relative, Sort: file, Offset: b.offset, Size: size, Executable: mode&0o111 != 0, Private: mode&0o004 == 0}
+func (b *builder) addFile(relative string, m member, source io.Reader) error {
+	added := entry{Path: relative, Sort: file, Offset: b.offset, Size: m.size, Mode: m.permissions(), Executable: m.mode&0o111 != 0}
+	if m.modified.Unix() > 0 {
+		added.ModTime = m.modified.Unix()
+	}
 	if err := b.put(added); err != nil {
 		return err
 	}
 	hash := sha256.New()
-	if _, err := io.CopyN(io.MultiWriter(b.blob, hash), source, size); err != nil {
+	if _, err := io.CopyN(io.MultiWriter(b.blob, hash), source, m.size); err != nil {
 		return fmt.Errorf("%q: %w", relative, err)
 	}
 	b.index.Entries[b.at[relative]].Sum = hash.Sum(nil)
-	b.offset += size
+	b.offset += m.size
 	return nil
+}
+
+// addSingle makes all of a stream the one file. Its mode is a guess, so only whether it is executable is managed.
+func (b *builder) addSingle(source *bufio.Reader) error {
+	added, hash := entry{Path: path.Base(b.index.Path), Sort: file, Executable: isProgram(source)}, sha256.New()
+	var err error
+	if added.Size, err = io.Copy(io.MultiWriter(b.blob, hash), io.LimitReader(source, maxBytes+1)); err != nil {
+		return err
+	}
+	added.Sum, b.index.Single = hash.Sum(nil), true
+	return b.put(added)
 }
 
 // addHardLink makes a copy of an earlier file.
@@ -99,7 +138,9 @@ func (b *builder) put(added entry) error {
 		if earlier := b.index.Entries[i].Sort; earlier != added.Sort {
 			return fmt.Errorf("%q is both a %s and a %s", added.Path, earlier, added.Sort)
 		}
-		b.index.Entries[i] = added
+		if added.Sort != directory || added.Mode != 0 {
+			b.index.Entries[i] = added
+		}
 		return b.stopped()
 	}
 	if parent := path.Dir(added.Path); parent != "." {

@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"kedge/internal/manifest"
@@ -21,18 +24,23 @@ const (
 	// maxBytes bounds a download, and what it unpacks to.
 	maxBytes = 8 << 30
 	// maxSilence is how long a server may send nothing.
-	maxSilence = time.Minute
-	maxFetch   = time.Hour
+	maxSilence   = time.Minute
+	maxFetch     = time.Hour
+	maxRedirects = 10
 )
 
 // fetch downloads, checks and unpacks an archive into the store.
-func (p provider) fetch(ctx context.Context, archive *manifest.Archive, store store) (*index, error) {
+func (p provider) fetch(ctx context.Context, r *manifest.Resource, store store) (*index, error) {
+	archive := r.Desired.(*manifest.Archive)
 	source, err := url.Parse(archive.URL)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read url: %w", errors.Unwrap(err))
+		return nil, fmt.Errorf("cannot read url: %w", discreet(errors.Unwrap(err), r.Sensitive))
 	}
-	// The rest of the address may hold a token.
+	// The rest of the address may hold a token. A secret may be any part of it, and a part escapes redaction.
 	name := source.Host + source.Path
+	if r.Sensitive {
+		name = "its url"
+	}
 	contents := &index{Path: archive.Path, SHA256: archive.SHA256, Strip: archive.StripComponents}
 	if err := store.prepare(contents); err != nil {
 		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
@@ -40,7 +48,7 @@ func (p provider) fetch(ctx context.Context, archive *manifest.Archive, store st
 	download, err := scratch(store.path("download"))
 	if err == nil {
 		defer download.Close()
-		err = p.download(ctx, source, archive.SHA256, download)
+		err = p.download(ctx, source, archive.SHA256, r.Sensitive, download)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
@@ -69,7 +77,7 @@ func scratch(name string) (*os.File, error) {
 	return file, os.Remove(name)
 }
 
-func (p provider) download(ctx context.Context, source *url.URL, want string, to io.Writer) error {
+func (p provider) download(ctx context.Context, source *url.URL, want string, sensitive bool, to io.Writer) error {
 	ctx, stop := context.WithTimeoutCause(ctx, maxFetch, fmt.Errorf("it took more than %s", maxFetch))
 	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -78,14 +86,14 @@ func (p provider) download(ctx context.Context, source *url.URL, want string, to
 	defer silence.Stop()
 	body, err := p.open(ctx, source)
 	if err != nil {
-		return cmp.Or(context.Cause(ctx), err)
+		return cmp.Or(context.Cause(ctx), discreet(err, sensitive))
 	}
 	defer body.Close()
 	hash := sha256.New()
 	size, err := io.Copy(io.MultiWriter(to, hash, heartbeat{silence}), io.LimitReader(body, maxBytes+1))
 	switch got := hex.EncodeToString(hash.Sum(nil)); {
 	case err != nil:
-		return cmp.Or(context.Cause(ctx), err)
+		return cmp.Or(context.Cause(ctx), discreet(err, sensitive))
 	case size > maxBytes:
 		return fmt.Errorf("it is larger than %d GiB", maxBytes>>30)
 	case !strings.EqualFold(got, want):
@@ -112,13 +120,45 @@ func (p provider) open(ctx context.Context, source *url.URL) (io.ReadCloser, err
 	}
 	// The checksum is of the bytes as they are published, so the client must not decompress them.
 	client := http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, DisableKeepAlives: true}}
+	client.CheckRedirect = checkRedirect
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
 	if response.StatusCode != http.StatusOK {
 		response.Body.Close()
-		return nil, fmt.Errorf("the server answered %s", response.Status)
+		return nil, plainError(fmt.Sprint("the server answered ", response.StatusCode, " ", http.StatusText(response.StatusCode)))
 	}
 	return response.Body, nil
+}
+
+func checkRedirect(next *http.Request, earlier []*http.Request) error {
+	if len(earlier) >= maxRedirects {
+		return plainError("the server redirects without end")
+	}
+	// It would hand the address, with its token, to another server.
+	next.Header.Del("Referer")
+	return nil
+}
+
+// plainError quotes nothing of an address.
+type plainError string
+
+func (e plainError) Error() string { return string(e) }
+
+// discreet cuts the error of a sensitive download down to its cause, as the rest names hosts and paths.
+func discreet(err error, sensitive bool) error {
+	if _, plain := errors.AsType[plainError](err); plain || !sensitive || errors.Is(err, io.ErrUnexpectedEOF) {
+		return err
+	}
+	if _, is := errors.AsType[*net.DNSError](err); is {
+		return plainError("the name of its host cannot be resolved")
+	}
+	if _, is := errors.AsType[*tls.CertificateVerificationError](err); is {
+		return plainError("the server's certificate is not trusted for that host")
+	}
+	if errno, is := errors.AsType[syscall.Errno](err); is {
+		return errno
+	}
+	return plainError("the cause is hidden, as the resource is sensitive")
 }

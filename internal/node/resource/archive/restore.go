@@ -40,8 +40,7 @@ func (p provider) Restore(_ context.Context, to resource.Restoration) (resource.
 	if to.Wants(manifest.AspectGroup) {
 		owners.GID = new(os.Getegid())
 	}
-	*archive = manifest.Archive{Path: archive.Path, SHA256: installed.SHA256, StripComponents: installed.Strip}
 	return resource.Update([]string{"owner of " + archive.Path}, func(ctx context.Context) error {
-		return p.install(ctx, to.Resource, store, installed, owners)
+		return p.place(ctx, p.tree(to.Resource, store, installed, owners), store, installed)
 	}), nil
 }

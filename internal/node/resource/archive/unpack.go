@@ -15,8 +15,11 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
 
@@ -31,22 +34,23 @@ func unpack(ctx context.Context, download *os.File, name string, blob io.Writer,
 	buffered := bufio.NewWriterSize(blob, 1<<16)
 	b := &builder{blob: buffered, index: contents, at: map[string]int{}, stopped: func() error { return context.Cause(ctx) }}
 	name = strings.ToLower(name)
-	namedArchive, _ := regexp.MatchString(`\.(zip|tar|tar\.\w+|tgz|tbz2?|txz)$`, name)
+	namedArchive, _ := regexp.MatchString(`\.(zip|tar|tar\.\w+|tgz|tbz2?|txz|tzst)$`, name)
 	stream, err := decompress(raw())
 	switch {
-	case err == nil && startsWith(stream, tarMagicOffset, "ustar"):
+	case err == nil && isTar(stream):
 		err = b.readTar(tar.NewReader(stream))
 	case !namedArchive && contents.Strip == 0:
-		contents.Single = true
-		source, mode := raw(), fs.FileMode(0o644)
-		if startsWith(source, 0, "\x7fELF") || startsWith(source, 0, "#!") {
-			mode = 0o755
+		// A file stays compressed if its path says so, or if nothing says that it is only packed for the journey.
+		if namesCompressed(contents.Path) || !namesCompressed(name) && (err != nil || !isProgram(stream)) {
+			stream, err = raw(), nil
 		}
-		err = b.addFile(path.Base(contents.Path), mode, size, source)
+		if err == nil {
+			err = b.addSingle(stream)
+		}
 	case startsWith(raw(), 0, "PK"):
 		err = b.readZip(download, size)
 	case err == nil:
-		err = errors.New("it is neither a zip nor a tarball that is plain or packed with gzip, bzip2 or xz")
+		err = errors.New("it is neither a zip nor a tarball that is plain or packed with gzip, bzip2, xz or zstd")
 	}
 	if err == nil && len(contents.Entries) == 0 {
 		err = fmt.Errorf("it has nothing in it once %d components are stripped", contents.Strip)
@@ -54,7 +58,21 @@ func unpack(ctx context.Context, download *os.File, name string, blob io.Writer,
 	return errors.Join(err, buffered.Flush())
 }
 
-const tarMagicOffset = 257
+func namesCompressed(name string) bool {
+	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst"}, strings.ToLower(path.Ext(name)))
+}
+
+func isProgram(stream *bufio.Reader) bool {
+	return startsWith(stream, 0, "\x7fELF") || startsWith(stream, 0, "#!")
+}
+
+// isTar knows the oldest format, which has no mark, by the checksum of its first header.
+func isTar(stream *bufio.Reader) bool {
+	const headerSize, magicOffset = 512, 257
+	head, _ := stream.Peek(headerSize)
+	_, err := tar.NewReader(bytes.NewReader(head)).Next()
+	return err == nil || startsWith(stream, magicOffset, "ustar")
+}
 
 func startsWith(stream *bufio.Reader, offset int, magic string) bool {
 	head, _ := stream.Peek(offset + len(magic))
@@ -71,6 +89,9 @@ func decompress(raw *bufio.Reader) (*bufio.Reader, error) {
 		stream = bzip2.NewReader(raw)
 	case startsWith(raw, 0, "\xfd7zXZ"):
 		stream, err = xz.NewReader(raw)
+	case startsWith(raw, 0, "\x28\xb5\x2f\xfd"):
+		// With a concurrency of 1 it starts no goroutine, and so needs no closing.
+		stream, err = zstd.NewReader(raw, zstd.WithDecoderConcurrency(1))
 	}
 	return bufio.NewReader(stream), err
 }
@@ -89,7 +110,7 @@ func (b *builder) readTar(archive *tar.Reader) error {
 		case tar.TypeLink:
 			err = b.addHardLink(header.Name, header.Linkname)
 		default:
-			err = b.add(header.Name, header.FileInfo().Mode(), header.Size, header.Linkname, archive)
+			err = b.add(member{name: header.Name, target: header.Linkname, mode: header.FileInfo().Mode(), size: header.Size, modified: header.ModTime}, archive)
 		}
 		if err != nil {
 			return err
@@ -102,25 +123,44 @@ func (b *builder) readZip(download io.ReaderAt, size int64) error {
 	if err != nil {
 		return err
 	}
-	for _, member := range archive.File {
-		if err := b.readZipMember(member); err != nil {
+	for _, packed := range archive.File {
+		if err := b.readZipMember(packed); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *builder) readZipMember(member *zip.File) error {
-	source, err := member.Open()
+func (b *builder) readZipMember(packed *zip.File) error {
+	source, err := packed.Open()
 	if err != nil {
-		return fmt.Errorf("%q: %w", member.Name, err)
+		return fmt.Errorf("%q: %w", packed.Name, err)
 	}
 	defer source.Close()
-	var target []byte
-	if member.Mode()&fs.ModeSymlink != 0 {
-		if target, err = io.ReadAll(io.LimitReader(source, maxPath+1)); err != nil {
-			return fmt.Errorf("%q: %w", member.Name, err)
+	m := zipMember(packed.FileHeader)
+	if m.mode&fs.ModeSymlink != 0 {
+		target, err := io.ReadAll(io.LimitReader(source, maxPath+1))
+		if err != nil {
+			return fmt.Errorf("%q: %w", packed.Name, err)
 		}
+		m.target = string(target)
 	}
-	return b.add(member.Name, member.Mode(), int64(min(member.UncompressedSize64, maxBytes+1)), string(target), source)
+	return b.add(m, source)
+}
+
+func zipMember(header zip.FileHeader) member {
+	const unix, macOS = 3, 19
+	m := member{name: header.Name, mode: header.Mode(), size: int64(min(header.UncompressedSize64, maxBytes+1)), modified: header.Modified}
+	if creator := header.CreatorVersion >> 8; creator == unix || creator == macOS {
+		return m
+	}
+	// In some Asian code pages, a backslash is also the second byte of a letter.
+	if utf8.ValidString(m.name) || !strings.Contains(m.name, "/") {
+		m.name = strings.ReplaceAll(m.name, `\`, "/")
+	}
+	// Other systems record no permissions.
+	if m.mode = m.mode.Type(); strings.HasSuffix(m.name, "/") {
+		m.mode = fs.ModeDir
+	}
+	return m
 }

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"syscall"
+	"time"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -21,12 +23,24 @@ type Tree struct {
 	Entries []manifest.TreeEntry
 	// Owners is the owner and group of every entry.
 	Owners host.Attrs
-	// Private holds the entries that only their owner may read when they are new.
-	Private map[string]bool
+	// Details says more of some entries than git would record.
+	Details map[string]Detail
+	// Redate has a file written again if only its time differs. Otherwise a time is no drift.
+	Redate bool
 	// Replace lets an entry displace a directory, and a directory displace a link.
 	Replace bool
 	// Disposable reports whether what is at a path needs no kept copy. It may be nil.
 	Disposable func(name string, found host.Info) bool
+}
+
+// Detail is what an archive knows of an entry. Each field may be zero.
+type Detail struct {
+	Mode    manifest.Mode
+	ModTime time.Time
+	// Private stands in for an unknown Mode: only its owner may read the file when it is new.
+	Private bool
+	// Foreign marks a directory that is somebody else's. It keeps its owner and mode, and may be a link.
+	Foreign bool
 }
 
 // Work is the entries of a tree that are not as they should be.
@@ -37,10 +51,14 @@ type Work struct {
 
 type stale struct {
 	manifest.TreeEntry
+	// place is where it lies, with no link before the last element.
+	place string
 	found host.Info
 	attrs host.Attrs
 	// onlyAttrs means that the entry itself is right.
 	onlyAttrs bool
+	// onlyTime means that a file has the right content.
+	onlyTime bool
 }
 
 func (t Tree) path(entry manifest.TreeEntry) string { return path.Join(t.Top, entry.Path) }
@@ -57,22 +75,26 @@ func (t Tree) Compare() (Work, error) {
 	}
 	// What lies below a directory that is not there yet is missing, whatever a link in its place leads to.
 	present, overridden := map[string]bool{".": true}, map[string]bool{}
+	places := map[string]string{".": top}
 	var wanted []stale
 	var claims []resource.Claim
 	for _, entry := range t.Entries {
-		claim := t.Claim(t.Resource, path.Join(top, entry.Path))
+		next := stale{TreeEntry: entry, place: path.Join(places[path.Dir(entry.Path)], path.Base(entry.Path))}
+		claim := t.Claim(t.Resource, next.place)
 		if claim == resource.Reserved {
 			return work, fmt.Errorf("cannot manage %s: it is Kedge's own", t.path(entry))
 		}
 		if claim == resource.Managed || overridden[path.Dir(entry.Path)] {
-			overridden[entry.Path] = true
+			overridden[entry.Path], places[entry.Path] = true, next.place
 			continue
 		}
-		next := stale{TreeEntry: entry}
 		if present[path.Dir(entry.Path)] {
-			if next.found, err = t.Host.Lstat(t.path(entry)); err != nil {
+			if err := t.find(&next); err != nil {
 				return work, err
 			}
+		}
+		if entry.IsDir() {
+			places[entry.Path] = next.place
 		}
 		if next.found.IsDir() {
 			present[entry.Path] = true
@@ -92,22 +114,46 @@ func (t Tree) Compare() (Work, error) {
 	return work, nil
 }
 
+// find follows a link only where it stands for somebody else's directory.
+func (t Tree) find(entry *stale) (err error) {
+	name := t.path(entry.TreeEntry)
+	if entry.found, err = t.Host.Lstat(name); err != nil || !entry.found.IsLink() || !t.Details[entry.Path].Foreign {
+		return err
+	}
+	behind, err := t.Host.Stat(name)
+	if behind.IsDir() {
+		entry.found = behind
+		entry.place, err = t.Host.Resolve(name)
+	}
+	return err
+}
+
 func (t Tree) compare(entry *stale, claim resource.Claim) (right bool, err error) {
 	name, found, directory := t.path(entry.TreeEntry), entry.found, entry.IsDir()
-	entry.attrs = t.Owners
+	detail := t.Details[entry.Path]
+	if !detail.Foreign {
+		entry.attrs = t.Owners
+	}
 	switch {
 	case !t.Replace && (directory && found.IsLink() || !directory && found.IsDir()):
 		return false, resource.InTheWay(name, found)
-	case claim == resource.Edited && found.Exists():
+	case claim == resource.Edited && found.Exists(), detail.Foreign && found.IsDir():
 		return true, nil
 	case directory:
-		entry.onlyAttrs = found.IsDir()
+		if entry.onlyAttrs = found.IsDir(); !entry.onlyAttrs {
+			entry.attrs.NewMode = detail.Mode
+		} else if detail.Mode != 0 {
+			entry.attrs.Mode = new(detail.Mode | found.Mode&syscall.S_ISGID) // which it has from its parent
+		}
 	case entry.Target != "":
 		entry.onlyAttrs = found.Target == entry.Target
 	default:
 		entry.attrs.Mode = t.fileMode(entry.TreeEntry, found)
 		if entry.onlyAttrs, err = t.Host.Holds(name, found, entry.Content); err != nil {
 			return false, err
+		}
+		if t.Redate && entry.onlyAttrs && !detail.ModTime.IsZero() && !detail.ModTime.Equal(found.ModTime()) {
+			entry.onlyAttrs, entry.onlyTime = false, true
 		}
 	}
 	if claim == resource.Shared && found.Exists() {
@@ -116,14 +162,17 @@ func (t Tree) compare(entry *stale, claim resource.Claim) (right bool, err error
 	return entry.onlyAttrs && len(entry.attrs.Differences(found)) == 0, nil
 }
 
-// fileMode manages only whether a file is executable, which is all that git records of a mode.
+// fileMode manages only whether a file is executable, which is all that git records, unless the mode is known.
 func (t Tree) fileMode(entry manifest.TreeEntry, found host.Info) *manifest.Mode {
-	mode := manifest.Mode(0o644)
+	detail, mode := t.Details[entry.Path], manifest.Mode(0o644)
+	if detail.Mode != 0 {
+		return &detail.Mode
+	}
 	if found.IsFile() {
 		if mode = found.Mode; entry.Executable == (mode&0o100 != 0) {
 			return nil
 		}
-	} else if t.Private[entry.Path] {
+	} else if detail.Private {
 		mode = 0o600
 	}
 	if mode &^= 0o111; entry.Executable {
@@ -136,7 +185,7 @@ func (t Tree) fileMode(entry manifest.TreeEntry, found host.Info) *manifest.Mode
 func (w Work) Paths() []string {
 	paths := make([]string, len(w.stale))
 	for i, entry := range w.stale {
-		paths[i] = entry.Path
+		paths[i] = strings.ToValidUTF8(entry.Path, "?")
 	}
 	return paths
 }
@@ -173,10 +222,10 @@ func (w Work) Apply(ctx context.Context) error {
 	var replaced []string
 	for _, entry := range w.stale {
 		if !entry.onlyAttrs {
-			replaced = append(replaced, entry.Path)
+			replaced = append(replaced, entry.place)
 		}
 	}
-	if err := w.tree.Host.ExpectBelow(w.tree.Top, replaced); err != nil {
+	if err := w.tree.Host.ExpectBelow("/", replaced); err != nil {
 		return err
 	}
 	for _, entry := range w.stale {
@@ -204,7 +253,7 @@ func (t Tree) prepare(entry stale, files []*host.Staged) ([]*host.Staged, error)
 	switch {
 	case entry.onlyAttrs:
 		return files, t.Host.SetAttrs(name, entry.attrs)
-	case !entry.found.Exists():
+	case !entry.found.Exists(), entry.onlyTime:
 	case entry.found.IsDir() || entry.IsDir():
 		err = t.Displace(t.Resource, name)
 	case t.Disposable == nil || !t.Disposable(name, entry.found):
@@ -222,5 +271,8 @@ func (t Tree) prepare(entry stale, files []*host.Staged) ([]*host.Staged, error)
 	if err != nil {
 		return files, err
 	}
-	return append(files, staged), nil
+	if modified := t.Details[entry.Path].ModTime; !modified.IsZero() {
+		err = staged.SetModTime(modified)
+	}
+	return append(files, staged), err
 }
