@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"regexp/syntax"
+	"strconv"
+	"strings"
 
 	"kedge/internal/schema"
 )
@@ -15,6 +17,8 @@ type Line struct {
 	Line   string `json:"line,omitempty"`
 	// Match is a valid regular expression for the line to replace.
 	Match string `json:"match,omitempty"`
+	// Section is the part of the file that the line belongs to: empty means the top, and nil that it is not said.
+	Section *string `json:"section,omitempty"`
 }
 
 var lineDefinition = Definition{
@@ -23,24 +27,29 @@ var lineDefinition = Definition{
 		stateField, filePathField,
 		{Name: "line", Kind: schema.TextOf(schema.FilledLine), About: "The whole line.", Flags: schema.Identity | schema.MaySecret},
 		{Name: "match", Kind: schema.TextOf(expression), About: "A regular expression for the line to replace.", Flags: schema.Identity},
+		{Name: "section", Kind: schema.TextOf(sectionName), About: "An INI section's name, or the line that opens a Match or Host block. Empty is the top of the file.", Flags: schema.Identity},
 	},
 	check: checkLine,
 	build: func(v schema.Values) Desired {
-		return &Line{Path: v.Text("path"), Absent: v.Absent(), Line: v.Text("line"), Match: v.Text("match")}
+		return &Line{Path: v.Text("path"), Absent: v.Absent(), Line: v.Text("line"), Match: v.Text("match"), Section: schema.Optional[string](v, "section")}
 	},
 }
 
 // Footprint implements Desired.
 func (d *Line) Footprint() Footprint {
 	f := Footprint{Target: Target{Type: TypeLine, Name: d.Path}, Absent: d.Absent, Path: d.Path, Form: FormEdit}
+	within := ""
+	if d.Section != nil {
+		within = "section " + strconv.Quote(*d.Section) + " "
+	}
 	if d.Line != "" {
-		f.Target.Detail = "line " + d.Line
+		f.Target.Detail = within + "line " + d.Line
 	}
 	if d.Match != "" && !d.Absent {
 		if d.Line != "" {
 			f.Alias = f.Target
 		}
-		f.Target.Detail = "match " + d.Match
+		f.Target.Detail = within + "match " + d.Match
 	}
 	return f
 }
@@ -55,6 +64,13 @@ func checkLine(v schema.Values) error {
 		return schema.Incomplete("desired.line")
 	}
 	return nil
+}
+
+func sectionName(text string) (string, error) {
+	if strings.HasPrefix(text, "[") {
+		return "", schema.MustBe("a section's name without its brackets", text)
+	}
+	return schema.OneLine(text)
 }
 
 func expression(text string) (string, error) {

@@ -106,6 +106,9 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, it *item, request resource.Request) (resource.Difference, error) {
 	footprint := &it.node.footprint
 	difference, err := provider.Look(ctx, request)
+	if (err != nil || needsWork(difference)) && p.files.awaitOwner(it.node) {
+		difference, err = provider.Look(ctx, request)
+	}
 	if len(p.planned) > 0 && !footprint.Absent && (err != nil || !needsWork(difference)) && p.isReplanned(footprint) {
 		return resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until what is there has been pruned"}, nil
 	}

@@ -23,6 +23,8 @@ type Staged struct {
 
 	host   *Host
 	target string
+	// over is set by OnlyOver.
+	over *Version
 }
 
 // StagingPath is where the next version of name is prepared. It is hidden from the patterns with
@@ -158,6 +160,9 @@ func (h *Host) Commit(files ...*Staged) (err error) {
 
 func (s *Staged) install() error {
 	err := s.host.changeIn(s.target, func(dir int, base string) error {
+		if s.over != nil {
+			return s.swapIn(dir, base)
+		}
 		return unix.Renameat(dir, stagingName(base), dir, base)
 	})
 	if errors.Is(err, unix.EBUSY) && s.host.Live() {
@@ -174,12 +179,17 @@ func (s *Staged) overwrite() error {
 	}
 	source := os.NewFile(uintptr(from), s.Path())
 	defer source.Close()
-	to, err := s.host.openRegular(s.target, unix.O_WRONLY|unix.O_NOFOLLOW)
+	to, err := s.host.openRegular(s.target, unix.O_RDWR|unix.O_NOFOLLOW)
 	if err != nil {
 		return err
 	}
 	target := os.NewFile(uintptr(to), s.target)
-	defer target.Close()
+	defer leased{target}.release()
+	if s.over != nil {
+		if err := s.claimInPlace(leased{target}); err != nil {
+			return err
+		}
+	}
 	next, nextErr := describe(from)
 	now, nowErr := describe(to)
 	if err := cmp.Or(nextErr, nowErr); err != nil {

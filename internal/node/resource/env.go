@@ -36,8 +36,9 @@ type Files interface {
 	// Keep saves the file or tree at path, on behalf of r, before it is replaced or removed.
 	// Nothing being there is no error.
 	Keep(r *manifest.Resource, path string) error
-	// Edit gives a file of which r manages only a part its next text, and keeps a copy. path has no links in it.
-	Edit(r *manifest.Resource, path string, text []byte, attrs host.Attrs) error
+	// Edit changes a file of which r manages only a part, and keeps a copy. It waits for another program that
+	// is writing the file, and edits what that leaves. path has no links in it.
+	Edit(r *manifest.Resource, path string, edit Edit, attrs host.Attrs) error
 	// TakeOver remembers what is at these paths, which r is about to overwrite, for when it is pruned.
 	TakeOver(r *manifest.Resource, paths []string) error
 	// Made reports whether Kedge is known to have made the directory at path.

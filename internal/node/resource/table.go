@@ -2,7 +2,11 @@ package resource
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
 	"path"
+	"slices"
 	"strings"
 
 	"kedge/internal/manifest"
@@ -31,18 +35,59 @@ func ReplaceLines(text string, matches func(line string) bool, entry string) str
 	return next.String()
 }
 
-// Rewrite is the Difference that gives a table its next text, and keeps a copy of the old one.
+// Edit turns the text of a file into its next one. It is called again if the file changes meanwhile.
+type Edit func(text string) (string, error)
+
+// maxEdited is the largest file that is edited, since an edit holds it in memory.
+const maxEdited = 64 << 20
+
+// ReadText reads a file that is to be edited. path has no links in it.
+func (e *Env) ReadText(path string) (host.Version, error) {
+	info, err := e.Host.Lstat(path)
+	switch {
+	case err != nil || !info.Exists():
+		return host.Version{}, err
+	case !info.IsFile():
+		return host.Version{}, InTheWay(path, info)
+	case info.Size > maxEdited:
+		return host.Version{}, fmt.Errorf("cannot edit %s: it is larger than %d MiB", path, maxEdited>>20)
+	}
+	data, err := e.Host.ReadFile(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return host.Version{}, nil
+	case slices.Contains(data, 0):
+		err = fmt.Errorf("cannot edit %s: it has NUL bytes, so it is binary or UTF-16", path)
+	case slices.Contains(data, '\r') && !slices.Contains(data, '\n'):
+		err = fmt.Errorf("cannot edit %s: its lines end in a carriage return alone", path)
+	}
+	return host.Version{Exists: true, Data: data}, err
+}
+
+// Edited returns a file as it is, and what an edit makes of it. It changes nothing.
+func (e *Env) Edited(path string, edit Edit) (old host.Version, next []byte, err error) {
+	if old, err = e.ReadText(path); err != nil {
+		return old, nil, err
+	}
+	text, err := edit(string(old.Data))
+	return old, []byte(text), err
+}
+
+// Rewrite is the Difference that edits a table, and keeps a copy of the old one.
 // The table is not r's alone, so a link to it is followed and not replaced.
-func (e *Env) Rewrite(r *manifest.Resource, path, text string, action protocol.Action, reason string) Difference {
+func (e *Env) Rewrite(r *manifest.Resource, path string, change func(text string) string, action protocol.Action, reason string) Difference {
+	edit := func(text string) (string, error) { return change(text), nil }
 	path, err := e.Host.Resolve(path)
 	found := Difference{Action: action, Reason: reason, Apply: func(context.Context) error {
 		if err != nil {
 			return err
 		}
-		return e.Edit(r, path, []byte(text), host.Attrs{})
+		return e.Edit(r, path, edit, host.Attrs{})
 	}}
 	if err == nil {
-		e.Diff(r, path, manifest.ContentOf([]byte(text)), &found)
+		if _, next, err := e.Edited(path, edit); err == nil {
+			e.Diff(r, path, manifest.ContentOf(next), &found)
+		}
 	}
 	return found
 }

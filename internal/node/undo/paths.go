@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"syscall"
+	"time"
 
 	"github.com/aymanbagabas/go-udiff"
 
@@ -88,6 +89,8 @@ type restoring struct {
 	now   host.Snapshot
 	// merged, if set, takes the place of the old content.
 	merged []byte
+	// seen is the version of an edited file that its way back was worked out from.
+	seen   host.Version
 	failed bool
 }
 
@@ -125,11 +128,13 @@ func (r *reversal) decide(i int) *restoring {
 		return nil
 	case !p.Replaced:
 		return nil // its metadata went with it
-	case p.InState, !p.now.Exists(), after != nil && p.now.SameEntry(*after):
 	case p.Edit != "" && p.now.IsFile():
-		if err := r.merge(p); err != nil {
+		if err := r.merge(p); errors.Is(err, host.ErrBusy) {
+			r.fail(p, err)
+		} else if err != nil {
 			r.stays(p, err.Error())
 		}
+	case p.InState, !p.now.Exists(), after != nil && p.now.SameEntry(*after):
 	case after != nil:
 		r.stays(p, p.name+" has been changed by something else since")
 	case !p.now.IsDir():
@@ -154,8 +159,12 @@ func (r *reversal) restoreMetadata(p *restoring, after *host.Snapshot) {
 
 // merge takes an edit out of a file that others have edited since.
 func (r *reversal) merge(p *restoring) error {
+	if err := p.host.AwaitWriters(p.name, time.Now().Add(host.WriterPatience)); err != nil {
+		return err
+	}
 	written, err := os.ReadFile(r.path(p.Edit))
 	now, nowErr := p.host.ReadFile(p.name)
+	p.seen = host.Version{Exists: true, Data: now}
 	var before []byte
 	if err = cmp.Or(err, nowErr); err == nil && p.Content != "" {
 		before, err = os.ReadFile(r.path(p.Content))
@@ -206,6 +215,9 @@ func (r *reversal) rebuild(pending []*restoring) {
 			err = p.host.Recreate(p.name, p.Before)
 		}
 		if r.fail(p, err); file != nil {
+			if p.Edit != "" && (p.seen.Exists || !p.now.Exists()) {
+				file.OnlyOver(p.seen)
+			}
 			staged[p.host], files[p] = append(staged[p.host], file), file
 		}
 	}

@@ -30,7 +30,8 @@ func (w witness) Replacing(names ...string) error { return w.add(names, true, ni
 func (w witness) Adjusting(name string) error { return w.add([]string{name}, false, nil) }
 
 // Editing is Replacing for a file whose other parts are somebody else's. With the text that is about to
-// be written, an undo can take the edit out from among later ones.
+// be written, an undo can take the edit out from among later ones. Each try at an edit is recorded anew,
+// since the file's owner has changed it after the last.
 func (j *Journal) Editing(name string, text []byte) error {
 	return witness{j, false}.add([]string{name}, true, text)
 }
@@ -60,7 +61,7 @@ func (w witness) add(names []string, replaced bool, edit []byte) error {
 	}
 	names = slices.DeleteFunc(slices.Clone(names), func(name string) bool {
 		known := w.recorded[w.place(name)]
-		return known != nil && (known.Replaced || !replaced) && (edit == nil || known.Edit != "" || known.Before.Exists() && known.Content == "")
+		return known != nil && (known.Replaced || !replaced) && (edit == nil || known.Before.Exists() && known.Content == "")
 	})
 	if len(names) == 0 {
 		return nil
@@ -114,7 +115,7 @@ func (w witness) capture(h *host.Host, names []string, replaced bool) (paths []*
 			}
 		}
 		// An earlier record of only its metadata knows that better.
-		if earlier := w.recorded[p.place]; earlier != nil {
+		if earlier := w.recorded[p.place]; earlier != nil && !earlier.Replaced {
 			p.Before.Mode, p.Before.UID, p.Before.GID, p.Before.Xattrs = earlier.Before.Mode, earlier.Before.UID, earlier.Before.GID, earlier.Before.Xattrs
 		}
 		paths = append(paths, p)

@@ -273,7 +273,7 @@ func (l *userLook) removeKeys(u user, former string) {
 	l.found.Note("authorizedKeys")
 	l.found.Then(func(context.Context) error {
 		if former != "" {
-			return l.env.Edit(l.resource, name, []byte(next), host.Attrs{})
+			return l.env.Edit(l.resource, name, func(now string) (string, error) { return resource.CommonLines(former, now), nil }, host.Attrs{})
 		}
 		err := l.env.Displace(l.resource, name)
 		if rest, _ := h.List(dir); err == nil && len(rest) == 0 && path.Base(dir) == ".ssh" {

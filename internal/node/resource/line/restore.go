@@ -19,51 +19,64 @@ const (
 	aspectLines = "lines"
 	// aspectOpen is the file's last line, if that has no ending.
 	aspectOpen = "open"
+	// aspectSection is the name of the line's section after a "=", or else one of the marks below. A record
+	// that lacks it is of an edit of the whole file.
+	aspectSection = "section"
+	newSection    = "new"
+	unclear       = "unclear"
 )
 
-// original is a line as it was, and the one before it.
+// original is a line as it was, the one before it, and its section.
 type original struct {
-	Text  host.RawText `json:"text"`
-	After host.RawText `json:"after"`
+	Text    host.RawText `json:"text"`
+	After   host.RawText `json:"after"`
+	Section host.RawText `json:"section,omitempty"`
 }
 
-func (p provider) lines(line *manifest.Line) (path, mark string, lines []string, err error) {
+func (p provider) read(line *manifest.Line) (path, text string, err error) {
 	if path, err = p.Host.Resolve(line.Path); err != nil {
-		return "", "", nil, err
+		return "", "", err
 	}
-	text, _, err := p.read(path)
-	body := strings.TrimPrefix(text, byteOrderMark)
-	return path, text[:len(text)-len(body)], slices.Collect(strings.Lines(body)), err
+	now, err := p.ReadText(path)
+	return path, string(now.Data), err
 }
 
 // Observe implements resource.Restorer.
 func (p provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
 	line := r.Desired.(*manifest.Line)
-	matches, err := matcher(line)
+	path, text, err := p.read(line)
 	if err != nil {
 		return nil, err
 	}
-	_, _, lines, err := p.lines(line)
 	state := resource.State{}
+	at, err := p.place(line, path, text)
+	switch {
+	case err != nil: // which the look reports
+		state[aspectSection] = unclear
+	case at.section < 0:
+		state[aspectSection] = newSection
+	case !at.opensItself():
+		state[aspectSection] = "=" + strconv.Quote(at.names[at.section])
+	}
 	var originals []original
-	previous := ""
-	for _, whole := range lines {
-		text := withoutEnding(whole)
-		if text == line.Line {
+	for _, i := range at.hits {
+		if at.isOwn(i) {
 			state[manifest.AspectExists] = resource.Flag(true)
 		}
-		if text == line.Line || matches(text) {
-			originals = append(originals, original{host.RawText(text), host.RawText(previous)})
+		was := original{Text: host.RawText(at.text(i)), Section: host.RawText(at.names[at.in[i]])}
+		if i > 0 {
+			was.After = host.RawText(at.text(i - 1))
 		}
-		if previous = text; text == whole {
-			state[aspectOpen] = strconv.Quote(text)
-		}
+		originals = append(originals, was)
+	}
+	if last := len(at.lines) - 1; last >= 0 && at.text(last) == at.lines[last] {
+		state[aspectOpen] = strconv.Quote(at.text(last))
 	}
 	if originals != nil {
 		encoded, _ := json.Marshal(originals) // it has only texts
 		state[aspectLines] = string(encoded)
 	}
-	return state, err
+	return state, nil
 }
 
 // Restore implements resource.Restorer. An undo has the whole file as it was, which is more exact.
@@ -72,7 +85,7 @@ func (p provider) Restore(_ context.Context, to resource.Restoration) (resource.
 	if !to.Pruning {
 		return resource.Difference{}, nil
 	}
-	path, mark, lines, err := p.lines(line)
+	path, text, err := p.read(line)
 	var originals []original
 	if err == nil && to.Former.Has(aspectLines) {
 		err = json.Unmarshal([]byte(to.Former[aspectLines]), &originals)
@@ -83,18 +96,64 @@ func (p provider) Restore(_ context.Context, to resource.Restoration) (resource.
 	if resource.GrantsAccess(path) {
 		originals = slices.DeleteFunc(originals, func(o original) bool { return string(o.Text) != line.Line })
 	}
-	next := putBack(slices.Clone(lines), line.Line, originals)
-	if last := len(next) - 1; last >= 0 && strconv.Quote(withoutEnding(next[last])) == to.Former[aspectOpen] {
-		next[last] = withoutEnding(next[last])
-	}
-	if slices.Equal(next, lines) {
+	edit := func(text string) string { return parse(path, text).restored(line, to.Former, originals) }
+	if edit(text) == text {
 		return resource.Difference{}, nil
 	}
 	action, reason := protocol.ActionUpdate, "put back the line in "
 	if len(originals) == 0 {
 		action, reason = protocol.ActionRemove, "remove the line from "
 	}
-	return p.Rewrite(to.Resource, path, mark+strings.Join(next, ""), action, reason+line.Path), nil
+	return p.Rewrite(to.Resource, path, edit, action, reason+line.Path), nil
+}
+
+// restored is the text without a Line's edit. It uses the document up.
+func (d *document) restored(line *manifest.Line, former resource.State, originals []original) string {
+	start, end := 0, len(d.lines)
+	if recorded := former[aspectSection]; recorded != "" {
+		own := d.find(line, recorded)
+		if own < 0 {
+			return d.String()
+		}
+		start, end = own, own
+		for start > 0 && d.in[start-1] == d.in[own] {
+			start--
+		}
+		for end < len(d.in) && d.in[end] == d.in[own] {
+			end++
+		}
+		if recorded == unclear {
+			originals = slices.DeleteFunc(slices.Clone(originals), func(o original) bool { return string(o.Section) != d.names[d.in[own]] })
+		}
+	}
+	section := putBack(slices.Clone(d.lines[start:end]), line.Line, originals)
+	if former[aspectSection] == newSection && len(section) == 1 {
+		section = nil // only the header that came with the line is left
+	}
+	d.lines = slices.Replace(d.lines, start, end, section...)
+	if last := len(d.lines) - 1; last >= 0 && strconv.Quote(d.text(last)) == former[aspectOpen] {
+		d.lines[last] = d.text(last)
+	}
+	return d.String()
+}
+
+// find returns the index of a Line's own line, among the copies that other sections may have, or -1.
+func (d *document) find(line *manifest.Line, recorded string) int {
+	var copies []int
+	for i := range d.lines {
+		if d.text(i) == line.Line && (line.Section == nil || d.isNamed(d.in[i], *line.Section)) {
+			copies = append(copies, i)
+		}
+	}
+	for _, i := range copies {
+		if line.Section != nil || "="+strconv.Quote(d.names[d.in[i]]) == recorded {
+			return i
+		}
+	}
+	if len(copies) == 1 && d.syntax != sshd {
+		return copies[0] // a repair has put it at the end of the file, or a header has come above it
+	}
+	return -1
 }
 
 // putBack gives the place of Kedge's line to the first original. The others go after the lines that
@@ -126,8 +185,8 @@ func putBack(lines []string, own string, originals []original) []string {
 	return lines
 }
 
-// succeeds knows a Line whose match has changed.
+// succeeds knows a Line whose match has changed, or that has been given a section.
 func succeeds(_ *host.Host, next, old *manifest.Resource) bool {
 	a, b := next.Desired.(*manifest.Line), old.Desired.(*manifest.Line)
-	return a.Path == b.Path && a.Line == b.Line && !a.Absent
+	return a.Path == b.Path && a.Line == b.Line && !a.Absent && (a.Section == nil || b.Section == nil || *a.Section == *b.Section)
 }

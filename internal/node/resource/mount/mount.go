@@ -59,7 +59,7 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 
 	var found resource.Difference
 	rewrite := func(line string, action protocol.Action, reason string) {
-		found = p.rewrite(request.Resource, table, line, action, reason)
+		found = p.rewrite(request.Resource, line, action, reason)
 	}
 	switch {
 	case want.Absent && entries > 0:
@@ -84,9 +84,9 @@ func (p *provider) table() (fstab, error) {
 }
 
 // rewrite makes line the resource's only one in fstab. An empty line drops it.
-func (p *provider) rewrite(r *manifest.Resource, table fstab, line string, action protocol.Action, reason string) resource.Difference {
+func (p *provider) rewrite(r *manifest.Resource, line string, action protocol.Action, reason string) resource.Difference {
 	isOurs := func(line string) bool { return parseEntry(line).path == r.Desired.(*manifest.Mount).Path }
-	found := p.env.Rewrite(r, fstabFile, resource.ReplaceLines(table.text, isOurs, line), action, reason)
+	found := p.env.Rewrite(r, fstabFile, func(text string) string { return resource.ReplaceLines(text, isOurs, line) }, action, reason)
 	found.Then(p.tellSystemd)
 	return found
 }

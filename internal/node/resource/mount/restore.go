@@ -54,8 +54,7 @@ func (p *provider) Restore(ctx context.Context, to resource.Restoration) (found 
 		if line == "" {
 			action = protocol.ActionRemove
 		}
-		table, _ := p.table() // Observe has read it
-		found = p.rewrite(to.Resource, table, line, action, declared.Path+" in fstab")
+		found = p.rewrite(to.Resource, line, action, declared.Path+" in fstab")
 	}
 	if p.env.Host.Live() && to.Wants(manifest.AspectLive) && now[manifest.AspectLive] != to.Former[manifest.AspectLive] {
 		err = p.restoreLive(to, parseEntry(now[manifest.AspectLive]), &found)

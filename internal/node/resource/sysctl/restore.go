@@ -36,14 +36,17 @@ func (p *provider) Restore(_ context.Context, to resource.Restoration) (found re
 		return found, err
 	}
 	if to.Pruning {
-		text, action := files.without(name), protocol.ActionRemove
+		edit, action := func(text string) string {
+			if text = without(name)(text); text == header {
+				return ""
+			}
+			return text
+		}, protocol.ActionRemove
 		if value, was := strings.CutPrefix(to.Former[manifest.AspectSaved], "="); was {
-			text, action = files.with(name, value), protocol.ActionUpdate
-		} else if text == header {
-			text = ""
+			edit, action = with(name, value), protocol.ActionUpdate
 		}
-		if text != files.text {
-			found = p.env.Rewrite(to.Resource, savedFile, text, action, "saved for boot")
+		if edit(files.text) != files.text {
+			found = p.env.Rewrite(to.Resource, savedFile, edit, action, "saved for boot")
 		}
 	}
 	if value, was := strings.CutPrefix(to.Former[manifest.AspectLive], "="); was && to.Wants(manifest.AspectLive) && p.env.Host.Live() {

@@ -84,11 +84,15 @@ func laterFiles(h *host.Host) (files []string) {
 }
 
 // with keeps a key in its place, as some parameters reset others.
-func (s *saved) with(name, value string) string {
-	return resource.ReplaceLines(cmp.Or(s.text, header), sets(name), name+" = "+value)
+func with(name, value string) func(text string) string {
+	return func(text string) string {
+		return resource.ReplaceLines(cmp.Or(text, header), sets(name), name+" = "+value)
+	}
 }
 
-func (s *saved) without(name string) string { return resource.ReplaceLines(s.text, sets(name), "") }
+func without(name string) func(text string) string {
+	return func(text string) string { return resource.ReplaceLines(text, sets(name), "") }
+}
 
 func sets(name string) func(line string) bool {
 	return func(line string) bool {

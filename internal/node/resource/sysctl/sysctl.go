@@ -51,15 +51,15 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 		if !isStored {
 			return resource.Difference{}, nil
 		}
-		return p.env.Rewrite(request.Resource, savedFile, files.without(name), protocol.ActionRemove, "saved for boot"), nil
+		return p.env.Rewrite(request.Resource, savedFile, without(name), protocol.ActionRemove, "saved for boot"), nil
 	}
 
 	var found resource.Difference
 	switch {
 	case !isStored:
-		found = p.env.Rewrite(request.Resource, savedFile, files.with(name, value), protocol.ActionCreate, "not saved for boot")
+		found = p.env.Rewrite(request.Resource, savedFile, with(name, value), protocol.ActionCreate, "not saved for boot")
 	case !equal(stored, value):
-		found = p.env.Rewrite(request.Resource, savedFile, files.with(name, value), protocol.ActionUpdate, fmt.Sprintf("saved %s → %s", stored, value))
+		found = p.env.Rewrite(request.Resource, savedFile, with(name, value), protocol.ActionUpdate, fmt.Sprintf("saved %s → %s", stored, value))
 	}
 	if h.Live() {
 		if err := p.lookAtKernel(name, value, &found); err != nil {
