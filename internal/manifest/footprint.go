@@ -72,6 +72,9 @@ func (f Footprint) MayHold() bool {
 	return f.Form == FormMount || f.Form == FormUnpacked || f.Form == FormDirectory && !f.Absent
 }
 
+// IsAccount reports whether the target is a user or a group.
+func (f Footprint) IsAccount() bool { return f.Target.Type == TypeUser || f.Target.Type == TypeGroup }
+
 // The aspects that several types have. Their names are stored on machines.
 const (
 	AspectExists = "exists"

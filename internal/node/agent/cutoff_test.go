@@ -208,3 +208,19 @@ func TestOnceReturnsTheFailureOfWorkThatCutTheMachineOff(t *testing.T) {
 		tl.expectResults("firewall failed")
 	})
 }
+
+func TestAPauseFromTheControlPlaneStrandsNoMachine(t *testing.T) {
+	inUndoTimeline(t, func(t *testing.T, tl *timeline, u *undoer) {
+		tl.onGoodRelease()
+		tl.plane.offer(tl.release("firewall"))
+		tl.wait(time.Second)
+		tl.plane.pause(true)
+		tl.wait(time.Second)
+		equal(t, "the pause is confirmed during the test", tl.plane.seen().status.PauseConfirmed, false)
+		tl.plane.dropConnections()
+		tl.wait(10 * time.Minute)
+		tl.expectRuns("firewall", "undo", "v1 revert")
+		equal(t, "the firewall stands", u.has("firewall"), false)
+		equal(t, "the pause is confirmed afterwards", tl.plane.seen().status.PauseConfirmed, true)
+	})
+}

@@ -59,7 +59,7 @@ func (a *agent) advance(ctx context.Context) error {
 		a.absorb()
 		_ = a.exportMetrics() // the next flush logs an error
 		now := time.Now()
-		if at, _ := a.state.Due(); !a.state.Underway(now) || at.After(now) || a.lock.stuck != nil || a.pauses.Stopped() != nil {
+		if at, _ := a.state.Due(); !a.state.Underway(now) || at.After(now) || a.lock.stuck != nil || a.stopped() {
 			return nil
 		}
 		if ctx.Err() != nil {

@@ -93,6 +93,9 @@ func (a *agent) takeOver(ctx context.Context, expired trial.GuardExpired) error 
 	}
 	a.pauses.LocalPauses, _ = a.store.LocalPauses(time.Now())
 	a.state = trial.New(a.disk.ledger, a.settings())
+	if a.pauses.Unpauses > a.state.Unpauses { // an unpause from before the failure must not clear its latch
+		a.step(trial.Unpaused{Count: a.pauses.Unpauses})
+	}
 	if trial := a.state.Trial; trial != nil {
 		expired.Detail = a.redactor(trial.Work).String(expired.Detail)
 	}

@@ -66,7 +66,7 @@ func (a *agent) schedule(now time.Time) (job, time.Time) {
 		wakeAt = now
 	}
 	reached(a.nextPauseCheck(now))
-	if a.pauses.Stopped() != nil || !reached(a.lock.retryAt) {
+	if a.stopped() || !reached(a.lock.retryAt) {
 		return nil, wakeAt
 	}
 
@@ -76,7 +76,7 @@ func (a *agent) schedule(now time.Time) (job, time.Time) {
 	if a.repairing(now) && a.watches.files != nil && a.drift.pending() && reached(a.drift.nextDue()) {
 		return a.repair, now
 	}
-	if a.orders.preview != nil && !a.state.Underway(now) {
+	if a.orders.preview != nil && a.pauses.Server == nil && !a.state.Underway(now) {
 		return a.preview, now
 	}
 	for _, service := range a.health.services {

@@ -34,9 +34,17 @@ func (a *agent) absorb() {
 		a.flushSoon()
 	}
 	a.readLocalPauses()
+	if a.pauses.Server != nil {
+		a.step(trial.Paused{})
+	}
 	if !a.state.Attempting() { // the server would take work that may yet fail for the release on disk
 		a.publish()
 	}
+}
+
+// stopped reports whether a pause is in force.
+func (a *agent) stopped() bool {
+	return a.pauses.Machine != nil || a.pauses.Server != nil && !a.state.MayBeCutOff()
 }
 
 func (a *agent) setServerPause(pause *state.Pause) {
@@ -86,7 +94,7 @@ func (a *agent) unpaused(count int) {
 
 func (a *agent) publish() {
 	now := standing{AgentStatus: protocol.AgentStatus{
-		PauseConfirmed:  a.pauses.Server != nil && a.pauses.Server == a.disk.serverPause && a.lock.abandoned.Load() == 0,
+		PauseConfirmed:  a.pauses.Server != nil && a.pauses.Server == a.disk.serverPause && a.lock.abandoned.Load() == 0 && a.stopped(),
 		PausedResources: slices.Sorted(maps.Keys(a.pauses.Resources))[:min(len(a.pauses.Resources), maxShownPauses)],
 		Observing:       a.Observe,
 		Restoring:       a.state.Restoring && !a.Observe,

@@ -145,3 +145,12 @@ func TestWorkThatSendsTheServersNameElsewhereIsUndone(t *testing.T) {
 	c.Await("kedge status | grep -q '^Failing *v2'")
 	equal(t, "the file", c.Read("/etc/hosts"), hosts)
 }
+
+func TestALabelThatWasUndoneIsNoLongerInForce(t *testing.T) {
+	c := onSystemd(t, fileResource("conf", "one"))
+	c.converge(settingsResource(settings + "label: {site: good}\n"))
+	const onlyGood = "type: Check, name: site, desired: {command: 'test {{ labels.site }} = good', timeout: 100ms}"
+	c.commit(settingsResource(settings+"label: {site: bad}\n"), onlyGood)
+	c.Await("kedge status | grep -q '^Failing.*Check'; grep -q good /etc/kedge/agent.yaml")
+	c.converge(settingsResource(settings+"label: {site: good}\n"), onlyGood)
+}

@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -87,7 +88,8 @@ func (p *Program) schedule() error {
 		}
 		step := ready[first]
 		ready[first], left = nil, left-len(step)
-		slices.Sort(step)
+		// An account that goes frees its number for one that comes.
+		slices.SortFunc(step, func(a, b int) int { return cmp.Or(p.nodes[b].frees()-p.nodes[a].frees(), a-b) })
 		for _, i := range step {
 			p.nodes[i].step = len(p.steps)
 			for _, j := range dependents[i] {
@@ -98,4 +100,12 @@ func (p *Program) schedule() error {
 		p.steps = append(p.steps, step)
 	}
 	return nil
+}
+
+// frees is 1 for an account that is to be absent, and else 0.
+func (n *node) frees() int {
+	if n.footprint.Absent && n.footprint.IsAccount() {
+		return 1
+	}
+	return 0
 }

@@ -258,11 +258,9 @@ func (p *pass) payLateTriggers(ctx context.Context) {
 		}
 	}
 	slices.SortFunc(late, func(a, b int) int { return cmp.Or(p.nodes[a].step-p.nodes[b].step, a-b) })
+	units := p.unitIndexes()
 	for _, i := range slices.Compact(late) {
-		p.step(ctx, []int{i})
-		again := p.units[len(p.units)-1]
-		p.units = p.units[:len(p.units)-1]
-		mergeUnit(&p.units[slices.IndexFunc(p.units, func(u protocol.Unit) bool { return u.Ref == again.Ref })], again)
+		p.repeat(ctx, units, []int{i})
 	}
 	for _, t := range slices.SortedFunc(maps.Values(orphans), func(a, b undo.Trigger) int { return strings.Compare(a.Ref.Name, b.Ref.Name) }) {
 		r := &release{Holding: &inventory.Holding{}, dropped: []string{}, node: &node{Resource: t.Resource(), container: -1}, trigger: t.Kind, final: true}

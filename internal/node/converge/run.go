@@ -55,9 +55,7 @@ func (p *pass) whole(ctx context.Context) protocol.Pass {
 	p.ledger.forgive(p.Program, p.options)
 	p.pruneEarly(ctx)
 	p.closeProvider(manifest.TypeService) // a package may have the init system executed anew
-	for _, step := range p.steps {
-		p.step(ctx, step)
-	}
+	p.runSteps(ctx)
 	p.pruneLate(ctx)
 	p.clearLitter()
 	return p.end()

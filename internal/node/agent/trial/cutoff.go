@@ -29,6 +29,25 @@ func (c *CutOff) guilty() bool { return c.Partly && (c.OldWorked || !c.Refused) 
 
 func (s State) confirmDue() bool { return s.Journal != nil && s.Journal.ConfirmDue && s.Trial != nil }
 
+func (Paused) apply(t *transition) {
+	if t.Journal != nil && t.Journal.needsConfirming() && t.Trial != nil && t.Trial.CutOff == nil && t.Guard == nil && t.Reversal == nil {
+		t.endAttempt()
+		t.Journal.ConfirmDue = true
+	}
+}
+
+// MayBeCutOff reports whether the duties at hand test or restore the way to the source. They go on
+// in spite of Paused, or the unpause might never arrive.
+func (s State) MayBeCutOff() bool {
+	switch {
+	case s.Observing || s.Guard != nil:
+		return false
+	case s.Reversal != nil:
+		return s.Journal != nil && s.Journal.needsConfirming()
+	}
+	return s.confirmDue() || s.Restoring && s.Trial != nil && s.Trial.CutOff != nil && s.Trial.CutOff.BackAt.IsZero()
+}
+
 func (e Confirmed) apply(t *transition) {
 	t.Journal.ConfirmDue, t.Journal.Confirmed = false, e.Error == ""
 	switch {

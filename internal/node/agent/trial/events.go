@@ -39,6 +39,9 @@ type Unpaused struct {
 // Begin asks for the task that is due, if any. The caller holds the pass lock, and no pause is in force.
 type Begin struct{}
 
+// Paused means that the control plane has paused the machine. Only the control plane can lift that.
+type Paused struct{}
+
 // Interrupted means that the agent lets go of the pass lock, with a task unfinished or another to follow.
 type Interrupted struct{}
 

@@ -64,6 +64,8 @@ type Trial struct {
 	// Restarted means that the agent has been restarted for it, and Passed is then its result.
 	Restarted bool    `json:"restarted,omitempty"`
 	Passed    *Result `json:"passed,omitempty"`
+	// ChangesAgent means that the agent has been restarted for it in any attempt, or for the work that it builds on.
+	ChangesAgent bool `json:"changes_agent,omitempty"`
 	// CutOff is set while it waits for the source to answer again.
 	CutOff *CutOff `json:"cut_off,omitempty"`
 	// Doubts counts the times that it may have cut the machine off.

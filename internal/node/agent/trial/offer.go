@@ -88,12 +88,15 @@ func (t *transition) take(work *protocol.Work) {
 			t.wholeAt = t.now // the control plane has last heard of the failure
 		}
 		t.Trial = nil
+	// With git the labels and values are among the agent's settings, which the commit or its undo has changed.
+	case t.offer.Base != nil && t.Trial != nil && t.Trial.ChangesAgent && sameRelease(work, t.Trial.Work) && !t.Observing:
+		t.Trial.Work, t.Trial.Passed, t.Trial.Withdrawn = work, nil, false
 	default:
 		before := t.Current
 		if t.Trial != nil {
 			before = t.Trial.Work
 		}
-		t.Trial, t.retryAt = &Trial{Work: work, Stay: t.offer.Stay}, t.now
+		t.Trial, t.retryAt = &Trial{Work: work, Stay: t.offer.Stay, ChangesAgent: t.Journal != nil && t.Journal.Restarted}, t.now
 		// The generation also rises when work comes round again, and then other work has come between.
 		t.Trial.Forced = sameInput(work, before) && !work.Retry && !t.onlyRetriesOther()
 		if t.Observing {

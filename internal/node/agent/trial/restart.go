@@ -23,7 +23,7 @@ type Guard struct {
 func (s State) canGuard() bool { return s.settings.Supervised && !s.holds() }
 
 func (t *transition) restartUnderGuard(passed Result) {
-	t.Trial.Passed, t.Trial.Restarted = t.storable(passed), true
+	t.Trial.Passed, t.Trial.Restarted, t.Trial.ChangesAgent = t.storable(passed), true, true
 	t.Guard, t.guardAt = &Guard{Since: t.now}, t.guardDeadline()
 	t.task = Restart{Guarded: true}
 }
@@ -42,7 +42,7 @@ func (e Restarting) apply(t *transition) {
 func (t *transition) resumeGuard() {
 	guard := t.Guard
 	guard.Died, guard.Running, guard.Stopped = guard.Died || guard.Running, true, false
-	t.guardAt = t.guardDeadline()
+	t.guardAt, t.Journal.Restarted = t.guardDeadline(), true
 	if t.Trial == nil || t.Journal.AnsweredAt.IsZero() {
 		t.liftGuard() // to have started is all that can be asked
 	}

@@ -20,6 +20,8 @@ type Journal struct {
 	Unknown bool `json:"unknown,omitempty"`
 	// Confirmed means that the source has answered since the last of them.
 	Confirmed bool `json:"confirmed,omitempty"`
+	// Restarted means that the running agent was started with their changes in place.
+	Restarted bool `json:"restarted,omitempty"`
 	// ConfirmDue means that they stay although no attempt goes on, and may have cut the machine off.
 	ConfirmDue bool `json:"confirm_due,omitempty"`
 }
@@ -101,7 +103,7 @@ func (t *transition) continueUndo() {
 	}
 	reversal.Tries++
 	t.undoing = true
-	t.task = Undo{Work: reversal.Work, Downgrade: reversal.Downgrade, Restarted: t.Trial != nil && t.Trial.Restarted}
+	t.task = Undo{Work: reversal.Work, Downgrade: reversal.Downgrade, Restarted: t.Journal != nil && t.Journal.Restarted}
 }
 
 func (e Undone) apply(t *transition) {

@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/host"
 )
 
 // retiredFile is in the state directory.
@@ -59,14 +61,14 @@ func (p *provider) addUser(ctx context.Context, user newUser) error {
 	if db == nil {
 		return p.tools.addUser(ctx, user)
 	}
-	if uid, had := ids.Users[user.name]; user.uid == nil && had && !db.hasUID(uid) {
+	if uid, had := ids.Users[user.name]; user.uid == nil && had && !db.hasUID(uid) && !p.promised()[uid] {
 		user.uid = &uid
 	} else if user.uid == nil {
-		if user.uid, err = p.freeID("UID", user.system, ids, db); err != nil {
+		if user.uid, err = p.freeID(ctx, "UID", user.system, ids, db); err != nil {
 			return err
 		}
 	}
-	if gid, had := ids.Groups[user.name]; user.group == nil && had && !db.hasGID(gid) {
+	if gid, had := ids.Groups[user.name]; user.group == nil && had && !db.hasGID(gid) && !p.promised()[gid] {
 		user.group = &group{user.name, gid}
 	} else if user.group == nil && !db.hasGID(*user.uid) {
 		user.group = &group{user.name, *user.uid}
@@ -88,10 +90,10 @@ func (p *provider) addGroup(ctx context.Context, want *manifest.Group) error {
 	gid := want.GID
 	switch former, had := ids.Groups[want.Name]; {
 	case gid != nil || db == nil:
-	case had && !db.hasGID(former):
+	case had && !db.hasGID(former) && !p.promised()[former]:
 		gid = &former
 	default:
-		gid, err = p.freeID("GID", want.System, ids, db)
+		gid, err = p.freeID(ctx, "GID", want.System, ids, db)
 	}
 	if err != nil {
 		return err
@@ -99,19 +101,45 @@ func (p *provider) addGroup(ctx context.Context, want *manifest.Group) error {
 	return p.tools.addGroup(ctx, want.Name, gid, want.System)
 }
 
-// numbers returns no database while nothing is retired, and the tools may choose.
+// numbers returns no database while no number is retired or promised, and the tools may choose.
 func (p *provider) numbers() (retiredIDs, *database, error) {
 	ids, err := p.retired()
-	if err != nil || len(ids.Users)+len(ids.Groups) == 0 {
+	if err != nil || len(ids.Users)+len(ids.Groups)+len(p.promised()) == 0 {
 		return ids, nil, err
 	}
 	db, err := readDatabase(p.env.Host)
 	return ids, db, err
 }
 
-// freeID is a number that is neither a uid nor a gid, now or retired. As the tools do, it counts down for a
+// promised has the numbers that the manifest gives to accounts.
+func (p *provider) promised() map[int]bool {
+	ids := map[int]bool{}
+	for _, r := range p.env.Manifest.Resources {
+		if u, is := r.Desired.(*manifest.User); is && u.UID != nil && !u.Absent {
+			ids[*u.UID] = true
+		}
+		if g, is := r.Desired.(*manifest.Group); is && g.GID != nil && !g.Absent {
+			ids[*g.GID] = true
+		}
+	}
+	return ids
+}
+
+// isRemote reports whether a directory service has an account of that number.
+func (p *provider) isRemote(ctx context.Context, id int) bool {
+	known := func(table string, find func(context.Context, string) (host.Account, error)) bool {
+		if !usesDirectory(p.env.Host, table) {
+			return false
+		}
+		_, err := find(ctx, strconv.Itoa(id))
+		return err == nil
+	}
+	return known("passwd", p.env.Host.User) || known("group", p.env.Host.Group)
+}
+
+// freeID is a number that is neither a uid nor a gid, now, retired or promised. As the tools do, it counts down for a
 // system account, and for any other goes on from the highest in use. kind is UID or GID.
-func (p *provider) freeID(kind string, system bool, ids retiredIDs, db *database) (*int, error) {
+func (p *provider) freeID(ctx context.Context, kind string, system bool, ids retiredIDs, db *database) (*int, error) {
 	taken := map[int]bool{}
 	for _, retired := range []map[string]int{ids.Users, ids.Groups} {
 		for _, id := range retired {
@@ -135,11 +163,15 @@ func (p *provider) freeID(kind string, system bool, ids retiredIDs, db *database
 			top = max(top, id)
 		}
 	}
-	if !system && top < highest {
-		return new(top + 1), nil
+	promised := p.promised()
+	free := func(id int) bool { return !taken[id] && !promised[id] && !p.isRemote(ctx, id) }
+	for id := top + 1; !system && id <= highest; id++ {
+		if free(id) {
+			return &id, nil
+		}
 	}
 	for id := highest; id >= lowest; id-- {
-		if !taken[id] {
+		if free(id) {
 			return &id, nil
 		}
 	}

@@ -90,8 +90,9 @@ func (l *userLook) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A mistyped group must not leave half an account behind.
-	if _, err := l.supplementaryGroups(); err != nil {
+	// A mistyped group must not leave half an account behind. But a uid must be claimed before the package
+	// that brings the group takes it, or makes the user with another.
+	if _, err := l.supplementaryGroups(); err != nil && want.UID == nil {
 		return err
 	}
 	if own, exists := l.db.groups[want.Name]; exists && want.PrimaryGroup == "" {

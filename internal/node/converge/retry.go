@@ -1,0 +1,73 @@
+package converge
+
+import (
+	"context"
+	"slices"
+
+	"kedge/internal/manifest"
+	"kedge/internal/node/resource"
+	"kedge/internal/protocol"
+)
+
+// clearers are the types whose change can clear the way for a resource of an earlier type, in a way that no
+// manifest shows: a package or a command makes a group, and a service that stops lets go of a user or a mount.
+var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeExec, manifest.TypeService}
+
+// runSteps goes through the manifest in order.
+func (p *pass) runSteps(ctx context.Context) {
+	for number, step := range p.steps {
+		changes := len(p.env.Changed)
+		if p.step(ctx, step); len(p.env.Changed) > changes && slices.Contains(clearers, p.nodes[step[0]].Ref.Type) {
+			p.retry(ctx, p.steps[:number+1])
+		}
+	}
+}
+
+// retry gives the accounts and the absent mounts that have failed another try, and then what they blocked or trigger.
+func (p *pass) retry(ctx context.Context, steps [][]int) {
+	waits := func(i int) bool {
+		f := &p.nodes[i].footprint
+		return p.reached[i] && (f.IsAccount() || f.Absent && f.Form == manifest.FormMount)
+	}
+	if !slices.ContainsFunc(steps, func(step []int) bool { return slices.ContainsFunc(step, waits) }) {
+		return
+	}
+	units := p.unitIndexes()
+	for _, step := range steps {
+		p.repeat(ctx, units, slices.DeleteFunc(slices.Clone(step), func(i int) bool {
+			ref := p.nodes[i].Ref.String()
+			state := p.units[units[ref]].State
+			triggered := state == protocol.UnitConverged && p.ledger.Owed[ref] != resource.NoTrigger
+			return !waits(i) && state != protocol.UnitBlocked && !triggered
+		}))
+	}
+}
+
+func (p *pass) unitIndexes() map[string]int {
+	indexes := make(map[string]int, len(p.units))
+	for k, unit := range p.units {
+		indexes[unit.Ref] = k
+	}
+	return indexes
+}
+
+// repeat makes a step of resources that have had their turn, and adds what it did to their units.
+func (p *pass) repeat(ctx context.Context, units map[string]int, step []int) {
+	if len(step) == 0 {
+		return
+	}
+	for _, i := range step {
+		delete(p.reached, i)
+	}
+	had := len(p.units)
+	p.step(ctx, step)
+	for _, again := range p.units[had:] {
+		first := &p.units[units[again.Ref]]
+		if first.State == protocol.UnitFailed || first.State == protocol.UnitBlocked {
+			*first = again
+		} else {
+			mergeUnit(first, again)
+		}
+	}
+	p.units = p.units[:had]
+}
