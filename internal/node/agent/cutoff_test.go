@@ -2,12 +2,14 @@ package agent_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"testing"
 	"time"
 
 	"kedge/internal/node/agent"
+	"kedge/internal/node/engine"
 	"kedge/internal/protocol"
 )
 
@@ -222,5 +224,24 @@ func TestAPauseFromTheControlPlaneStrandsNoMachine(t *testing.T) {
 		tl.expectRuns("firewall", "undo", "v1 revert")
 		equal(t, "the firewall stands", u.has("firewall"), false)
 		equal(t, "the pause is confirmed afterwards", tl.plane.seen().status.PauseConfirmed, true)
+	})
+}
+
+func TestARetryThatFallsInAnOutageIsStillTested(t *testing.T) {
+	inUndoTimeline(t, func(t *testing.T, tl *timeline, u *undoer) {
+		tl.onGoodRelease()
+		tl.override(func(context.Context, engine.Input) (protocol.Pass, error) {
+			return protocol.Pass{}, errors.New("not yet")
+		})
+		tl.plane.offer(tl.release("firewall"))
+		tl.wait(time.Second)
+		tl.override(nil)
+		tl.plane.setDown(true)
+		tl.wait(30 * time.Second)
+		equal(t, "the retry has applied", u.has("firewall"), true)
+		tl.plane.setDown(false)
+		tl.wait(10 * time.Minute)
+		equal(t, "the firewall stands", u.has("firewall"), false)
+		tl.expectCutOff("firewall", true)
 	})
 }

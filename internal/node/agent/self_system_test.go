@@ -18,7 +18,7 @@ func settingsResource(text string) string {
 
 // awaitUndone waits until the agent is back on its good release, has given version up, and has no guard.
 func (c container) awaitUndone(version, reason string) {
-	c.Await(`kedge status >/tmp/status; grep -q "^Failing *$1" /tmp/status; grep -q 'given up' /tmp/status
+	c.Await(`kedge status | tee /tmp/status; grep -q "^Failing *$1" /tmp/status; grep -q 'given up' /tmp/status
 		grep -q '^Agent *running' /tmp/status; grep -q '^Release' /tmp/status; test ! -e /var/lib/kedge/agent/guard`, version)
 	c.Run(`cat /tmp/status; grep -q "$1" /tmp/status; test -z "$(find /etc -name 'kedge-guard*')"`, reason)
 }
@@ -153,4 +153,22 @@ func TestALabelThatWasUndoneIsNoLongerInForce(t *testing.T) {
 	c.commit(settingsResource(settings+"label: {site: bad}\n"), onlyGood)
 	c.Await("kedge status | grep -q '^Failing.*Check'; grep -q good /etc/kedge/agent.yaml")
 	c.converge(settingsResource(settings+"label: {site: good}\n"), onlyGood)
+}
+
+func TestAnAgentThatIsMendedByHandIsStillGuarded(t *testing.T) {
+	c := onSystemd(t, fileResource("conf", "one"))
+	const dropIns = "/etc/systemd/system/kedge-agent.service.d"
+	dropIn := func(line string) string {
+		return fmt.Sprintf("type: File, name: drop-in, desired: {path: %s/x.conf, content: %q}", dropIns, "[Service]\n"+line+"\n")
+	}
+	commit := c.commit(dropIn("ExecStart=\nExecStart=/bin/false"))
+	c.Await("systemctl show -P SubState kedge-agent | grep -q auto-restart")
+	c.Run(`rm -rf "$1"; systemctl daemon-reload; systemctl restart kedge-agent`, dropIns)
+	c.awaitUndone(commit[:12], "did not come back")
+
+	variables := func(interval string) []string {
+		return []string{dropIn("EnvironmentFile=/etc/default/kedge"), "type: File, name: variables, desired: {path: /etc/default/kedge, content: KEDGE_INTERVAL=" + interval + "}"}
+	}
+	c.converge(variables("10m")...)
+	c.awaitUndone(c.commit(variables("banana")...)[:12], "did not come back")
 }

@@ -92,6 +92,10 @@ func (t *tasks) loadTrial(ctx context.Context, task trial.Load) (trial.Event, er
 
 func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error) {
 	t.follow(t.program)
+	var earlier engine.Recorded
+	if t.undoable(task.Work) && t.state.Trial.Restarted {
+		earlier, _ = t.undoer().Recorded(engine.AgentJournal) // the reading below logs it
+	}
 	pass, err := t.run(ctx, task.Work, t.program, task.Options)
 	if err != nil {
 		return nil, err
@@ -107,6 +111,9 @@ func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error
 	}
 	applied.Changed = applied.Changed || recorded.Changed || err != nil
 	applied.Restart = t.changesSelf(recorded)
+	if fresh := recorded.Paths[min(len(earlier.Paths), len(recorded.Paths)):]; len(fresh) > 0 {
+		applied.Rewrote = t.changesSelf(engine.Recorded{Changed: true, Paths: fresh})
+	}
 	return applied, nil
 }
 

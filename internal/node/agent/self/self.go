@@ -55,6 +55,8 @@ type Service struct {
 	// program is the path by which this process was started, and started is what was there then.
 	program string
 	started os.FileInfo
+	// environment has the patterns of the files that its variables come from.
+	environment []string
 }
 
 // Find returns the service whose main process this is, or nil. Of order it sets Service and Env.
@@ -74,6 +76,9 @@ func Find(ctx context.Context, h *host.Host, dir *host.State, order state.GuardO
 	// Without these, a new program is guarded only if the work restarts the service by name.
 	service.program, _ = exec.LookPath(os.Args[0])
 	service.started, _ = os.Stat(service.program)
+	if unit, is := service.initSystem.(systemd); is {
+		service.environment = unit.environmentFiles(ctx)
+	}
 	return service
 }
 
@@ -88,11 +93,18 @@ func Named(h *host.Host, dir *host.State, order state.GuardOrder) *Service {
 
 // Changed implements agent.Service.
 func (s *Service) Changed(paths []string) bool {
-	if slices.Contains(paths, host.SettingsFile) || slices.ContainsFunc(paths, s.defines) {
+	if slices.Contains(paths, host.SettingsFile) || slices.ContainsFunc(paths, s.defines) || slices.ContainsFunc(paths, s.setsVariables) {
 		return true
 	}
 	next, err := os.Stat(s.program)
 	return s.started != nil && (err != nil || !os.SameFile(s.started, next))
+}
+
+func (s *Service) setsVariables(name string) bool {
+	return slices.ContainsFunc(s.environment, func(pattern string) bool {
+		matches, _ := filepath.Match(pattern, name) // systemd has read nothing by a bad pattern
+		return matches
+	})
 }
 
 // StartGuard implements agent.Service.

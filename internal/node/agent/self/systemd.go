@@ -76,6 +76,14 @@ func (s systemd) defines(name string) bool {
 	return path.Base(dir) == "system" && path.Base(name) == s.unit || path.Base(dir) == s.unit+".d"
 }
 
+func (s systemd) environmentFiles(ctx context.Context) (patterns []string) {
+	for line := range strings.Lines(s.property(ctx, "EnvironmentFiles")) {
+		pattern, _, _ := strings.Cut(line, " (ignore_errors=")
+		patterns = append(patterns, pattern)
+	}
+	return patterns
+}
+
 func (s systemd) AtRest(ctx context.Context) bool {
 	return s.property(ctx, "ActiveState") == "inactive"
 }

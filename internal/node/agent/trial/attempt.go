@@ -90,7 +90,11 @@ func (t *transition) beginPass() {
 	t.Journal.Incomplete = t.Journal.Incomplete || !loaded.Undoable
 	// Work that has just come shows that the source answers, even if it went down a moment later.
 	if loaded.SourceAnswers || t.offer != nil && t.SourceProblem == "" {
-		t.Journal.AnsweredAt = t.now
+		trial.AnsweredAt = t.now
+	}
+	// A retry that falls in an outage is tested all the same, and so waits for its end.
+	if trial.AnsweredAt.After(t.Journal.AnsweredAt) {
+		t.Journal.AnsweredAt = trial.AnsweredAt
 	}
 }
 
@@ -98,9 +102,16 @@ func (e Applied) apply(t *transition) {
 	attempt := t.attempt
 	attempt.Pass, attempt.restart = e.Pass, e.Restart
 	t.Journal.Changed, t.Journal.Unknown = t.Journal.Changed || e.Changed, false
+	// Somebody has mended the agent by hand meanwhile, or something rewrites its files as it starts.
+	if e.Rewrote && t.Trial.Restarted {
+		t.Trial.Restarted, t.Trial.Rewrites = false, t.Trial.Rewrites+1
+	}
 	switch {
 	case e.Pass.CallsForUndo():
 		t.fail(false)
+	case e.Rewrote && t.Trial.Rewrites >= MaxFailures:
+		attempt.Pass = WithFailures(e.Pass, failedUnit("agent", "its files had changed again after each of its restarts"))
+		t.fail(true)
 	case t.Trial.Passed != nil && e.Pass.Outcome == protocol.OutcomeConverged:
 		attempt.stage = concluding // the rest was done before the restart
 	default:

@@ -84,6 +84,8 @@ type Applied struct {
 	Changed bool
 	// Restart means that the agent itself has been changed, or is owed a restart.
 	Restart bool
+	// Rewrote means that this very pass has changed the agent, which a restart before it has not tested.
+	Rewrote bool
 }
 
 // Watched ends a Probation.

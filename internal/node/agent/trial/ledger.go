@@ -2,6 +2,7 @@ package trial
 
 import (
 	"slices"
+	"time"
 
 	"kedge/internal/protocol"
 )
@@ -64,6 +65,10 @@ type Trial struct {
 	// Restarted means that the agent has been restarted for it, and Passed is then its result.
 	Restarted bool    `json:"restarted,omitempty"`
 	Passed    *Result `json:"passed,omitempty"`
+	// Rewrites counts the passes after such a restart that had to change the agent again.
+	Rewrites int `json:"rewrites,omitempty"`
+	// AnsweredAt is when the source last answered before one of its passes, if it did.
+	AnsweredAt time.Time `json:"answered_at,omitzero"`
 	// ChangesAgent means that the agent has been restarted for it in any attempt, or for the work that it builds on.
 	ChangesAgent bool `json:"changes_agent,omitempty"`
 	// CutOff is set while it waits for the source to answer again.

@@ -44,7 +44,7 @@ func (e SourceChanged) apply(t *transition) { t.SourceProblem = e.Problem }
 
 func (e Unpaused) apply(t *transition) {
 	if trial := t.Trial; trial != nil && !trial.Yanked {
-		trial.Failures, trial.GivenUp, trial.Doubts, trial.Unfinished = 0, false, 0, 0
+		trial.Failures, trial.GivenUp, trial.Doubts, trial.Unfinished, trial.Rewrites = 0, false, 0, 0, 0
 	}
 	t.Unpauses, t.failures, t.wholeAt, t.retryAt = e.Count, 0, t.now, t.now
 }
