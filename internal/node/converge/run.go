@@ -55,10 +55,9 @@ func (p *pass) whole(ctx context.Context) protocol.Pass {
 	p.ledger.forgive(p.Program, p.options)
 	p.pruneEarly(ctx)
 	p.closeProvider(manifest.TypeService) // a package may have the init system executed anew
-	for _, step := range p.steps {
-		p.step(ctx, step)
-	}
+	p.runSteps(ctx)
 	p.pruneLate(ctx)
+	p.clearLitter()
 	return p.end()
 }
 
@@ -74,7 +73,7 @@ func (m *Machine) closeKilledApply(ctx context.Context, options engine.Options) 
 	case journal.Undoing():
 		_, err = m.undo(ctx, engine.ApplyJournal, engine.UndoOptions{Leave: options.Leave})
 	case options.Journal != engine.ApplyJournal:
-		err = m.Commit(engine.ApplyJournal)
+		err = m.commit(engine.ApplyJournal, &journal.History)
 	}
 	return err
 }
@@ -84,7 +83,7 @@ func (p *pass) conclude(ctx context.Context, result protocol.Pass) (protocol.Pas
 	p.journal.Close()
 	if !result.CallsForUndo() {
 		p.env.HoldRestart = false
-		return result, p.machine.Commit(engine.ApplyJournal)
+		return result, p.machine.commit(engine.ApplyJournal, &p.journal.History)
 	}
 	// A pass that was stopped has failed too, and its undo must not be.
 	undone, err := p.machine.undo(context.WithoutCancel(ctx), engine.ApplyJournal, engine.UndoOptions{Leave: p.options.Leave})

@@ -21,6 +21,10 @@ type Env struct {
 	Revert bool
 	// HoldRestart leaves a restart of Kedge's own service to the caller, and RestartHeld says that one is owed.
 	HoldRestart, RestartHeld bool
+	// OnTrial means that the pass is the agent's trial of new work, which needs the agent to live on.
+	OnTrial bool
+	// Defer leaves the rest of a resource's pruning to Finisher.Finish. It is nil in a pass that will not be undone.
+	Defer func(r *manifest.Resource) error
 	// Changed holds the resources that earlier steps changed or tried to, or in a plan would change.
 	Changed []*manifest.Resource
 
@@ -32,10 +36,13 @@ type Files interface {
 	// Keep saves the file or tree at path, on behalf of r, before it is replaced or removed.
 	// Nothing being there is no error.
 	Keep(r *manifest.Resource, path string) error
-	// Edit gives a file of which r manages only a part its next text, and keeps a copy. path has no links in it.
-	Edit(r *manifest.Resource, path string, text []byte, attrs host.Attrs) error
+	// Edit changes a file of which r manages only a part, and keeps a copy. It waits for another program that
+	// is writing the file, and edits what that leaves. path has no links in it.
+	Edit(r *manifest.Resource, path string, edit Edit, attrs host.Attrs) error
 	// TakeOver remembers what is at these paths, which r is about to overwrite, for when it is pruned.
 	TakeOver(r *manifest.Resource, paths []string) error
+	// Made reports whether Kedge is known to have made the directory at path.
+	Made(path string) bool
 	// Disown says that what was found at these paths went with a package, and is never to be put back.
 	Disown(paths []string)
 	// Diff adds to a difference the unified diff between the file at path and next, which is nil

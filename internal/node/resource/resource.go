@@ -27,8 +27,10 @@ type Kind struct {
 	Edits string
 	// Reread makes a running system take note of paths that an undo or pruning has put back. It may be nil.
 	Reread func(ctx context.Context, h *host.Host, paths []string) error
+	// Litter lists what the type has in the state directory and the manifest has no use for. It may be nil.
+	Litter func(env *Env) []string
 	// Succeeds reports whether a resource carries on from one with another target. It may be nil.
-	Succeeds func(next, old *manifest.Resource) bool
+	Succeeds func(h *host.Host, next, old *manifest.Resource) bool
 }
 
 // Always is the Open of a kind that has one provider, for every machine.

@@ -221,7 +221,7 @@ func (s *model) assignment(m *machine, decision rollout.Decision, known string) 
 			if err != nil {
 				return nil, err
 			}
-			work.NoRevert = decision.NoRevert
+			work.NoRevert, work.Retry = decision.NoRevert, decision.Retry
 			work.WorkID, work.Prune, work.OfferedAtMS, assignment.Work = decision.Work, decision.Prune, offeredAt, &work
 		}
 		if decision.Action == rollout.Take {

@@ -28,6 +28,8 @@ type Decision struct {
 	Work protocol.WorkID
 	// Prune means that the work removes the machine's leftovers.
 	Prune bool
+	// Retry is as in protocol.Work.
+	Retry bool
 	// NoRevert means that the machine must not go back from the work, even if it fails.
 	NoRevert bool
 	// View is what to render the work through.
@@ -57,6 +59,7 @@ func (f *Fleet) Assign(machineUUID string, now time.Time) Decision {
 	p := t.plan(n)
 	told := p.instruction(n.Machine)
 	decision.Action, decision.Work, decision.NeedsOffer, decision.View = told.action, told.work, told.needsOffer, p.view
+	decision.Retry = n.RetryGeneration != 0 && n.RetryGeneration == told.work.Generation
 	if last := n.lastOffer(); told.work == last.WorkID {
 		decision.Prune, decision.NoRevert = last.Prune, last.NoRevert
 	}
@@ -116,6 +119,9 @@ func (m *Machine) addOffer(offer Offer, ahead bool, now time.Time) {
 	// Work that comes round again gets a new generation. Otherwise an old result could pass for a new one,
 	// and an agent that still has that work would see nothing to do.
 	if work == m.Applied || m.offerIndex(work) >= 0 || ahead {
+		if m.RetryGeneration != 0 && m.RetryGeneration == work.Generation {
+			m.RetryGeneration++
+		}
 		m.GenerationOffset++
 		work.Generation++
 	}

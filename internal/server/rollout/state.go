@@ -125,6 +125,8 @@ type Machine struct {
 	GenerationOffset int64 `json:"generation_offset,omitempty"`
 	// PruneGeneration is the generation that a reapply has asked to prune, until the machine reports on it; else 0.
 	PruneGeneration int64 `json:"prune_generation,omitempty"`
+	// RetryGeneration is the last generation that was raised to try failed work again, and not by a reapply.
+	RetryGeneration int64 `json:"retry_generation,omitempty"`
 	// Picked is the Sequence of the last rollout that picked it for a wave.
 	Picked int64 `json:"picked,omitempty"`
 	// Overtaken means that it was offered new work while it was ahead of the database, and has not succeeded since.

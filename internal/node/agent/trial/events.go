@@ -39,6 +39,9 @@ type Unpaused struct {
 // Begin asks for the task that is due, if any. The caller holds the pass lock, and no pause is in force.
 type Begin struct{}
 
+// Paused means that the control plane has paused the machine. Only the control plane can lift that.
+type Paused struct{}
+
 // Interrupted means that the agent lets go of the pass lock, with a task unfinished or another to follow.
 type Interrupted struct{}
 
@@ -81,6 +84,8 @@ type Applied struct {
 	Changed bool
 	// Restart means that the agent itself has been changed, or is owed a restart.
 	Restart bool
+	// Rewrote means that this very pass has changed the agent, which a restart before it has not tested.
+	Rewrote bool
 }
 
 // Watched ends a Probation.

@@ -44,7 +44,7 @@ func (e SourceChanged) apply(t *transition) { t.SourceProblem = e.Problem }
 
 func (e Unpaused) apply(t *transition) {
 	if trial := t.Trial; trial != nil && !trial.Yanked {
-		trial.Failures, trial.GivenUp, trial.Doubts, trial.Unfinished = 0, false, 0, 0
+		trial.Failures, trial.GivenUp, trial.Doubts, trial.Unfinished, trial.Rewrites = 0, false, 0, 0, 0
 	}
 	t.Unpauses, t.failures, t.wholeAt, t.retryAt = e.Count, 0, t.now, t.now
 }
@@ -88,14 +88,17 @@ func (t *transition) take(work *protocol.Work) {
 			t.wholeAt = t.now // the control plane has last heard of the failure
 		}
 		t.Trial = nil
+	// With git the labels and values are among the agent's settings, which the commit or its undo has changed.
+	case t.offer.Base != nil && t.Trial != nil && t.Trial.ChangesAgent && sameRelease(work, t.Trial.Work) && !t.Observing:
+		t.Trial.Work, t.Trial.Passed, t.Trial.Withdrawn = work, nil, false
 	default:
 		before := t.Current
 		if t.Trial != nil {
 			before = t.Trial.Work
 		}
-		t.Trial, t.retryAt = &Trial{Work: work, Stay: t.offer.Stay}, t.now
+		t.Trial, t.retryAt = &Trial{Work: work, Stay: t.offer.Stay, ChangesAgent: t.Journal != nil && t.Journal.Restarted}, t.now
 		// The generation also rises when work comes round again, and then other work has come between.
-		t.Trial.Forced = sameInput(work, before) && !t.onlyRetriesOther()
+		t.Trial.Forced = sameInput(work, before) && !work.Retry && !t.onlyRetriesOther()
 		if t.Observing {
 			t.moveTo(work)
 			t.wholeAt = t.now

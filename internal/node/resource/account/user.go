@@ -90,8 +90,9 @@ func (l *userLook) create(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// A mistyped group must not leave half an account behind.
-	if _, err := l.supplementaryGroups(); err != nil {
+	// A mistyped group must not leave half an account behind. But a uid must be claimed before the package
+	// that brings the group takes it, or makes the user with another.
+	if _, err := l.supplementaryGroups(); err != nil && want.UID == nil {
 		return err
 	}
 	if own, exists := l.db.groups[want.Name]; exists && want.PrimaryGroup == "" {
@@ -121,7 +122,7 @@ func (l *userLook) create(ctx context.Context) error {
 				return err
 			}
 		}
-		if err := l.tools.addUser(ctx, user); err != nil {
+		if err := l.addUser(ctx, user); err != nil {
 			return err
 		}
 		return l.finish(ctx)
@@ -161,7 +162,7 @@ func (l *userLook) remove() error {
 		return errors.New("cannot remove root")
 	}
 	l.found.Action, l.found.Reason = protocol.ActionRemove, "present"
-	l.found.Apply = func(ctx context.Context) error { return l.tools.removeUser(ctx, name) }
+	l.found.Apply = func(ctx context.Context) error { return l.removeUser(ctx, l.db, name) }
 
 	own, exists := l.db.groups[name]
 	declared := slices.ContainsFunc(l.env.Manifest.Resources, func(r *manifest.Resource) bool {

@@ -23,6 +23,10 @@ func Kind() resource.Kind {
 		},
 		Brings: bootLinks,
 		Reread: reread,
+		// A unit may be declared by an alias, as sshd is one of ssh.
+		Succeeds: func(h *host.Host, next, old *manifest.Resource) bool {
+			return systemctl{h}.ownName(desired(next).Name) == systemctl{h}.ownName(desired(old).Name)
+		},
 	}
 }
 
@@ -105,6 +109,9 @@ func (p *provider) Look(ctx context.Context, request resource.Request) (resource
 	err := p.lookAtBoot(ctx, want, found)
 	if err == nil {
 		err = p.lookAtProcess(ctx, request, found)
+	}
+	if err == nil && p.env.OnTrial && (found.verb == stop || is(found.enable, false)) && p.manager != nil && p.manager.holdsKedge(ctx, want.Name) {
+		err = errors.New("it is the agent's own service, and no release could start that again; stop it on the machine")
 	}
 	switch {
 	case errors.Is(err, errNoService) && onlyKeptDown(want):
