@@ -50,7 +50,7 @@ func changeVerb() verb {
 			flag: "status", field: "status", help: "only those with this `STATUS`, such as halted", names: oneOf(protocol.ChangeStates...),
 		}),
 		onLatest("show", "Show how far a change is, what it waits for and what fails", "", printChange).or("get", "status"),
-		onLatest("undo", "Put back the values from before a change, at once", "", undoChange, append(waitOptions(), yesOption())...),
+		onLatest("undo", "Put back the values from before a change, at once", "", undoChange, yesOption()),
 		onLatest("watch", "Follow a change until it ends, and exit with 1 unless it completes", "--timeout 10m", watchChange, changeTimeoutOption()).or("follow"),
 		onLatest("retry", "Start a halted change again", "", retryChange, waitOptions()...),
 		n.on("approve", "Let a change into the environment at which it waits", "--env prod", approveChange,
@@ -123,22 +123,22 @@ func followChange(c *call, number int64) (protocol.Change, error) {
 	}
 	printCauses(c, ch.Failures)
 	if ch.Blocked {
-		return ch, fmt.Errorf("change %d is blocked, and goes on by itself once that is mended: %s", number, ch.StallReason)
+		return ch, fmt.Errorf("change %d cannot move without a fix. %s\nIt goes on once that is mended, or kedge change undo %[1]d takes it back", number, ch.StallReason)
 	}
 	return ch, errors.New(because(fmt.Sprintf("change %d is %s", number, ch.Status), ch.Reason) + when(ch.Status == protocol.ChangeHalted, "\n"+waysOn(ch)))
 }
 
-// steer posts to a change's path, prints done, and follows the change if it then runs.
+// steer posts to a change's path, prints done, and follows the change as the flags say.
 func steer(c *call, path string, body any, done func(protocol.Change)) error {
 	follows, err := c.follows()
 	if err != nil {
 		return err
 	}
-	ch, err := client.Call[protocol.Change](c.ctx, c.api, http.MethodPost, path, body)
+	ch, err := client.Post[protocol.Change](c.ctx, c.api, path, body)
 	if err != nil {
 		return err
 	}
-	if done(ch); follows && ch.Status == protocol.ChangeRunning {
+	if done(ch); follows {
 		return watchChange(c, ch)
 	}
 	return c.result(ch, func() {})
@@ -152,8 +152,8 @@ func undoChange(c *call, ch protocol.Change) error {
 			return err
 		}
 	}
-	return steer(c, progress.ChangePath(ch.Number)+"/undo", nil, func(protocol.Change) {
-		c.tell("Undid change %d (%s).", ch.Number, what)
+	return ask(c, http.MethodPost, progress.ChangePath(ch.Number)+"/undo", nil, func(protocol.Change) {
+		c.tell("Undid change %d (%s). The machines that have it now go back.", ch.Number, what)
 	})
 }
 
@@ -163,11 +163,8 @@ func retryChange(c *call, ch protocol.Change) error {
 
 // approveChange has no default, since another change may have come after the one that was reviewed.
 func approveChange(c *call) error {
-	body, err := c.body(nil)
-	if err := cmp.Or(err, c.checkFilters()); err != nil {
-		return err
-	}
-	return steer(c, client.Item(protocol.PathChanges, c.args[0])+"/approve", body, func(ch protocol.Change) {
+	approval := protocol.Approval{EnvironmentSlug: c.text("env")}
+	return steer(c, client.Item(protocol.PathChanges, c.args[0])+"/approve", approval, func(ch protocol.Change) {
 		c.tell("Approved change %d%s.", ch.Number, when(ch.ActiveEnvironment != "", ", which is now in "+ch.ActiveEnvironment))
 	})
 }

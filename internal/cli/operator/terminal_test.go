@@ -51,9 +51,11 @@ func atTerminal(f *sandboxtest.Fleet, line, prompt, keys string) (string, error)
 func TestAtATerminal(t *testing.T) {
 	f := sandboxtest.Standard(t)
 	logIn(t, f, f.Login.Server)
-	f.Agent("web-1", "staging", "web")
+	f.Check(os.WriteFile(f.Agent("web-1", "staging", "web").Path("/plain"), nil, 0o644)) // no file can be made below it
 	f.Agent("web-2", "prod", "web")
-	f.Tag("v1.0.0", sandboxtest.Motd("one"))
+	must(t, "account set --set word=one --set dir=/etc --wait")
+	f.Tag("v1.0.0", sandboxtest.Native("type: File\nname: motd\ndesired: {path: /etc/motd, content: '{{ values.word }}'}",
+		"type: File\nname: shop\ndesired: {path: '{{ values.dir }}/shop.conf', content: shop}"))
 	for _, step := range []struct {
 		line, prompt, keys, want string
 		fails                    bool
@@ -64,6 +66,12 @@ func TestAtATerminal(t *testing.T) {
 		{"secret delete db", "[y/N]", "y\n", "Deleted the secret db", false},
 		{"deploy v1.0.0 --preview", "Roll out v1.0.0? [y/N]", "n\n", "not confirmed", true},
 		{"deploy v1.0.0 --preview", "2 machines: File[motd] would be created", "yes\n", "v1.0.0 is complete", false},
+		{"env set prod --set word=two --preview", "Make the edit? [y/N]", "n\n", "not confirmed", true},
+		{"env set prod --set word=two --preview", "1 machine: File[motd] would change", "y\n", "is complete after", false},
+		{"env set prod --set word=three --no-wait", "Started change", "", "follows it", false},
+		{"env set staging --set dir=/plain", "Following change", "", "is halted", true},
+		{"change undo", "(environment staging: dir)? [y/N]", "n\n", "not confirmed", true},
+		{"change undo", "[y/N]", "y\n", "Undid change", false},
 	} {
 		screen, err := atTerminal(f, step.line, step.prompt, step.keys)
 		if (err != nil) != step.fails || !strings.Contains(screen, step.want) || strings.Contains(screen, "hunter2") {
