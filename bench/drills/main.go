@@ -11,6 +11,7 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"slices"
 	"time"
 
 	"kedge/internal/drill"
@@ -31,39 +32,37 @@ func main() {
 	fmt.Println("| drill | bad change | machines reached | seconds to recover | of which after detection | requests lost |\n|---|---|---|--:|--:|--:|")
 	for _, change := range drill.BadChanges {
 		if chosen.MatchString(change.Name) {
-			o := onNewFleet(func(f *drill.Fleet) drill.Outcome { return f.Run(change) })
-			fmt.Printf("| `%s` | %s | %s | %s | %d of %d |\n", change.Name, change.Description, reached(o), recovery(o), o.Lost, o.Sent)
+			o := onNewFleet(change.Layout, func(f *drill.Fleet) drill.Outcome { return f.Run(change) })
+			fmt.Printf("| `%s` | %s | %s | %s | %d of %d |\n", change.Name, change.Description, reached(o, change), recovery(o), o.Lost, o.Sent)
 		}
 	}
-	fmt.Printf("\nOne run each on %d cores, with %d requests a second to each of the two machines.\n", runtime.NumCPU(), drill.RequestsPerSecond)
+	fmt.Printf("\nOne run each on %d cores, with %d requests a second to each machine.\n", runtime.NumCPU(), drill.RequestsPerSecond)
 
 	if chosen.MatchString("outage") {
-		o := onNewFleet(func(f *drill.Fleet) drill.Outage { return f.RunOutage(*down) })
+		o := onNewFleet(drill.Pair, func(f *drill.Fleet) drill.Outage { return f.RunOutage(*down) })
 		fmt.Println("\n| server down for | failed passes | seconds from its return to completion | machines on the new release | requests lost |\n|---|--:|--:|--:|--:|")
 		fmt.Printf("| %s | %d | %.0f | %d of 2 | %d of %d |\n", *down, o.Failures, o.Completion.Seconds(), o.Serving, o.Lost, o.Sent)
 	}
 }
 
-func onNewFleet[T any](run func(*drill.Fleet) T) T {
+func onNewFleet[T any](layout drill.Layout, run func(*drill.Fleet) T) T {
 	var session testbed.Session
 	defer session.Close()
-	return run(drill.Start(&session, drill.Settings{}))
+	return run(drill.Start(&session, drill.Settings{}, layout))
 }
 
-func reached(o drill.Outcome) string {
-	switch {
-	case o.ReachedProduction:
-		return "**2 of 2**"
-	case o.ReachedStaging:
-		return "1 of 2"
-	default:
-		return "0 of 2"
+// reached is bold unless the change reached just the machines that it was meant to.
+func reached(o drill.Outcome, change drill.BadChange) string {
+	text := fmt.Sprintf("%d of %d", len(o.Reached), len(change.Layout))
+	if !slices.Equal(o.Reached, change.Canaries) {
+		return "**" + text + "**"
 	}
+	return text
 }
 
 // recovery is two cells.
 func recovery(o drill.Outcome) string {
-	if o.Damage != "" {
+	if o.Damage != "" || o.Unsettled != "" {
 		return "**never** | "
 	}
 	if o.Spells == 0 {

@@ -8,6 +8,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"fmt"
 	"net"
 	"time"
 
@@ -32,16 +33,38 @@ func (s Settings) wholeTrial() time.Duration {
 	return probation + cmp.Or(s.ConfirmTimeout, defaultConfirmTimeout)
 }
 
-// Fleet is a server and two web servers, one in staging and one in production, each on a machine of its own.
-// A fleet is good for one drill.
-type Fleet struct {
-	t                           testbed.T
-	settings                    Settings
-	server, staging, production *testbed.Machine
+// Place is where a web server sits.
+type Place struct{ Environment, Ring string }
+
+// Layout has the place of each web server, sorted by environment in promotion order and then by ring.
+type Layout []Place
+
+var (
+	stagingAPI, stagingWeb, productionWeb = Place{"staging", "api"}, Place{"staging", "web"}, Place{"production", "web"}
+
+	// Pair is enough for a release, which its ring's ladder gives to all of staging.
+	Pair = Layout{stagingWeb, productionWeb}
+	// wide has a machine for each way in which an edit could go too far.
+	wide = Layout{stagingAPI, stagingWeb, stagingWeb, productionWeb}
+)
+
+// webServer is an enrolled machine.
+type webServer struct {
+	*testbed.Machine
+	Place
+	hostname string
 }
 
-// Start returns a fleet whose web servers both serve the old release.
-func Start(t testbed.T, settings Settings) *Fleet {
+// Fleet is a server and web servers, each on a machine of its own. A fleet is good for one drill.
+type Fleet struct {
+	t        testbed.T
+	settings Settings
+	server   *testbed.Machine
+	webs     []*webServer
+}
+
+// Start returns a fleet whose web servers all serve the old release.
+func Start(t testbed.T, settings Settings, layout Layout) *Fleet {
 	t.Helper()
 	f := &Fleet{t: t, settings: settings, server: testbed.Debian(t)}
 	f.server.Install("./cmd/kedge-server")
@@ -50,10 +73,16 @@ func Start(t testbed.T, settings Settings) *Fleet {
 	f.server.Run(`git init -q /srv/fleet`)
 	f.startServer()
 	f.server.Run(`kedge login https://127.0.0.1:8443 --ca /srv/data/ca.pem --token-file /srv/data/admin.token
-		kedge env create staging; kedge env create production; kedge ring create web --ladder 0s:100`)
-	f.staging, f.production = f.enroll("staging"), f.enroll("production")
+		kedge env create staging; kedge env create production
+		echo "$1" | kedge secret set shop_key
+		kedge account set --set shop.requests=1000 --set shop.key=none
+		kedge ring create api --ladder 0s:100
+		kedge ring create web --ladder 0s:100 --set 'shop.key={{ secrets.shop_key }}'`, oldKey)
+	for _, place := range layout {
+		f.enroll(place)
+	}
 	f.deploy(oldVersion, shop(oldVersion))
-	f.awaitCompletion(2 * time.Minute)
+	f.awaitCompletion(3 * time.Minute)
 	return f
 }
 
@@ -62,17 +91,16 @@ func (f *Fleet) startServer() {
 	f.server.Await(`curl -sf --cacert /srv/data/ca.pem https://127.0.0.1:8443/healthz`)
 }
 
-// enroll boots a machine that is named after its environment.
-func (f *Fleet) enroll(environment string) *testbed.Machine {
-	m := testbed.Debian(f.t)
+func (f *Fleet) enroll(place Place) {
+	m := &webServer{testbed.Debian(f.t), place, fmt.Sprintf("%s-%s-%d", place.Environment, place.Ring, len(f.webs))}
 	m.InstallAgentUnit()
 	if timeout := f.settings.ConfirmTimeout; timeout != 0 {
 		m.Write("/etc/systemd/system/kedge-agent.service.d/drill.conf", "[Service]\nEnvironment=KEDGE_CONFIRM_TIMEOUT="+timeout.String()+"\n")
 	}
 	m.Forward("8443", func() (net.Conn, error) { return f.server.DialContext(context.Background(), "tcp", "127.0.0.1:8443") })
-	token := ask[protocol.EnrollmentToken](f, "token enroll create --ring web --env "+environment)
-	m.Run(`kedge enroll --server https://127.0.0.1:8443 --token "$1" --hostname "$2" && systemctl enable --now kedge-agent`, token.Token, environment)
-	return m
+	token := ask[protocol.EnrollmentToken](f, "token enroll create --ring "+place.Ring+" --env "+place.Environment)
+	m.Run(`kedge enroll --server https://127.0.0.1:8443 --token "$1" --hostname "$2" && systemctl enable --now kedge-agent`, token.Token, m.hostname)
+	f.webs = append(f.webs, m)
 }
 
 // ask runs an operator's command.
@@ -102,6 +130,9 @@ func (f *Fleet) awaitCompletion(patience time.Duration) {
 // Logs is what the agents and the server have said, for finding out why a drill went as it did.
 func (f *Fleet) Logs() string {
 	const journal = `journalctl --no-hostname --output=short-precise --unit='kedge*' --unit=nginx`
-	return "staging:\n" + f.staging.Run(journal) + "\n\nproduction:\n" + f.production.Run(journal) +
-		"\n\nserver:\n" + f.server.Try(`kedge rollout status; kedge machine why staging; kedge machine results staging`).Stdout
+	logs := "server:\n" + f.server.Try(`kedge rollout status; kedge change list`).Stdout
+	for _, m := range f.webs {
+		logs += "\n\n" + m.hostname + ":\n" + m.Run(journal) + "\n" + f.server.Try(`kedge machine why "$1"; kedge machine results "$1"`, m.hostname).Stdout
+	}
+	return logs
 }

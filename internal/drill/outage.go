@@ -2,12 +2,7 @@
 
 package drill
 
-import (
-	"time"
-
-	"kedge/internal/protocol"
-	"kedge/internal/testbed"
-)
+import "time"
 
 // Outage is what the server's absence did to the rollout of a good release.
 type Outage struct {
@@ -23,31 +18,27 @@ type Outage struct {
 }
 
 // RunOutage kills the server while staging has a good release on trial, and starts it again after a while.
-// The rollout must then complete.
+// The rollout must then complete. The layout is Pair.
 func (f *Fleet) RunOutage(down time.Duration) (o Outage) {
 	f.t.Helper()
 	const serves = `test "$(curl -sS --max-time 2 http://127.0.0.1:8080/)" = "$1"`
-	staging, production := f.sendTraffic(f.staging), f.sendTraffic(f.production)
+	staging, streams := f.webs[0], f.sendTraffic()
 	f.deploy(newVersion, shop(newVersion).with("File[nginx-tuning]", dropIn("nginx", "LimitNOFILE=4096")))
-	f.staging.Await(serves, newVersion)
+	staging.Await(serves, newVersion)
 	f.server.Run(`systemctl kill --signal=KILL kedge-server`)
 
 	time.Sleep(down)
-	o.Undone = f.staging.Try(serves, oldVersion).Code == 0
+	o.Undone = staging.Try(serves, oldVersion).Code == 0
 	f.startServer()
 	back := time.Now()
 	f.awaitCompletion(3 * time.Minute)
-	o.Completion, o.Requests = time.Since(back), finish(staging, production)
+	o.Completion, o.Requests = time.Since(back), finish(streams)
 
-	for hostname, m := range map[string]*testbed.Machine{"staging": f.staging, "production": f.production} {
+	for _, m := range f.webs {
 		if m.Try(serves, newVersion).Code == 0 {
 			o.Serving++
 		}
-		for _, result := range ask[[]protocol.ApplyResult](f, "machine results --limit 100 "+hostname) {
-			if !result.OverallSuccess {
-				o.Failures++
-			}
-		}
 	}
+	o.Failures = f.failedPasses()
 	return o
 }

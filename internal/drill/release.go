@@ -12,6 +12,14 @@ import (
 // The page that the web servers serve is the version of their release.
 const oldVersion, newVersion = "v1.0.0", "v1.1.0"
 
+// The values that the secret shop_key is meant to have.
+const oldKey, newKey = "first-key", "second-key"
+
+// settings puts the key in a header, so that curl sees which one nginx runs with.
+const settings = `keepalive_requests {{ values.shop.requests }};
+add_header X-Shop-Key "{{ values.shop.key }}";
+`
+
 // release maps each resource's reference to the rest of its document.
 type release map[string]string
 
@@ -22,6 +30,7 @@ func shop(version string) release {
 		"Package[nftables]":    "",
 		"File[page]":           file("/srv/shop/index.html", version),
 		"File[nginx-site]":     site(8080),
+		"File[nginx-settings]": file("/etc/nginx/conf.d/settings.conf", settings),
 		"File[firewall]":       firewall(""),
 		"Service[nginx]":       "desired: {state: running, enabled: true}\nrestartOn: ['File[nginx-*]']",
 		"Service[nftables]":    "desired: {state: running, enabled: true}\nreloadOn: ['File[firewall]']",

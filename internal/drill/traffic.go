@@ -26,7 +26,15 @@ type traffic struct {
 	oddSince time.Time
 }
 
-func (f *Fleet) sendTraffic(m *testbed.Machine) *traffic {
+// sendTraffic starts a stream for each web server, in their order.
+func (f *Fleet) sendTraffic() (streams []*traffic) {
+	for _, m := range f.webs {
+		streams = append(streams, f.sendTo(m.Machine))
+	}
+	return streams
+}
+
+func (f *Fleet) sendTo(m *testbed.Machine) *traffic {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	t := &traffic{stop: func() { cancel(); running.Wait() }}
@@ -70,7 +78,7 @@ func (t *traffic) takeOdd() time.Time {
 // Requests counts the traffic of a drill. A request is lost unless it gets a page, old or new.
 type Requests struct{ Sent, Lost int }
 
-func finish(streams ...*traffic) (total Requests) {
+func finish(streams []*traffic) (total Requests) {
 	for _, t := range streams {
 		t.stop()
 		total.Sent, total.Lost = total.Sent+t.sent, total.Lost+t.lost

@@ -3,6 +3,7 @@
 package e2e_test
 
 import (
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -17,10 +18,10 @@ func TestDrills(t *testing.T) {
 	t.Parallel()
 	var running sync.WaitGroup
 	defer running.Wait()
-	run := func(name string, test func(*testing.T, *drill.Fleet)) {
+	run := func(name string, layout drill.Layout, test func(*testing.T, *drill.Fleet)) {
 		running.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				f := drill.Start(t, drill.Settings{ConfirmTimeout: confirmTimeout})
+				f := drill.Start(t, drill.Settings{ConfirmTimeout: confirmTimeout}, layout)
 				if test(t, f); t.Failed() {
 					t.Log(f.Logs())
 				}
@@ -28,21 +29,24 @@ func TestDrills(t *testing.T) {
 		})
 	}
 	for _, change := range drill.BadChanges {
-		run(change.Name, func(t *testing.T, f *drill.Fleet) { wantContained(t, f.Run(change)) })
+		run(change.Name, change.Layout, func(t *testing.T, f *drill.Fleet) { wantContained(t, f.Run(change), change.Canaries) })
 	}
-	run("outage", wantNoHarmFromAnOutage)
+	run("outage", drill.Pair, wantNoHarmFromAnOutage)
 }
 
-func wantContained(t *testing.T, o drill.Outcome) {
+func wantContained(t *testing.T, o drill.Outcome, canaries drill.Layout) {
 	t.Logf("%+v", o)
-	if !o.ReachedStaging || o.ReachedProduction {
-		t.Error("the release must reach staging, and not production")
+	if !slices.Equal(o.Reached, canaries) {
+		t.Errorf("it reached machines in %v, and should have reached %v", o.Reached, canaries)
 	}
 	if o.Damage != "" {
-		t.Errorf("staging did not recover:\n%s", o.Damage)
+		t.Errorf("the machines did not recover:\n%s", o.Damage)
 	}
 	if took := o.AfterDetection(); took > 15*time.Second {
-		t.Errorf("staging took %s to recover", took)
+		t.Errorf("a machine took %s to recover", took)
+	}
+	if o.Unsettled != "" {
+		t.Errorf("the remedy did not end the matter:\n%s", o.Unsettled)
 	}
 	if !o.Reported {
 		t.Error("the server does not know of the failure")
