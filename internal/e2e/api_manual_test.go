@@ -29,7 +29,7 @@ func TestEveryRequestOfTheManualWorks(t *testing.T) {
 	f.Await("the three reapplies", func() bool {
 		return sandboxtest.Get[[]protocol.ApplyResult](f, client.Item(protocol.PathMachines, m.UUID)+"/apply-results")[0].AppliedGeneration == 3
 	})
-	if motd, _ := os.ReadFile(m.Path("/etc/motd")); string(motd) != "fixed, with 4 workers" {
+	if motd, _ := os.ReadFile(m.Path("/etc/motd")); string(motd) != "fixed, with third-pool workers" {
 		t.Errorf("the machine ended with %q", motd)
 	}
 }

@@ -3,6 +3,7 @@ package progress
 import (
 	"context"
 	"io"
+	"slices"
 	"strconv"
 
 	"kedge/internal/client"
@@ -24,9 +25,12 @@ func ChangePath(number int64) string {
 
 // ChangeLines is Lines for a change.
 func ChangeLines(change protocol.Change, painter terminal.Painter, live bool) []string {
-	var reason string
 	if change.Status == protocol.ChangeRunning {
-		reason = change.StallReason
+		return ringLines(change.Environments, change.StallReason, painter, live)
 	}
-	return ringLines(change.Environments, reason, painter, live)
+	environments := slices.Clone(change.Environments)
+	for i := range environments {
+		environments[i].Active = false // no later wave is coming
+	}
+	return ringLines(environments, "", painter, live)
 }

@@ -99,7 +99,7 @@ func printCauses(c *call, groups []protocol.FailureGroup) {
 }
 
 func waysOn(ch protocol.Change) string {
-	return fmt.Sprintf("Correct the edit, take it back with kedge change undo %d, or try it again with kedge change retry %[1]d", ch.Number)
+	return when(ch.Immediate, "It is immediate, so it stays in force on every machine. ") + fmt.Sprintf("Correct the edit, take it back with kedge change undo %d, or try it again with kedge change retry %[1]d", ch.Number)
 }
 
 func watchChange(c *call, ch protocol.Change) error {
