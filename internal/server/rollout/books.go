@@ -8,7 +8,7 @@ import (
 )
 
 // books is what Advance keeps so that it need not look at every machine. All of it can be rebuilt from the
-// stored objects, and no reader depends on it but Due, and Change for its counts.
+// stored objects, and no gate or assignment is decided by it while it is out of date.
 type books struct {
 	// stale lists the machines whose verdict is out of date; rescan stands for all of them.
 	stale  []*node
@@ -49,10 +49,11 @@ type node struct {
 
 	verdict   verdict
 	standings []standing
-	// told is what its last review would have told it.
-	told  instruction
-	stale bool
-	due   time.Time
+	// planned is the plan of its last review, and told what that would have told it.
+	planned plan
+	told    instruction
+	stale   bool
+	due     time.Time
 	// The positions in a queue and among the timers count from 1; 0 means not there.
 	queueAt, timerAt int
 
@@ -170,6 +171,34 @@ func (c *cell) queueFor(v *verdict) *nodeHeap {
 	return &c.queue
 }
 
+// maxUnbooked is how many machines a reader may plan, and so render, while it holds up the account's writes.
+const maxUnbooked = 1000
+
+// backlogged reports whether Advance has more machines to look at than a reader may.
+func (f *Fleet) backlogged(now time.Time) bool {
+	b := &f.books
+	return len(b.stale) > maxUnbooked || (b.rescan || reached(b.due, now)) && len(f.machines) > maxUnbooked
+}
+
+// knownPlan is plan for one who looks at every machine. In a backlog it renders nothing, and takes a machine's
+// values for unchanged until its review has come.
+func (t *terms) knownPlan(n *node) plan {
+	b, p := &t.fleet.books, n.planned
+	switch {
+	case !n.stale && !b.rescan && !reached(b.due, t.now):
+	case !t.fleet.backlogged(t.now):
+		return t.plan(n)
+	case t.env == nil:
+		p = plan{}
+	default:
+		if target := t.target(n); target != p.target {
+			p = plan{target: target, action: Take, work: n.lastOffer().WorkID}
+		}
+	}
+	p.booked = true
+	return p
+}
+
 // reviewsPerYield is the least that an Advance gets done.
 const reviewsPerYield = 256
 
@@ -229,6 +258,7 @@ func (f *Fleet) review(t *terms, n *node) (halts bool) {
 	}
 	f.tendPicks(t, n)
 	p := t.plan(n)
+	n.planned = p
 	if told := p.instruction(n.Machine); told != n.told || told.needsOffer {
 		n.told = told
 		f.wake(n)

@@ -132,9 +132,10 @@ func (f *Fleet) openChangeWaves(c *change, env *environment, now time.Time) {
 		if sum == nil || sum.pickable == 0 || sum.inWave+sum.settling > 0 || len(f.ringsAwaited(c, cell.placement)) > 0 {
 			continue
 		}
+		bucket := func(n *node) int { return int(n.standing(c).bucket) }
 		before := c.Stages[env.UUID].Reached[cell.ring]
 		pct, picks := cohort{
-			members: cell.members, applied: sum.states.Applied, pct: before, onlyPicks: sum.first > 0, bucket: c.bucket,
+			members: cell.members, applied: sum.states.Applied, pct: before, onlyPicks: sum.first > 0, bucket: bucket,
 			outside: func(n *node) bool {
 				s := n.standing(c)
 				return s.state != "" && s.state != protocol.MachineApplied && !s.chosen
@@ -149,7 +150,7 @@ func (f *Fleet) openChangeWaves(c *change, env *environment, now time.Time) {
 			c.editStage(env, func(s *ChangeStage) { set(&s.Reached, cell.ring, pct) })
 			f.noteChange(c)
 			for _, n := range cell.members {
-				if s := n.standing(c); s.state != "" && s.state != protocol.MachineApplied && c.bucket(n) < pct {
+				if s := n.standing(c); s.state != "" && s.state != protocol.MachineApplied && bucket(n) < pct {
 					f.books.markStale(n)
 				}
 			}

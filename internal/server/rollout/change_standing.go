@@ -16,6 +16,8 @@ type standing struct {
 	chosen, inWave, pickable, first bool
 	// working means that it needs only time. silent means that its turn had come when it fell silent.
 	working, settling, silent bool
+	// bucket is kept for the opening of a wave, which would otherwise hash every machine at once.
+	bucket uint8
 }
 
 // changeTally adds up the standings of one cell in one change.
@@ -84,6 +86,7 @@ func (t *terms) standings(n *node, p *plan) (all []standing, due time.Time) {
 			}
 		case t.env != nil:
 			if s := t.stand(n, c, p); s.state != "" {
+				s.bucket = uint8(c.bucket(n))
 				all = append(all, s)
 				due = sooner(due, t.upcoming(t.fleet.silentAt(n.Machine)))
 				due = sooner(due, t.upcoming(t.givesUpAt(n, c)))

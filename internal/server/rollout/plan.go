@@ -120,6 +120,8 @@ type plan struct {
 	// fresh means that the work is new to the machine. needsSlot and queued then say that it takes a slot,
 	// and that the machine has none.
 	fresh, needsSlot, queued bool
+	// booked means that it is from knownPlan, and was not worked out just now.
+	booked bool
 }
 
 // unrecorded reports whether the machine's row must change before it is sent the work.

@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -15,7 +16,8 @@ import (
 // large is one environment of four rings, with a rollout at 100% that an absent machine keeps from completing.
 type large struct {
 	*rollout.Fleet
-	uuids []string
+	uuids      []string
+	renderings *atomic.Int64
 }
 
 func uuidOf(name string) string {
@@ -26,10 +28,15 @@ func uuidOf(name string) string {
 func newLarge(tb testing.TB, machines, maxInFlight int) large {
 	// The server's memo is a map by machine too.
 	hashes := map[string]string{}
-	l := large{Fleet: rollout.New(rollout.Inputs{
+	renderings, rollouts := new(atomic.Int64), 0
+	l := large{renderings: renderings, Fleet: rollout.New(rollout.Inputs{
 		UpSince: monday,
-		NewUUID: func() string { return uuidOf("rollout") },
+		NewUUID: func() string {
+			rollouts++
+			return uuidOf(fmt.Sprint("rollout ", rollouts))
+		},
 		Render: func(m *rollout.Machine, _ string, _ revision.View) (rollout.Rendering, error) {
+			renderings.Add(1)
 			return rollout.Rendering{Hash: hashes[m.UUID]}, nil
 		},
 	})}
@@ -139,4 +146,36 @@ func TestReadersChangeNothing(t *testing.T) {
 		})
 	}
 	readers.Wait()
+}
+
+func TestAReaderRendersNoLargeFleet(t *testing.T) {
+	l := newLarge(t, 3000, 0)
+	l.commit()
+	for _, uuid := range l.uuids[:100] {
+		l.apply(uuid)
+	}
+	v1 := l.Running()
+	look := func(when, rolloutUUID string, want protocol.StateCounts) {
+		t.Helper()
+		before := l.renderings.Load()
+		status, err := l.Status(rolloutUUID, rollout.Query{Limit: 10}, monday)
+		if rendered := l.renderings.Load() - before; err != nil || rendered > 0 || status.Summary.StateCounts != want {
+			t.Errorf("%s: rendered %d machines, and counted %+v: %v", when, rendered, status.Summary.StateCounts, err)
+		}
+	}
+	look("at rest", v1, protocol.StateCounts{Applied: 100, Pending: 2901})
+	l.AllValuesChanged()
+	look("before the review of new values", v1, protocol.StateCounts{Applied: 100, Pending: 2901})
+
+	l.PutRelease(protocol.Release{UUID: uuidOf("v2"), Version: "v2"})
+	before := l.renderings.Load()
+	v2, err := l.Start(rollout.Request{ReleaseUUID: uuidOf("v2")}, monday)
+	if rendered := l.renderings.Load() - before; err != nil || rendered > 0 {
+		t.Fatalf("the start rendered %d machines: %v", rendered, err)
+	}
+	for _, when := range []string{"before the review of a new rollout", "after it"} {
+		look(when, v2, protocol.StateCounts{Pending: 3001})
+		look(when, v1, protocol.StateCounts{Applied: 100, Waiting: 2901})
+		l.commit()
+	}
 }

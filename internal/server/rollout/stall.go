@@ -103,7 +103,7 @@ func (t *terms) mayMove(r *Rollout, a *admission, n *node, v *verdict) bool {
 // are no faults: people and machines end them in the ordinary course.
 func (s *survey) needsFix() bool {
 	r, env, h := s.rollout, s.active, &s.holdups
-	if r != s.fleet.running() || s.moving {
+	if r != s.fleet.running() || s.moving || s.fleet.backlogged(s.now) {
 		return false
 	}
 	if env == nil {

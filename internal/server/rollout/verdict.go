@@ -28,14 +28,8 @@ type verdict struct {
 	stuck bool
 }
 
-// judge places a machine in the rollout that a describes. It renders values only where they decide something.
-func (t *terms) judge(n *node, a *admission) verdict {
-	var p plan
-	if t.capped() || a.release != "" && a.release == t.catchUp.ReleaseUUID || a.elects(n) {
-		p = t.plan(n)
-	}
-	return t.judgeBy(n, a, p)
-}
+// judge places a machine in the rollout that a describes, for a reader. No gate rests on it.
+func (t *terms) judge(n *node, a *admission) verdict { return t.judgeBy(n, a, t.knownPlan(n)) }
 
 func (t *terms) judgeBy(n *node, a *admission, p plan) (v verdict) {
 	if n.Retired {
@@ -108,6 +102,9 @@ func (t *terms) hasApplied(n *node, release string, p *plan) bool {
 	}
 	if p.work.ReleaseUUID == release {
 		return p.work == last.WorkID
+	}
+	if p.booked && len(t.fleet.machines) > maxUnbooked {
+		return true // no review has rendered a release that the machine is leaving
 	}
 	work, err := t.work(n.Machine, release, t.fleet.view(n.Machine, t.env))
 	return err == nil && work == last.WorkID
