@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"kedge/internal/protocol"
 	"kedge/internal/sandbox/sandboxtest"
@@ -59,24 +60,58 @@ func TestARestoreSendsNoMachineBack(t *testing.T) {
 	equal(t, "the results afterwards", results(f, "web-1")[0].Outcome, protocol.OutcomeConverged)
 }
 
-func TestARestoreTakesNoValueBackUntilARolloutDoes(t *testing.T) {
+func TestAMachineKeepsLostValuesUntilARolloutOrAnImmediateEdit(t *testing.T) {
+	t.Parallel()
+	setMotd := func(f *fleet, query, text string) {
+		f.Patch(protocol.PathAccount+query, body{"config_values": body{"motd": text}})
+	}
+	for want, reach := range map[string]func(*fleet){
+		"old":    func(f *fleet) { post(f, protocol.PathRollouts, body{"config_release_uuid": "v1.0.0"}) },
+		"urgent": func(f *fleet) { setMotd(f, "?immediate=true", "urgent") },
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			f := sandboxtest.Standard(t)
+			f.Delete(envPath("prod"))
+			setMotd(f, "", "old")
+			m := f.Agent("web-1", "staging", "web")
+			f.Deploy("v1.0.0", sandboxtest.Motd("{{ values.motd }}"))
+			f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
+			backup := backUp(t, f)
+			setMotd(f, "", "new")
+			awaitMotd(f, m, "new")
+
+			goBack(t, f, backup, "--no-pause")
+			awaitKeepsLostWork(f, "web-1")
+			equal(t, "the motd", motd(m), "new")
+			reach(f)
+			awaitMotd(f, m, want)
+			awaitState(f, "v1.0.0", "web-1", protocol.MachineApplied)
+		})
+	}
+}
+
+func TestALostEditThatIsMadeAgainSendsNoValueBack(t *testing.T) {
 	t.Parallel()
 	f := sandboxtest.Standard(t)
 	f.Delete(envPath("prod"))
-	f.Patch(protocol.PathAccount, body{"config_values": body{"motd": "old"}})
-	m := f.Agent("web-1", "staging", "web")
+	edit := func(text string) { f.Patch(protocol.PathAccount, body{"config_values": body{"motd": text}}) }
+	edit("old")
+	m := f.Scripted("web-1", "staging", "web")
 	f.Deploy("v1.0.0", sandboxtest.Motd("{{ values.motd }}"))
-	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
+	m.Apply()
 	backup := backUp(t, f)
-	f.Patch(protocol.PathAccount, body{"config_values": body{"motd": "new"}})
-	awaitMotd(f, m, "new")
+	f.Skip(time.Minute)
+	edit("new")
+	m.Status.OfferedAtMS = m.Apply().OfferedAtMS
 
-	goBack(t, f, backup, "--no-pause")
-	awaitKeepsLostWork(f, "web-1")
-	equal(t, "the motd", motd(m), "new")
+	m.Close()
+	goBack(t, f, backup)
+	m.Assignment()
+	edit("new")
 	post(f, protocol.PathRollouts, body{"config_release_uuid": "v1.0.0"})
-	awaitMotd(f, m, "old")
-	f.AwaitRollout("v1.0.0", protocol.RolloutCompleted)
+	post(f, envPath("staging")+"/unpause", nil)
+	equal(t, "the value that comes with the rollout", m.Work().Values["motd"], "new")
 }
 
 func TestACertificateRenewedSinceTheBackupConnectsUntilATakeover(t *testing.T) {

@@ -95,7 +95,7 @@ func restoreCommand() *cobra.Command {
 restores into either. It overwrites nothing, and restores all of the backup or none of it.
 
 Every environment comes back paused, so that you can make the lost changes again first. A machine that has moved on
-since the backup keeps its work until a rollout or an edit with --now reaches it.`,
+since the backup keeps its work until a rollout reaches it, or an edit with --now sends it what the database holds.`,
 		Example: "  kedge-server restore --data /var/lib/kedge-server /var/backups/kedge/2027-01-02.backup",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -40,9 +40,10 @@ func (t *terms) basis(m *Machine) string {
 }
 
 // effect reports whether a change alters a machine. err is set if the machine's values render only without it.
-// Nothing alters a machine that only observes.
+// Nothing alters a machine that only observes, or that is ahead of the database. If the latter held a change, the
+// rollout that reaches it would bring the values of the backup.
 func (t *terms) effect(m *Machine, c *change) (alters bool, err error) {
-	if t.basis(m) == "" || m.Agent.Observing || !c.covers(placementOf(m)) {
+	if t.basis(m) == "" || m.Agent.Observing || t.fleet.keepsWork(m) || !c.covers(placementOf(m)) {
 		return false, nil
 	}
 	f := t.fleet

@@ -150,7 +150,7 @@ func (f *Fleet) blockage(c *change, now time.Time) string {
 
 // explainAbsence says what is wrong with a ring none of whose machines has applied a change, or can.
 func (t *terms) explainAbsence(c *change, cell *cell) string {
-	var errored, failing, paused, withheld, offline roll
+	var errored, failing, paused, offline roll
 	var cause error
 	for _, n := range cell.members {
 		switch n.standing(c).state {
@@ -164,11 +164,7 @@ func (t *terms) explainAbsence(c *change, cell *cell) string {
 		case protocol.MachinePaused:
 			paused.add(n.Hostname)
 		default:
-			if t.withheld(n.Machine) {
-				withheld.add(n.Hostname)
-			} else {
-				offline.add(n.Hostname)
-			}
+			offline.add(n.Hostname)
 		}
 	}
 	switch {
@@ -178,8 +174,6 @@ func (t *terms) explainAbsence(c *change, cell *cell) string {
 		return failing.does("was", "were") + " failing already, and failed on it too"
 	case paused.count > 0:
 		return paused.does("is", "are") + " paused"
-	case withheld.count > 0:
-		return withheld.does("is", "are") + " ahead of the database"
 	default:
 		return offline.does("is", "are") + " offline"
 	}
