@@ -39,6 +39,7 @@ func (r renderer) set(s *setting) {
 // read fills in a setting's placeholders and checks the result. It returns nil after a problem.
 func (r renderer) read(s *setting) any {
 	unknown, secrets := len(r.scope.Unknown), len(r.secrets)
+	refusals, flows := len(r.refusals), r.scope.Secrets
 	r.scope.Blank = 0
 	written, ok := r.fill(s)
 	if !ok {
@@ -52,8 +53,11 @@ func (r renderer) read(s *setting) any {
 		err = errors.New("ends in a placeholder that is empty, so it would name the directory above")
 	}
 	if err != nil {
-		r.problems.add(s.at, "%s %v", s.field.Name, err)
+		r.problems.add(s.at, "%s %v", s.field.Name, discreet(err, r.scope.Secrets > flows))
 		return nil
+	}
+	if len(r.refusals) > refusals {
+		return schema.Pending{Written: written}
 	}
 	return value
 }
@@ -72,7 +76,7 @@ func (r renderer) waits(unknown, secrets int) bool {
 func (r renderer) fill(s *setting) (any, bool) {
 	texts := make([]string, 0, len(s.items))
 	for _, item := range s.items {
-		value, err := r.evaluate(item)
+		value, err := r.evaluateItem(s, item, texts)
 		list, isList := value.([]any)
 		object, isMap := value.(map[string]any)
 		switch {
@@ -176,7 +180,6 @@ func (f *files) source(s *setting, relative string) (any, error) {
 func (r renderer) secret(s *setting, name string) (any, error) {
 	r.secrets = append(r.secrets, name)
 	isContent := s.field.Is(schema.Content)
-	r.sensitive = r.sensitive || isContent
 	secret, err := r.scope.Data.Secret(name)
 	switch {
 	case err != nil || !r.revealed:

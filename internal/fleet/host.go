@@ -27,8 +27,11 @@ type Target struct {
 	Facts map[string]any
 	// Secret finds a secret. Only Resolve calls it, and never twice at once.
 	Secret func(name string) (string, error)
-	// KnownSecrets are the secrets inside Values. A resource that ends up holding one is sensitive.
+	// KnownSecrets are hidden in messages. They include those inside Values.
 	KnownSecrets []string
+	// SecretValues says which of Values hold a secret. A resource that any part of one flows into is sensitive.
+	// If it is nil, each value that has the text of a known secret counts.
+	SecretValues values.Places
 }
 
 // machineFacts are known only on the machine.
@@ -66,6 +69,8 @@ type host struct {
 	labels map[string]string
 	stack  *stack
 	mode   mode
+	// secretValues is sorted.
+	secretValues values.Places
 
 	labelRoot, valueRoot, factRoot lazyRoot
 }
@@ -93,26 +98,33 @@ func (r *Repository) host(target Target, mode mode) (*host, error) {
 	}
 	maps.Copy(labels, target.Labels)
 	labels[hostLabel] = target.Host
-	return &host{target: target, files: r.files, labels: labels, stack: r.stack(labels), mode: mode}, nil
+	secretValues := slices.SortedFunc(slices.Values(target.secretPlaces()), slices.Compare)
+	return &host{target: target, files: r.files, labels: labels, stack: r.stack(labels), mode: mode, secretValues: secretValues}, nil
 }
 
 // Root implements template.Data.
 func (h *host) Root(name string) any {
 	switch name {
 	case template.Labels:
-		return h.labelRoot.get(func() map[string]any {
-			labels := make(map[string]any, len(h.labels))
-			for key, value := range h.labels {
-				labels[key] = value
-			}
-			return labels
-		})
+		return h.labelRoot.get(h.mergeLabels)
 	case template.Values:
 		return h.valueRoot.get(h.mergeValues)
 	case template.Facts:
 		return h.factRoot.get(h.mergeFacts)
 	}
 	return h.target.Host
+}
+
+func (h *host) mergeLabels() map[string]any {
+	labels, given := make(map[string]any, len(h.labels)), map[string]any{}
+	for key, value := range h.labels {
+		labels[key] = value
+	}
+	for key, value := range h.target.Labels {
+		given[key] = value
+	}
+	template.Marker{Root: template.Labels}.Mark(labels, given, nil)
+	return labels
 }
 
 // mergeValues copies only what the host's own values touch.
@@ -127,7 +139,13 @@ func (h *host) mergeValues() map[string]any {
 	}
 	all := maps.Clone(shared)
 	maps.Copy(all, values.Merge(values.Replace, values.Layer{Values: touched}, values.Layer{Values: h.target.Values}))
+	template.Marker{Root: template.Values, Secret: h.isSecretValue}.Mark(all, h.target.Values, shared)
 	return all
+}
+
+func (h *host) isSecretValue(keys []string) bool {
+	_, found := slices.BinarySearchFunc(h.secretValues, keys, slices.Compare)
+	return found
 }
 
 func (h *host) mergeFacts() map[string]any {
@@ -137,7 +155,10 @@ func (h *host) mergeFacts() map[string]any {
 			facts[key] = template.Unknown{Key: "facts." + key}
 		}
 	}
-	maps.Copy(facts, h.target.Facts)
+	for key, fact := range h.target.Facts {
+		facts[key] = values.Clone(fact)
+	}
+	template.Marker{Root: template.Facts}.Mark(facts, h.target.Facts, nil)
 	return facts
 }
 
@@ -164,8 +185,16 @@ func (h *host) fingerprint(inputs []template.Ref) string {
 			if value, set := h.labels[ref.Keys[0]]; set {
 				key = appendText(append(key, '='), value)
 			}
+			if _, outside := h.target.Labels[ref.Keys[0]]; outside {
+				key = append(key, '!')
+			}
 		case template.Values:
 			key = appendPart(appendText(key, h.stack.values.key), h.target.Values, ref.Keys)
+			for _, place := range h.secretValues {
+				if shared := min(len(place), len(ref.Keys)); slices.Equal(place[:shared], ref.Keys[:shared]) {
+					key = appendList(key, place, appendText)
+				}
+			}
 		case template.Facts:
 			key = appendPart(key, h.target.Facts, ref.Keys)
 		}

@@ -30,7 +30,7 @@ type Inspection struct {
 // Inspect is Resolve for people and audits. It reads no secret. While the target's Values or Facts are nil, keys
 // that they might hold are unchecked rather than missing.
 func (r *Repository) Inspect(target Target) (*Inspection, error) {
-	target.Secret, target.KnownSecrets = nil, nil
+	target.Secret, target.KnownSecrets, target.SecretValues = nil, nil, nil
 	e, err := r.check(target, target.offline())
 	if err != nil {
 		return nil, err

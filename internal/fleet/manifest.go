@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,7 +9,6 @@ import (
 	"strings"
 	"sync"
 
-	"kedge/internal/fleet/template"
 	"kedge/internal/manifest"
 	"kedge/internal/schema"
 	"kedge/internal/values"
@@ -19,8 +19,11 @@ func (e *evaluation) manifest() (*manifest.Manifest, error) {
 	if err := e.err(); err != nil {
 		return nil, err
 	}
-	b := &builder{evaluation: e, redactor: values.NewRedactor(e.host.target.KnownSecrets...)}
 	instances := e.graph.instances
+	b := &builder{
+		evaluation: e, aliases: e.graph.aliases(), revealed: slices.Clone(instances),
+		concealed: concealing{host: e.host, redactor: values.NewRedactor(e.host.target.KnownSecrets...)},
+	}
 	resources, problems := make([]*manifest.Resource, len(instances)), make([]Problems, len(instances))
 	inParallel(len(instances), func(i int) {
 		if !instances[i].dropped() {
@@ -31,15 +34,22 @@ func (e *evaluation) manifest() (*manifest.Manifest, error) {
 		return nil, err
 	}
 	resources = slices.DeleteFunc(resources, func(r *manifest.Resource) bool { return r == nil })
+	if len(b.aliases) > 0 {
+		slices.SortFunc(resources, func(a, b *manifest.Resource) int { return compareRefs(a.Ref, b.Ref) })
+	}
 	return &manifest.Manifest{
-		Host: e.host.target.Host, Digest: manifestDigest(resources), Resources: resources, Secrets: e.secrets(), Policy: e.policy,
+		Host: e.host.target.Host, Digest: manifestDigest(resources), Resources: resources, Policy: e.policy,
+		Secrets: e.secrets(), Computed: computedBy(b.revealed),
 	}, nil
 }
 
 // builder turns the instances of one host into resources.
 type builder struct {
 	*evaluation
-	redactor *values.Redactor
+	aliases   map[manifest.Ref]manifest.Ref
+	concealed concealing
+	// revealed has each instance as it is with its secrets.
+	revealed []*instance
 	// secrets makes every resource see one value of each, and lookup guards Target.Secret.
 	secrets memo[string]
 	lookup  sync.Mutex
@@ -48,30 +58,47 @@ type builder struct {
 func (b *builder) resource(i int, problems *Problems) *manifest.Resource {
 	in := b.graph.instances[i]
 	resource := &manifest.Resource{
-		Ref:            in.ref,
-		Requires:       b.graph.refs(i, "requires"),
-		RestartOn:      b.graph.refs(i, "restartOn"),
-		ReloadOn:       b.graph.refs(i, "reloadOn"),
+		Ref:            cmp.Or(b.aliases[in.ref], in.ref),
+		Requires:       b.refs(i, "requires"),
+		RestartOn:      b.refs(i, "restartOn"),
+		ReloadOn:       b.refs(i, "reloadOn"),
 		RebootRequired: schema.Get[bool](in.values, "rebootRequired"),
 		ReportDrift:    in.values["drift"] == "report",
 		Prune:          in.pruning(),
+		Sensitive:      in.isSensitive(),
+		WritesSecret:   in.writesSecret(),
 	}
-	public, redacted := b.redact(in.values)
-	resource.Sensitive = in.isSensitive() || redacted
-	public = b.complete(i, public, problems)
-	resource.Digest = resourceDigest(in, public)
+	public, concealed := in.values, len(in.secretSlots) > 0 && len(b.host.secretValues) > 0
+	if concealed {
+		public = b.concealed.public(in)
+	}
+	actual := b.complete(i, public, problems)
+	resource.Digest = resourceDigest(in, actual)
 
-	actual := public
-	if len(in.secrets) > 0 || redacted {
-		var revealed schema.Values
-		revealed, resource.Err = b.reveal(in)
-		actual = b.complete(i, revealed, problems)
+	if len(in.secrets) > 0 || concealed {
+		b.revealed[i], resource.Err = b.reveal(in)
+		actual = b.complete(i, b.revealed[i].values, problems)
+	}
+	if refusals := b.revealed[i].refusals; len(refusals) > 0 {
+		resource.Err = errors.New(refusals[0].Error())
 	}
 	if len(in.unknown) > 0 {
 		resource.Err = fmt.Errorf("it depends on %s, which is not known here", strings.Join(sortedSet(slices.Clone(in.unknown)), ", "))
 	}
 	resource.Desired = in.from.fields.Build(actual)
 	return resource
+}
+
+// refs is graph.refs by the names that the manifest uses.
+func (b *builder) refs(i int, field string) []manifest.Ref {
+	refs := b.graph.refs(i, field)
+	if len(b.aliases) > 0 {
+		for k, ref := range refs {
+			refs[k] = cmp.Or(b.aliases[ref], ref)
+		}
+		slices.SortFunc(refs, compareRefs)
+	}
+	return refs
 }
 
 func (in *instance) pruning() manifest.Pruning {
@@ -84,17 +111,12 @@ func (in *instance) pruning() manifest.Pruning {
 	return manifest.Pruning{Own: schema.Optional[bool](in.values, "prune"), Layer: decides.name, OfLayer: decides.prune}
 }
 
-func (in *instance) isSensitive() bool {
-	declared := in.values["sensitive"]
-	return in.sensitive || declared != nil && declared != false
-}
-
 // complete returns values with their content hashed and their patterns expanded.
 func (b *builder) complete(i int, v schema.Values, problems *Problems) schema.Values {
 	v, faults := b.host.files.hashed(b.graph.instances[i], v)
 	*problems = append(*problems, faults...)
 	if v["runOn"] != nil {
-		v["runOn"] = append([]manifest.Ref{}, b.graph.refs(i, "runOn")...)
+		v["runOn"] = append([]manifest.Ref{}, b.refs(i, "runOn")...)
 	}
 	return v
 }
@@ -120,84 +142,4 @@ func (f *files) hashed(in *instance, v schema.Values) (_ schema.Values, problems
 		}
 	}
 	return v, problems
-}
-
-// redact hides the secrets that came inside the target's values, and reports whether there were any.
-func (b *builder) redact(v schema.Values) (schema.Values, bool) {
-	if b.redactor == nil {
-		return v, false
-	}
-	public, redacted := maps.Clone(v), false
-	hide := func(text string) string {
-		hidden := b.redactor.String(text)
-		redacted = redacted || hidden != text
-		return hidden
-	}
-	for slot, value := range v {
-		public[slot] = mapTexts(value, hide)
-	}
-	return public, redacted
-}
-
-// mapTexts copies the value of a field, with each text in it changed.
-func mapTexts(value any, change func(string) string) any {
-	switch value := value.(type) {
-	case string:
-		return change(value)
-	case schema.Pending:
-		return schema.Pending{Written: mapTexts(value.Written, change)}
-	case []string:
-		list := slices.Clone(value)
-		for i := range list {
-			list[i] = change(list[i])
-		}
-		return list
-	case map[string]string:
-		pairs := maps.Clone(value)
-		for key := range pairs {
-			pairs[key] = change(pairs[key])
-		}
-		return pairs
-	}
-	return value
-}
-
-// revealing is a host's data with its real secrets, for one resource.
-type revealing struct {
-	*host
-	builder *builder
-	err     error
-}
-
-func (r *revealing) Secret(name string) (string, error) {
-	secret, err := r.builder.secrets.try(name, func() (string, error) {
-		if r.target.Secret == nil {
-			return "", errors.New("there are no secrets here")
-		}
-		r.builder.lookup.Lock()
-		defer r.builder.lookup.Unlock()
-		return r.target.Secret(name)
-	})
-	if err != nil {
-		r.err = fmt.Errorf("cannot read the secret %s: %w", name, err)
-	}
-	return secret, err
-}
-
-// reveal renders an instance again with its secrets. After an error, the fields that need one stay pending.
-func (b *builder) reveal(in *instance) (schema.Values, error) {
-	if len(in.secrets) == 0 {
-		return in.values, nil
-	}
-	data := &revealing{host: b.host, builder: b}
-	revealed := in.from.instantiate(b.host.files, &template.Scope{Data: data, Item: in.item}, in.ref.Name)
-	switch {
-	case data.err != nil:
-		return in.values, data.err
-	case len(revealed.problems) > 0:
-		// A message quotes the value only after this, and even part of a secret must not show.
-		message, _, _ := strings.Cut(revealed.problems[0].Message, `, not "`)
-		return in.values, fmt.Errorf("cannot use the secret: %s: %s", revealed.problems[0].Position, message)
-	}
-	return revealed.values, nil
 }

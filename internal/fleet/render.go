@@ -34,7 +34,14 @@ type instance struct {
 	secrets []string
 	// sensitive means that some of values would hold a secret.
 	sensitive bool
-	unknown   []string
+	// secretSlots are those that one flows into, and secretName is the template of the name if one flows into that.
+	secretSlots []string
+	secretName  *text
+	// computed is what helpers have made of secrets.
+	computed []string
+	// refusals fail the resource on its machine, where problems fail the whole manifest.
+	refusals Problems
+	unknown  []string
 	// undecided are the templates that read something unknown.
 	undecided []*template.Template
 	problems  Problems
@@ -61,6 +68,7 @@ func (m *merged) render(h *host) *rendering {
 	}
 	for _, item := range items {
 		scope.Item, scope.Unknown = item, nil
+		secrets := scope.Secrets
 		name, err := m.name(scope)
 		switch {
 		case len(scope.Unknown) > 0:
@@ -70,7 +78,11 @@ func (m *merged) render(h *host) *rendering {
 			result.problems.addError(m.top().name.place(err))
 			return result
 		}
+		named := scope.Secrets > secrets
 		in := m.instantiate(h.files, scope, name)
+		if named {
+			in.noteSecretName(&m.top().name)
+		}
 		result.instances = append(result.instances, in)
 		if slices.ContainsFunc(in.problems, func(p Problem) bool { return p.pastLimit }) {
 			break
@@ -100,12 +112,13 @@ func (m *merged) name(scope *template.Scope) (string, error) {
 	if d.name.template == nil {
 		return d.name.raw, nil
 	}
+	secrets := scope.Secrets
 	name, err := d.name.template.Render(scope)
 	if err != nil {
 		return "", err
 	}
 	if name, err = manifest.ResourceName(d.kind, name); err != nil {
-		return "", fmt.Errorf("name %w", err)
+		return "", fmt.Errorf("name %w", discreet(err, scope.Secrets > secrets))
 	}
 	return name, nil
 }
@@ -125,7 +138,10 @@ func (m *merged) instantiate(files *files, scope *template.Scope, name string) *
 	r := renderer{in, files, scope, revealed}
 	for _, s := range m.settings {
 		if r.applies(s) {
-			r.set(s)
+			secrets := len(r.secrets) + scope.Secrets
+			if r.set(s); len(r.secrets)+scope.Secrets > secrets {
+				in.noteSecret(s.field)
+			}
 		} else if s.field.Is(schema.Content) && files.holdsSecret(s) {
 			// The file that is to be removed may hold it still.
 			in.sensitive = true
@@ -138,6 +154,7 @@ func (m *merged) instantiate(files *files, scope *template.Scope, name string) *
 	}
 	r.check()
 	in.claims, in.unknown = in.findClaims(), scope.Unknown
+	in.computed, scope.Computed = scope.Computed, nil
 	return in
 }
 

@@ -50,6 +50,8 @@ type evaluation struct {
 	graph    *graph
 	problems Problems
 	unknown  []string
+	// refusals are those of the instances.
+	refusals Problems
 }
 
 func (r *Repository) evaluate(h *host, each func(count int, work func(i int))) *evaluation {
@@ -74,8 +76,9 @@ func (r *Repository) evaluate(h *host, each func(count int, work func(i int))) *
 	}
 	instances = r.mergeNamesakes(e, instances)
 	for _, in := range instances {
-		if len(in.problems)+len(in.unknown) > 0 {
+		if len(in.problems)+len(in.unknown)+len(in.refusals) > 0 {
 			e.problems, e.unknown = append(e.problems, in.problems...), append(e.unknown, in.unknown...)
+			e.refusals = append(e.refusals, in.refusals...)
 		}
 	}
 	e.graph = h.stack.link(instances, unlisted)
@@ -125,12 +128,20 @@ func (r *Repository) mergeInstances(e *evaluation, namesakes []*instance) *insta
 			return first
 		}
 	}
-	return r.merge(declarations).prepared(r.files).instantiate(r.files, scope, first.ref.Name)
+	merged := r.merge(declarations).prepared(r.files).instantiate(r.files, scope, first.ref.Name)
+	// A name that any layer spells out is no secret.
+	if !slices.ContainsFunc(namesakes, func(in *instance) bool { return in.secretName == nil }) {
+		merged.noteSecretName(first.secretName)
+	}
+	return merged
 }
 
 // err keeps the secrets inside values out of the messages that quote a value.
 func (e *evaluation) err() error {
-	redactor := values.NewRedactor(e.host.target.KnownSecrets...)
+	if len(e.problems) == 0 {
+		return nil
+	}
+	redactor := values.NewRedactor(slices.Concat(e.host.target.KnownSecrets, computedBy(e.graph.instances))...)
 	for i := range e.problems {
 		e.problems[i].Message = redactor.String(e.problems[i].Message)
 	}

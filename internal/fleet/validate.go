@@ -44,7 +44,7 @@ func Validate(fsys fs.FS, target Target) *Report {
 		report.Resources += len(layer.declarations)
 	}
 	report.Errors = append(append(report.Errors, problems...), r.checkContent()...)
-	report.Warnings = append(append(report.Warnings, r.warnings...), r.checkValues()...)
+	report.Warnings = slices.Concat(r.warnings, r.checkValues(), r.checkArguments())
 	r.validateHosts(target, report)
 	// A fault of the files comes first, so it is the one that stays if hosts repeat it.
 	report.Errors = append(Problems{}, r.certain(report.Errors).sorted()...)
@@ -131,7 +131,7 @@ func (r *Repository) validateHosts(target Target, report *Report) {
 			return
 		}
 		e := r.evaluate(h, inOrder)
-		outcomes[i] = outcome{nil, h.stack.layers, e.problems, e.graph.warnings, e.unknown}
+		outcomes[i] = outcome{nil, h.stack.layers, append(e.problems, e.refusals...), e.graph.warnings, e.unknown}
 		if slices.ContainsFunc(e.problems, func(p Problem) bool { return p.pastLimit }) {
 			pastLimit.Store(true)
 		}

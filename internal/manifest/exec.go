@@ -12,6 +12,8 @@ import (
 // repository arrives as /bin/sh -c.
 type Exec struct {
 	Command []string `json:"command"`
+	// Input is the standard input of Command.
+	Input []byte `json:"input,omitempty"`
 	// Undo takes a run back. It has the same user, directory, environment and timeout.
 	Undo []string          `json:"undo,omitempty"`
 	User string            `json:"user,omitempty"`
@@ -30,6 +32,7 @@ var execDefinition = Definition{
 	Fields: []*schema.Field{
 		dropStateField,
 		{Name: "command", Kind: schema.Command, About: "An argument list, or a string for /bin/sh.", Flags: schema.Required},
+		{Name: "input", Kind: schema.Text, About: "The command's standard input, which unlike an argument other users cannot see."},
 		{Name: "user", Kind: schema.Account, About: "Who runs it."},
 		{Name: "cwd", Kind: schema.PathOf(schema.AbsolutePath), About: "Where it runs."},
 		{Name: "env", Kind: &schema.Kind{Pairs: readEnvironment}, About: "Environment variables."},
@@ -42,11 +45,15 @@ var execDefinition = Definition{
 	},
 	check: checkExec,
 	build: func(v schema.Values) Desired {
-		return &Exec{
+		exec := &Exec{
 			Command: v.List("command"), User: v.Text("user"), Cwd: v.Text("cwd"), Env: schema.Get[map[string]string](v, "env"),
 			Timeout: schema.Get[time.Duration](v, "timeout"), Creates: v.Text("creates"), Unless: v.List("unless"), OnlyIf: v.List("onlyIf"),
 			RunOn: schema.Get[[]Ref](v, "runOn"), Undo: v.List("undo"),
 		}
+		if input := v.Text("input"); input != "" {
+			exec.Input = []byte(input)
+		}
+		return exec
 	},
 }
 

@@ -69,7 +69,7 @@ func (d *File) hasContent() bool { return d.Content != nil || d.ContentUnknown }
 
 func validatorKind() *schema.Kind {
 	kind := schema.Choice("nginx", "sshd", "sudoers", "systemd-unit", "none")
-	kind.Many = readValidateCommand
+	kind.Many, kind.IsCommand = readValidateCommand, true
 	return kind
 }
 

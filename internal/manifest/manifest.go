@@ -9,6 +9,8 @@ type Manifest struct {
 	Resources []*Resource
 	// Secrets names every secret that the resources need, sorted.
 	Secrets []string
+	// Computed is text that templates have made from secrets, which output must hide as it does them.
+	Computed []string
 	Policy
 }
 
@@ -28,6 +30,8 @@ type Resource struct {
 	Prune       Pruning
 	// Sensitive means that no output may show the desired state or what it replaces.
 	Sensitive bool
+	// WritesSecret means that the content or the line is itself secret, and not only a field such as the owner.
+	WritesSecret bool
 	// Digest changes when the desired state does, secret values aside.
 	Digest string
 	// Err is why the resource cannot be applied, such as a missing secret. It fails only this resource.

@@ -114,6 +114,8 @@ type Work struct {
 	// Values already have their references to secrets and variables expanded.
 	Values Values `json:"values,omitempty"`
 	Facts  Values `json:"facts,omitempty"`
+	// SecretValues has the keys of each value that holds a secret. It is nil from a server that is too old to say.
+	SecretValues [][]string `json:"secret_values,omitzero"`
 	// Labels go over those of the machine's Host document.
 	Labels map[string]string `json:"labels,omitempty"`
 	// Secrets are those that the values or the manifest name.

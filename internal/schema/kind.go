@@ -22,6 +22,8 @@ type Kind struct {
 	Choices []string
 	// IsPath marks a path on the machine.
 	IsPath bool
+	// IsCommand marks a field whose list is a program and its arguments.
+	IsCommand bool
 }
 
 // TakesList reports whether the field may be a list.

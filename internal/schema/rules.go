@@ -29,7 +29,7 @@ const (
 var (
 	Text     = TextOf(anyText)
 	Boolean  = &Kind{Scalar: "boolean", One: readBoolean}
-	Command  = &Kind{One: readShellCommand, Many: ReadArguments}
+	Command  = &Kind{One: readShellCommand, Many: ReadArguments, IsCommand: true}
 	Duration = &Kind{One: readDuration}
 	// Account is a user or a group that is only looked up.
 	Account   = TextOf(accountNameOrID)

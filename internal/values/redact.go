@@ -108,15 +108,23 @@ func (r *Redactor) Diff(diff string) string {
 	}
 }
 
-// Units redacts the free text of each unit in place: its ref, reason, diff and triggers.
+// Texts redacts the free text of each unit in place, and leaves the refs, which are keys.
+func (r *Redactor) Texts(units []protocol.Unit) {
+	for i := range units {
+		unit := &units[i]
+		unit.Reason, unit.Diff, unit.Kept = r.String(unit.Reason), r.Diff(unit.Diff), r.String(unit.Kept)
+	}
+}
+
+// Units is Texts for units whose refs may hold a secret, as Salt's and Ansible's can. It redacts those too.
 func (r *Redactor) Units(units []protocol.Unit) {
 	if r == nil {
 		return
 	}
+	r.Texts(units)
 	for i := range units {
 		unit := &units[i]
-		unit.Ref, unit.Reason, unit.Diff = r.String(unit.Ref), r.String(unit.Reason), r.Diff(unit.Diff)
-		unit.Triggers = slices.Clone(unit.Triggers)
+		unit.Ref, unit.Triggers = r.String(unit.Ref), slices.Clone(unit.Triggers)
 		for j, trigger := range unit.Triggers {
 			unit.Triggers[j] = r.String(trigger)
 		}
@@ -126,6 +134,11 @@ func (r *Redactor) Units(units []protocol.Unit) {
 // Pass redacts in place a pass's units, its leftovers and what was not undone.
 func (r *Redactor) Pass(pass *protocol.Pass) {
 	r.Units(pass.Resources)
+	r.Remarks(pass)
+}
+
+// Remarks redacts in place a pass's leftovers and what was not undone.
+func (r *Redactor) Remarks(pass *protocol.Pass) {
 	for i := range pass.Leftovers {
 		leftover := &pass.Leftovers[i]
 		leftover.Ref, leftover.Reason = r.String(leftover.Ref), r.String(leftover.Reason)

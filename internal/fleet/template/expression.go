@@ -98,7 +98,7 @@ func (c *compiler) call(name *parse.IdentifierNode, helper helper, arguments []e
 			err = s.step()
 		}
 		if text, is := result.(string); is && err == nil {
-			err = s.spend(len(text))
+			result, err = helper.flow.carry(text, values), s.spend(len(text))
 		}
 		if err != nil {
 			return nil, c.errorAt(name.Pos, fmt.Errorf("%s: %w", name.Ident, err))

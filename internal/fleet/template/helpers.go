@@ -22,37 +22,39 @@ import (
 type helper struct {
 	usage       string
 	least, most int
+	flow        flow
 	run         func(s *Scope, args []any) (any, error)
 }
 
 var helpers = sync.OnceValue(func() map[string]helper {
 	const many = math.MaxInt
 	return map[string]helper{
-		"and":        {"and A B...", 1, many, nil},
-		"or":         {"or A B...", 1, many, nil},
-		"not":        {"not A", 1, 1, func(_ *Scope, args []any) (any, error) { return !truth(args[0]), nil }},
-		"eq":         {"eq A B...", 2, many, onText(func(t []string) any { return slices.Contains(t[1:], t[0]) })},
-		"ne":         {"ne A B", 2, 2, onText(func(t []string) any { return t[0] != t[1] })},
-		"lt":         {"lt A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) < 0 })},
-		"le":         {"le A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) <= 0 })},
-		"gt":         {"gt A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) > 0 })},
-		"ge":         {"ge A B", 2, 2, onText(func(t []string) any { return compare(t[0], t[1]) >= 0 })},
-		"len":        {"len A", 1, 1, length},
-		"index":      {"index MAP KEY...", 2, many, index},
-		"get":        {"get MAP KEY...", 1, many, get},
-		"default":    {"default FALLBACK VALUE", 2, 2, fallback},
-		"print":      {"print A...", 1, many, func(s *Scope, args []any) (any, error) { return join(s, []any{"", args}) }},
-		"println":    {"println A...", 0, many, printLine},
-		"slice":      {"slice LIST FROM TO", 2, 3, slice},
-		"html":       {"html TEXT", 1, 1, onText(func(t []string) any { return html.EscapeString(t[0]) })},
-		"printf":     {"printf FORMAT A...", 1, many, printf},
-		"join":       {"join SEPARATOR LIST", 2, 2, join},
-		"indent":     {"indent WIDTH TEXT", 2, 2, indent},
-		"quote":      {"quote TEXT", 1, 1, onText(func(t []string) any { return strconv.Quote(t[0]) })},
-		"shellQuote": {"shellQuote TEXT", 1, 1, onText(func(t []string) any { return phrase.ShellWord(t[0]) })},
-		"urlquery":   {"urlquery TEXT", 1, 1, onText(func(t []string) any { return url.QueryEscape(t[0]) })},
-		"toJson":     {"toJson VALUE", 1, 1, toJSON},
-		"toYaml":     {"toYaml VALUE", 1, 1, toYAML},
+		"and":        {"and A B...", 1, many, rewrites, nil},
+		"or":         {"or A B...", 1, many, rewrites, nil},
+		"not":        {"not A", 1, 1, rewrites, func(_ *Scope, args []any) (any, error) { return !truth(args[0]), nil }},
+		"eq":         {"eq A B...", 2, many, rewrites, onText(func(t []string) any { return slices.Contains(t[1:], t[0]) })},
+		"ne":         {"ne A B", 2, 2, rewrites, onText(func(t []string) any { return t[0] != t[1] })},
+		"lt":         {"lt A B", 2, 2, rewrites, onText(func(t []string) any { return compare(t[0], t[1]) < 0 })},
+		"le":         {"le A B", 2, 2, rewrites, onText(func(t []string) any { return compare(t[0], t[1]) <= 0 })},
+		"gt":         {"gt A B", 2, 2, rewrites, onText(func(t []string) any { return compare(t[0], t[1]) > 0 })},
+		"ge":         {"ge A B", 2, 2, rewrites, onText(func(t []string) any { return compare(t[0], t[1]) >= 0 })},
+		"len":        {"len A", 1, 1, rewrites, length},
+		"index":      {"index MAP KEY...", 2, many, selects, index},
+		"get":        {"get MAP KEY...", 1, many, selects, get},
+		"default":    {"default FALLBACK VALUE", 2, 2, selects, fallback},
+		"print":      {"print A...", 1, many, concatenates, func(s *Scope, args []any) (any, error) { return join(s, []any{"", args}) }},
+		"println":    {"println A...", 0, many, concatenates, printLine},
+		"slice":      {"slice LIST FROM TO", 2, 3, rewrites, slice},
+		"html":       {"html TEXT", 1, 1, rewrites, onText(func(t []string) any { return html.EscapeString(t[0]) })},
+		"printf":     {"printf FORMAT A...", 1, many, formats, printf},
+		"join":       {"join SEPARATOR LIST", 2, 2, concatenates, join},
+		"indent":     {"indent WIDTH TEXT", 2, 2, rewrites, indent},
+		"quote":      {"quote TEXT", 1, 1, rewrites, onText(func(t []string) any { return strconv.Quote(t[0]) })},
+		"shellQuote": {"shellQuote TEXT", 1, 1, rewrites, onText(func(t []string) any { return phrase.ShellWord(t[0]) })},
+		"shellCode":  {"shellCode TEXT", 1, 1, vouches, onText(func(t []string) any { return t[0] })},
+		"urlquery":   {"urlquery TEXT", 1, 1, rewrites, onText(func(t []string) any { return url.QueryEscape(t[0]) })},
+		"toJson":     {"toJson VALUE", 1, 1, rewrites, toJSON},
+		"toYaml":     {"toYaml VALUE", 1, 1, rewrites, toYAML},
 	}
 })
 
@@ -82,7 +84,15 @@ func index(s *Scope, args []any) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.follow(args[0], Ref{Keys: keys})
+	value, err := s.follow(args[0], Ref{Keys: keys})
+	if missing, is := errors.AsType[missingKeyError](err); is {
+		var from origin
+		if from.add(args[1:]); from.secret {
+			missing.ref.Keys, missing.key = []string{"(a secret)"}, ""
+			err = missing
+		}
+	}
+	return value, err
 }
 
 // slice cuts a list, or the bytes of a text.
@@ -238,7 +248,7 @@ func toJSON(s *Scope, args []any) (any, error) {
 	var out strings.Builder
 	encoder := json.NewEncoder(&out)
 	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(args[0])
+	err := encoder.Encode(unmarked(args[0]))
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
@@ -249,7 +259,7 @@ func toYAML(s *Scope, args []any) (any, error) {
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)
 	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(withPlainNumbers(args[0])), encoder.Close())
+	err := errors.Join(encoder.Encode(withPlainNumbers(unmarked(args[0]))), encoder.Close())
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 

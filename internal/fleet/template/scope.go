@@ -28,7 +28,7 @@ var ErrLimit = errors.New("limit")
 // from it is unknown too, and a branch or a loop that depends on it is left out.
 type Unknown struct{ Key string }
 
-// Data is what templates read. Its values have JSON's types, or are Unknown.
+// Data is what templates read. Its values have JSON's types, or are Unknown, and may have been through a Marker.
 type Data interface {
 	// Root returns host, labels, values or facts.
 	Root(name string) any
@@ -46,6 +46,13 @@ type Scope struct {
 	Unknown []string
 	// Blank is where in its template's output the last placeholder stood that wrote nothing.
 	Blank int
+	// Secrets counts the placeholders that have written something secret, and Computed has the lines among
+	// those that a helper made.
+	Secrets  int
+	Computed []string
+	// Outside gains the places of text from outside the repository, while Locate is set.
+	Outside []Span
+	Locate  bool
 
 	output, steps int
 }
@@ -69,7 +76,8 @@ func (s *Scope) step() error {
 func (s *Scope) Lookup(ref Ref) (any, error) {
 	switch {
 	case ref.Root == Secrets:
-		return s.Data.Secret(ref.Keys[0])
+		secret, err := s.Data.Secret(ref.Keys[0])
+		return Marker{Root: Secrets, Secret: func([]string) bool { return true }}.text(secret, ref.Keys), err
 	case ref.Root != Item:
 		return s.follow(s.Data.Root(ref.Root), ref)
 	case s.Item == nil:
@@ -119,7 +127,7 @@ func (s *Scope) child(parent any, key string) (any, bool) {
 	case Unknown:
 		return parent, true
 	case map[string]any:
-		value = parent[key]
+		value = entryOf(parent, key).Value
 	case []any:
 		if i, err := strconv.Atoi(key); err == nil && 0 <= i && i < len(parent) {
 			value = parent[i]
@@ -148,7 +156,7 @@ func Entries(collection any) ([]Entry, error) {
 		}
 	case map[string]any:
 		for _, key := range slices.Sorted(maps.Keys(collection)) {
-			entries = append(entries, Entry{key, collection[key]})
+			entries = append(entries, entryOf(collection, key))
 		}
 	default:
 		if collection != nil && collection != absent {

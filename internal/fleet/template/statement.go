@@ -113,7 +113,7 @@ func (c *compiler) action(pipe *parse.PipeNode) statement {
 		if err != nil {
 			return err
 		}
-		if text == "" {
+		if s.yield(value, s.out.Len()); text == "" {
 			s.Blank = s.out.Len()
 		}
 		return s.write(text)

@@ -93,7 +93,8 @@ func (t *Template) Value(scope *Scope) (any, error) {
 	if t.only == nil {
 		return t.Render(scope)
 	}
-	return t.only(&state{Scope: scope}, nil)
+	value, err := t.only(&state{Scope: scope}, nil)
+	return scope.yield(value, 0), err
 }
 
 // errorAt places an error, unless it has a place already.

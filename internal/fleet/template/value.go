@@ -17,6 +17,8 @@ func Text(value any) (string, error) {
 	switch value := value.(type) {
 	case string:
 		return value, nil
+	case *traced:
+		return value.text, nil
 	case json.Number:
 		return string(value), nil
 	case float64:
@@ -65,6 +67,8 @@ func truth(value any) bool {
 		return false
 	case bool:
 		return value
+	case *traced:
+		return truth(value.text)
 	case string:
 		return value != "" && !strings.EqualFold(value, "false") && !strings.EqualFold(value, "no") && !strings.EqualFold(value, "off")
 	case []any:

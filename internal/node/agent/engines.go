@@ -30,7 +30,8 @@ func builtInEngines(machine *host.Host, dir *host.State, config Config) map[prot
 func (a *agent) load(ctx context.Context, work, previous *protocol.Work) (engine.Program, protocol.Pass, error) {
 	input := engine.Input{
 		Dir: a.releases.path(work.Artifact.SHA256), Host: work.Hostname, Enrolled: a.Git == nil,
-		Labels: work.Labels, Values: work.Values, Facts: work.Facts, KnownSecrets: a.knownSecrets(work), Previous: previous,
+		Labels: work.Labels, Values: work.Values, Facts: work.Facts, Previous: previous,
+		KnownSecrets: a.knownSecrets(work), SecretValues: work.SecretValues,
 		Secret: func(name string) (string, error) {
 			if secret, sent := work.Secrets[name]; sent {
 				return secret, nil

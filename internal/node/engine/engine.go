@@ -32,6 +32,8 @@ type Input struct {
 	Secret func(name string) (string, error)
 	// KnownSecrets are values to hide wherever they turn up, such as those inside Values.
 	KnownSecrets []string
+	// SecretValues is as in protocol.Work.
+	SecretValues [][]string
 	// Previous is the work that the machine is on, or nil. When its data differs too, it tells what
 	// the release dropped, which may be pruned, from what the data did.
 	Previous *protocol.Work
@@ -39,7 +41,8 @@ type Input struct {
 
 // Program is a loaded release. Callers hold the machine's pass lock around Run.
 type Program interface {
-	// Run makes one pass, with secrets already redacted from it. A failing unit is part of the pass;
+	// Run makes one pass, with secrets already redacted from it. The refs of a Watchable are keys, so they
+	// hold no secret and are never redacted. A failing unit is part of the pass;
 	// an error means that there is no pass to report. Cancelling ctx lets a package transaction finish.
 	Run(ctx context.Context, options Options) (protocol.Pass, error)
 }

@@ -45,6 +45,7 @@ func (s *state) listMerge() values.ListMerge {
 type composed struct {
 	values  protocol.Values
 	secrets map[string]string
+	places  values.Places
 	hash    string
 	err     error
 }
@@ -52,6 +53,7 @@ type composed struct {
 func (s *state) compose(m *machine) *composed {
 	result := &composed{secrets: map[string]string{}}
 	merged := values.Merge(s.listMerge(), s.layers(m)...)
+	result.places = values.SecretPlaces(merged)
 	result.values, result.err = values.Expand(merged, func(ref values.Reference) (string, bool) {
 		text, found := s.lookUp(ref)
 		if found && ref.Kind == values.Secret {
@@ -119,7 +121,7 @@ func (s *state) render(m *machine, r *storedRelease) (protocol.Work, error) {
 		return protocol.Work{}, own.err
 	}
 	work := protocol.Work{Artifact: r.Artifact(), Hostname: m.Hostname, Values: own.values, Facts: s.facts(m), Secrets: own.secrets}
-	work.ReleaseUUID = r.UUID
+	work.ReleaseUUID, work.SecretValues = r.UUID, own.places
 	if r.Engine == protocol.EngineNative {
 		if err := s.renderNative(m, r, &work); err != nil {
 			return protocol.Work{}, s.openSecrets().redactor.Error(err)
@@ -142,7 +144,7 @@ func (s *state) renderNative(m *machine, r *storedRelease, work *protocol.Work) 
 		return fmt.Errorf("it is in the environment %s, but its label environment says %s", m.Environment, label)
 	}
 	names, err := repository.Secrets(fleet.Target{
-		Host: m.Hostname, Enrolled: true, Labels: work.Labels, Values: work.Values, Facts: work.Facts,
+		Host: m.Hostname, Enrolled: true, Labels: work.Labels, Values: work.Values, Facts: work.Facts, SecretValues: work.SecretValues,
 	})
 	if err != nil || len(names) == 0 {
 		return err

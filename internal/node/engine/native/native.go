@@ -60,6 +60,7 @@ func (e *Engine) dataOf(input engine.Input) converge.Data {
 		data.Earlier = func() *manifest.Manifest {
 			input := input
 			input.Host, input.Labels, input.Values, input.Facts = previous.Hostname, previous.Labels, previous.Values, previous.Facts
+			input.SecretValues = previous.SecretValues
 			earlier, _, _ := e.resolve(input) // the release may need the new data
 			return earlier
 		}
@@ -76,7 +77,7 @@ func (e *Engine) resolve(input engine.Input) (*manifest.Manifest, []string, erro
 	}
 	target := fleet.Target{
 		Host: input.Host, Enrolled: input.Enrolled, Labels: input.Labels,
-		Values: input.Values, Facts: e.host.Facts(), KnownSecrets: input.KnownSecrets,
+		Values: input.Values, Facts: e.host.Facts(), KnownSecrets: input.KnownSecrets, SecretValues: input.SecretValues,
 	}
 	maps.Copy(target.Facts, input.Facts)
 	if input.Secret != nil {
@@ -89,6 +90,9 @@ func (e *Engine) resolve(input engine.Input) (*manifest.Manifest, []string, erro
 		}
 	}
 	desired, err := repository.Resolve(target)
+	if err == nil {
+		secrets = append(secrets, desired.Computed...)
+	}
 	return desired, secrets, err
 }
 
@@ -99,6 +103,7 @@ type program struct {
 
 func (p program) Run(ctx context.Context, options engine.Options) (protocol.Pass, error) {
 	pass, err := p.Program.Run(ctx, options)
-	p.redactor.Pass(&pass)
+	p.redactor.Texts(pass.Resources)
+	p.redactor.Remarks(&pass)
 	return pass, p.redactor.Error(err)
 }

@@ -24,12 +24,12 @@ func (e *Engine) RestartSelf(ctx context.Context) error { return service.Restart
 func (e *Engine) Undo(ctx context.Context, journal engine.Journal, options engine.UndoOptions) (engine.Undone, error) {
 	undone, err := e.machine.Undo(ctx, journal, options)
 	redactor := values.NewRedactor(options.KnownSecrets...)
-	redactor.Pass(&protocol.Pass{NotUndone: undone.Remnants})
+	redactor.Remarks(&protocol.Pass{NotUndone: undone.Remnants})
 	return undone, redactor.Error(err)
 }
 
 func (p program) Probation(ctx context.Context, options engine.Options) ([]protocol.Unit, error) {
 	failed, err := p.Program.Probation(ctx, options)
-	p.redactor.Units(failed)
+	p.redactor.Texts(failed)
 	return failed, p.redactor.Error(err)
 }

@@ -1,0 +1,53 @@
+package fleet
+
+import (
+	"fmt"
+	"slices"
+
+	"go.yaml.in/yaml/v4"
+
+	"kedge/internal/fleet/shell"
+	"kedge/internal/fleet/template"
+	"kedge/internal/schema"
+)
+
+// isScript reports whether a shell reads the item of a setting that follows the given ones.
+func (s *setting) isScript(before []string) bool {
+	kind := s.field.Kind
+	return kind.IsCommand && (s.shape == yaml.ScalarNode && kind == schema.Command || shell.ScriptFollows(before))
+}
+
+// evaluateItem is evaluate for the item of a setting that follows the given ones. It refuses a script in
+// which the shell would interpret text from outside the repository.
+func (r renderer) evaluateItem(s *setting, item text, before []string) (any, error) {
+	if !s.isScript(before) {
+		return r.evaluate(item)
+	}
+	unknown, secrets := len(r.scope.Unknown), len(r.secrets)
+	r.scope.Locate, r.scope.Outside = true, nil
+	value, err := r.evaluate(item)
+	r.scope.Locate = false
+	if code, isText := value.(string); isText && err == nil && len(r.scope.Outside) > 0 && !r.waits(unknown, secrets) {
+		script := shell.Parse(code)
+		if i := slices.IndexFunc(r.scope.Outside, func(span template.Span) bool { return !script.Literal(span.Start, span.End) }); i >= 0 {
+			r.refusals.addError(s.at, fmt.Errorf("the shell would interpret %s in %s; write it with shellQuote and outside other quotes, or with shellCode if it is code",
+				r.scope.Outside[i].Source, s.field.Name))
+		}
+	}
+	return value, err
+}
+
+// checkArguments warns of each command that names a secret.
+func (r *Repository) checkArguments() (warnings Problems) {
+	isSecret := func(ref template.Ref) bool { return ref.Root == template.Secrets }
+	for _, layer := range r.layers {
+		for _, d := range layer.declarations {
+			for _, s := range d.settings {
+				if s.field.Kind.IsCommand && slices.ContainsFunc(s.items, func(t text) bool { return slices.ContainsFunc(t.refs(), isSecret) }) {
+					warnings.add(s.at, "%s of %s holds a secret, which every user can see in the list of processes; pass it in a file, or in an Exec's input or env", s.field.Name, d)
+				}
+			}
+		}
+	}
+	return warnings
+}

@@ -1,0 +1,220 @@
+package template
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"kedge/internal/fleet/shell"
+)
+
+// traced is text whose origin matters. It is never empty, and only a template's own steps see one.
+type traced struct {
+	text string
+	origin
+}
+
+// origin is what a text owes to secrets, and to data from outside the repository.
+type origin struct {
+	secret bool
+	// computed means that a helper made the text, so a search for the secret may not find it.
+	computed bool
+	// outside lists the pieces that came from outside, but for those that mean nothing to a shell.
+	outside []piece
+}
+
+type piece struct{ text, source string }
+
+// outsideKey wraps the entry of a map whose key is such a piece.
+type outsideKey struct {
+	entry  any
+	source string
+}
+
+// Span is the place in a template's output of text from outside the repository.
+type Span struct {
+	Start, End int
+	// Source names the data, such as values.app.flags.
+	Source string
+}
+
+// Marker marks the data from outside the repository below one root.
+type Marker struct {
+	Root string
+	// Secret reports whether the text at some keys holds a secret. A key of a list is its index. It may be nil.
+	Secret func(keys []string) bool
+}
+
+// Mark changes merged, which is given laid over own, so that templates follow the text that is given's.
+func (m Marker) Mark(merged, given, own map[string]any) { m.mark(merged, given, own, nil) }
+
+func (m Marker) mark(merged, given, own any, keys []string) any {
+	switch merged := merged.(type) {
+	case string:
+		return m.text(merged, keys)
+	case []any:
+		for i, item := range merged {
+			merged[i] = m.mark(item, item, nil, append(keys, strconv.Itoa(i)))
+		}
+	case map[string]any:
+		given, _ := given.(map[string]any)
+		own, _ := own.(map[string]any)
+		for key := range given {
+			lower, isOwn := own[key]
+			if merged[key] = m.mark(merged[key], given[key], lower, append(keys, key)); !isOwn && !shell.Plain(key) {
+				merged[key] = outsideKey{merged[key], "a key of " + Ref{Root: m.Root, Keys: keys}.String()}
+			}
+		}
+	}
+	return merged
+}
+
+func (m Marker) text(text string, keys []string) any {
+	from := origin{secret: m.Secret != nil && m.Secret(keys)}
+	if !shell.Plain(text) {
+		from.outside = []piece{{text, Ref{Root: m.Root, Keys: keys}.String()}}
+	}
+	return from.of(text)
+}
+
+func (o origin) matters() bool { return o.secret || len(o.outside) > 0 }
+
+// of gives text this origin.
+func (o origin) of(text string) any {
+	if text == "" || !o.matters() {
+		return text
+	}
+	return &traced{text, o}
+}
+
+// add takes in the origin of all that is in a value.
+func (o *origin) add(value any) {
+	switch value := value.(type) {
+	case *traced:
+		o.secret, o.computed, o.outside = o.secret || value.secret, o.computed || value.computed, append(o.outside, value.outside...)
+	case []any:
+		for _, item := range value {
+			o.add(item)
+		}
+	case map[string]any:
+		for key := range value {
+			entry := entryOf(value, key)
+			o.add(entry.Key)
+			o.add(entry.Value)
+		}
+	}
+}
+
+func entryOf(object map[string]any, key string) Entry {
+	if wrapped, is := object[key].(outsideKey); is {
+		return Entry{origin{outside: []piece{{key, wrapped.source}}}.of(key), wrapped.entry}
+	}
+	return Entry{key, object[key]}
+}
+
+// flow is what a helper does with the text of its arguments.
+type flow int
+
+const (
+	// rewrites is the safe assumption: any part of the result may owe something to any argument.
+	rewrites flow = iota
+	// selects returns one of the arguments, or an entry of one, as it is.
+	selects
+	// concatenates leaves each piece of text whole.
+	concatenates
+	// formats concatenates if its format has only plain verbs.
+	formats
+	// vouches lets its argument be shell code.
+	vouches
+)
+
+// carry gives the text that a helper has made the origin of its arguments.
+func (f flow) carry(result string, args []any) any {
+	if f == selects {
+		return result
+	}
+	from := origin{computed: true}
+	for _, arg := range args {
+		from.add(arg)
+	}
+	switch {
+	case len(from.outside) == 0, f == concatenates, f == formats && onlyInserts(args[0]):
+	case f == vouches || shell.Plain(result):
+		from.outside = nil
+	default:
+		first := slices.MinFunc(from.outside, func(a, b piece) int { return strings.Compare(a.source, b.source) })
+		from.outside = []piece{{result, first.source}}
+	}
+	return from.of(result)
+}
+
+func onlyInserts(format any) bool {
+	text, own := format.(string)
+	for _, verb := range []string{"%%", "%s", "%v", "%d"} {
+		text = strings.ReplaceAll(text, verb, "")
+	}
+	return own && !strings.Contains(text, "%")
+}
+
+// Conceal copies a value, with what hide makes of each text that holds a secret. The copy has no marks.
+func Conceal(value any, hide func(string) string) any {
+	switch value := value.(type) {
+	case *traced:
+		if value.secret && hide != nil {
+			return hide(value.text)
+		}
+		return value.text
+	case outsideKey:
+		return Conceal(value.entry, hide)
+	case []any:
+		list := make([]any, len(value))
+		for i, item := range value {
+			list[i] = Conceal(item, hide)
+		}
+		return list
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for key, item := range value {
+			object[key] = Conceal(item, hide)
+		}
+		return object
+	}
+	return value
+}
+
+func unmarked(value any) any { return Conceal(value, nil) }
+
+// yield notes that a value leaves a template, at an offset of its output, and returns it without marks.
+func (s *Scope) yield(value any, offset int) any {
+	var from origin
+	if from.add(value); from.secret {
+		s.Secrets++
+	}
+	if single, is := value.(*traced); is {
+		// Several lines are most likely a document, whose other lines must not be hidden everywhere.
+		if line := strings.TrimSpace(single.text); from.secret && from.computed && !strings.Contains(line, "\n") {
+			s.Computed = append(s.Computed, line)
+		}
+		if s.Locate {
+			s.locate(single, offset)
+		}
+	}
+	if from.matters() {
+		return unmarked(value)
+	}
+	return value
+}
+
+// locate counts every place at which a piece could be.
+func (s *Scope) locate(t *traced, offset int) {
+	seen := map[string]bool{}
+	for _, p := range t.outside {
+		for at := 0; !seen[p.text]; at++ {
+			next := strings.Index(t.text[at:], p.text)
+			if seen[p.text] = next < 0; next >= 0 {
+				at += next
+				s.Outside = append(s.Outside, Span{offset + at, offset + at + len(p.text), p.source})
+			}
+		}
+	}
+}
