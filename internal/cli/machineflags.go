@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"syscall"
+
 	"github.com/spf13/cobra"
 
 	"kedge/internal/node/host"
@@ -20,8 +22,10 @@ func (f *machineFlags) registerSecrets(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.secrets, "secrets", host.SecretsDir, "`directory` with one file for each secret")
 }
 
-// open creates nothing.
+// open creates nothing. It sets the umask that commands inherit, so that what they make does not depend
+// on the shell that Kedge was started from.
 func (f *machineFlags) open() (*host.Host, *host.State, error) {
+	syscall.Umask(0o022)
 	machine, err := host.Open(f.root)
 	if err != nil {
 		return nil, nil, err

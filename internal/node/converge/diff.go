@@ -2,13 +2,11 @@ package converge
 
 import (
 	"fmt"
-	"path"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 
 	"kedge/internal/manifest"
-	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 )
 
@@ -44,7 +42,7 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 		after, err = next.Bytes()
 		afterName = "b" + name
 	}
-	private := len(before) > 0 && !f.worldReadable(name, info) && !f.pass.machine.written.holds(f.state, name, before)
+	private := len(before) > 0 && !f.host.WorldReadable(name, info) && !f.pass.machine.written.holds(f.state, name, before)
 	switch {
 	case err != nil:
 		withhold("unreadable")
@@ -64,18 +62,4 @@ func unified(beforeName, afterName, before, after string) string {
 		return fmt.Sprintf("--- %s\n+++ %s\n@@ -0,0 +1,%d @@\n+%s", beforeName, afterName, lines, strings.Replace(after, "\n", "\n+", lines-1))
 	}
 	return udiff.Unified(beforeName, afterName, before, after)
-}
-
-// worldReadable also asks whether everybody can reach the file.
-func (f *files) worldReadable(name string, info host.Info) bool {
-	if info.Mode&0o004 == 0 {
-		return false
-	}
-	resolved, err := f.host.Resolve(name)
-	for dir := path.Dir(resolved); err == nil && dir != "/"; dir = path.Dir(dir) {
-		if info, err = f.host.Lstat(dir); info.Mode&0o001 == 0 {
-			return false
-		}
-	}
-	return err == nil
 }

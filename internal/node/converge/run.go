@@ -52,6 +52,9 @@ func (p *pass) whole(ctx context.Context) protocol.Pass {
 			return protocol.FailedPass(p.manifest.Host, "prune", err)
 		}
 	}
+	if !p.env.Plan {
+		p.clearStagedSecrets()
+	}
 	p.ledger.forgive(p.Program, p.options)
 	p.pruneEarly(ctx)
 	p.closeProvider(manifest.TypeService) // a package may have the init system executed anew

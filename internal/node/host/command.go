@@ -1,9 +1,9 @@
 package host
 
 import (
-	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -17,8 +17,6 @@ import (
 const (
 	defaultTimeout = 5 * time.Minute
 	defaultOutput  = 1 << 20
-	// pipeGrace is how long a background child may hold the output open after the command has ended.
-	pipeGrace = time.Second
 )
 
 // ErrNoProgram means that a command's program is not there to run.
@@ -33,6 +31,8 @@ type Command struct {
 	Env []string
 	// Dir is the working directory, / by default.
 	Dir string
+	// DirMayBeGone lets an empty directory stand in for a Dir that is not there.
+	DirMayBeGone bool
 	// User is the name of the user to run as, with that user's groups and home.
 	User string
 	// Stdin is all of the input.
@@ -49,33 +49,25 @@ type Command struct {
 	Outside bool
 	// ReadOnly has the kernel refuse the command's writes to files. Without Landlock it does not start.
 	ReadOnly bool
-}
-
-// Output is what a command left behind.
-type Output struct {
-	Stdout, Stderr []byte
-	// Code is the exit status, or -1 when the command did not start or was killed.
-	Code int
-	// Truncated means that a stream passed MaxOutput, and its last lines were dropped.
-	Truncated bool
-}
-
-// Tail is the last few whole lines of the errors, or else of the output.
-func (o Output) Tail() string {
-	const most = 10
-	lines := strings.Split(cmp.Or(string(bytes.TrimSpace(o.Stderr)), string(bytes.TrimSpace(o.Stdout))), "\n")
-	// apt runs dpkg on a terminal of its own, which ends each line with a carriage return.
-	return strings.ReplaceAll(strings.Join(lines[max(len(lines)-most, 0):], "\n"), "\r\n", "\n")
+	// Note is a real path at which the process is noted while it runs, for FindOrphan.
+	Note string
+	// Verbose has an error show the end of both streams, also after a timeout.
+	Verbose bool
 }
 
 // ExitError means that a command ran to its end, with a status other than 0.
 type ExitError struct {
 	Program string
 	Output
+	verbose bool
 }
 
 func (e *ExitError) Error() string {
-	return strings.TrimSuffix(fmt.Sprintf("%s exited with status %d: %s", e.Program, e.Code, e.Tail()), ": ")
+	tail := e.Tail()
+	if e.verbose {
+		tail = e.Tails()
+	}
+	return strings.TrimSuffix(fmt.Sprintf("%s exited with status %d: %s", e.Program, e.Code, tail), ": ")
 }
 
 // Run runs a command to its end. A status other than 0 is an *ExitError, and the output is valid
@@ -91,26 +83,73 @@ func (h *Host) Run(ctx context.Context, command Command) (Output, error) {
 	timeout := cmp.Or(command.Timeout, defaultTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it timed out after %s", timeout))
 	defer cancel()
+	if command.DirMayBeGone && h.lacksDir(command) {
+		empty, err := h.emptyDir()
+		if err != nil {
+			return Output{Code: -1}, failure("run", name, fmt.Errorf("%w, and %w", noDir(command), err))
+		}
+		defer h.Witnessed(nil).RemoveAll(empty) //nolint:errcheck // it is in /tmp, and the command's result stands
+		command.Dir = empty
+	}
 	cmd, err := h.prepare(ctx, command)
 	if err != nil {
 		return Output{Code: -1}, failure("run", name, err)
 	}
 	limit := cmp.Or(command.MaxOutput, defaultOutput)
 	stdout, stderr := capped{room: limit}, capped{room: limit}
-	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if command.ReadOnly {
-		err = runReadOnly(cmd)
-	} else {
-		err = cmd.Run()
+	var streams pipes
+	if err = streams.connect(cmd, command.Stdin, &stdout, &stderr); err == nil {
+		err = execute(ctx, cmd, command)
 	}
-	output := Output{Stdout: stdout.lines(), Stderr: stderr.lines(), Code: cmd.ProcessState.ExitCode(), Truncated: stdout.full || stderr.full}
+	streams.close()
+	code := cmd.ProcessState.ExitCode()
+	output := Output{Stdout: stdout.lines(code != 0), Stderr: stderr.lines(code != 0), Code: code, Truncated: stdout.full || stderr.full}
 	switch {
 	case output.Code == 0:
 		return output, nil
 	case output.Code > 0:
-		return output, &ExitError{Program: name, Output: output}
+		return output, &ExitError{Program: name, Output: output, verbose: command.Verbose}
 	}
-	return output, failure("run", name, cmp.Or(context.Cause(ctx), err))
+	if err = cmp.Or(context.Cause(ctx), err); command.Verbose && output.Tails() != "" {
+		err = fmt.Errorf("%w: %s", err, output.Tails())
+	}
+	return output, failure("run", name, err)
+}
+
+func execute(ctx context.Context, cmd *exec.Cmd, command Command) error {
+	start := (*exec.Cmd).Start
+	if command.ReadOnly {
+		start = startReadOnly
+	}
+	if err := start(cmd); err != nil {
+		return err
+	}
+	if command.Note != "" {
+		noteRunning(ctx, command.Note, cmd.Process.Pid)
+		defer os.Remove(command.Note)
+	}
+	return cmd.Wait()
+}
+
+func (h *Host) lacksDir(command Command) bool {
+	if command.Dir == "" || command.Outside {
+		return false
+	}
+	info, err := h.Stat(command.Dir)
+	return err == nil && !info.IsDir()
+}
+
+func noDir(command Command) error {
+	return fmt.Errorf("its working directory %s does not exist", command.Dir)
+}
+
+// emptyDir is one that every user can enter. The root directory would not do: test -d bin succeeds there.
+func (h *Host) emptyDir() (string, error) {
+	if !h.Exists("/tmp") {
+		return "", errors.New("neither does /tmp")
+	}
+	name := "/tmp/kedge-" + rand.Text()
+	return name, h.Witnessed(nil).Mkdir(name, Attrs{})
 }
 
 func (h *Host) prepare(ctx context.Context, command Command) (*exec.Cmd, error) {
@@ -119,19 +158,14 @@ func (h *Host) prepare(ctx context.Context, command Command) (*exec.Cmd, error) 
 		return nil, ErrNoProgram
 	}
 	// Starting it would blame the program for this.
-	if command.Dir != "" && !command.Outside {
-		if info, err := h.Stat(command.Dir); err == nil && !info.IsDir() {
-			return nil, fmt.Errorf("its working directory %s does not exist", command.Dir)
-		}
+	if h.lacksDir(command) {
+		return nil, noDir(command)
 	}
 	cmd := exec.CommandContext(ctx, program, command.Args[1:]...)
-	cmd.Args[0], cmd.Dir, cmd.WaitDelay = command.Args[0], cmp.Or(command.Dir, "/"), pipeGrace
+	cmd.Args[0], cmd.Dir = command.Args[0], cmp.Or(command.Dir, "/")
 	// A session of its own also takes away the terminal, so nothing can stop to ask a question there.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	if command.Stdin != nil {
-		cmd.Stdin = bytes.NewReader(command.Stdin)
-	}
 	if !command.Outside && !h.Live() {
 		cmd.SysProcAttr.Chroot = h.root
 	}
@@ -146,10 +180,12 @@ func (h *Host) prepare(ctx context.Context, command Command) (*exec.Cmd, error) 
 }
 
 func (h *Host) environment() []string {
-	env := []string{"PATH=" + searchPath, "LC_ALL=C", "HOME=/root"}
+	env := []string{"PATH=" + searchPath, "LC_ALL=C"}
 	inherited := []string{"http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"}
-	if !h.Privileged() {
-		inherited = append(inherited, "HOME")
+	if h.Privileged() {
+		env = append(env, "HOME=/root", "USER=root", "LOGNAME=root")
+	} else {
+		inherited = append(inherited, "HOME", "USER", "LOGNAME")
 	}
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
@@ -183,25 +219,4 @@ func (h *Host) impersonate(ctx context.Context, cmd *exec.Cmd, name string) erro
 	}
 	cmd.SysProcAttr.Credential = credential
 	return nil
-}
-
-// capped keeps the start of a stream and swallows the rest.
-type capped struct {
-	data []byte
-	room int
-	full bool
-}
-
-func (c *capped) Write(p []byte) (int, error) {
-	n := min(len(p), c.room-len(c.data))
-	c.data, c.full = append(c.data, p[:n]...), c.full || n < len(p)
-	return len(p), nil
-}
-
-// lines drops a line that was cut, since half of a secret would escape redaction.
-func (c *capped) lines() []byte {
-	if c.full {
-		return c.data[:bytes.LastIndexByte(c.data, '\n')+1]
-	}
-	return c.data
 }

@@ -25,8 +25,8 @@ func landlockVersion() int {
 // CanRunReadOnly reports whether the kernel can honour Command.ReadOnly.
 func CanRunReadOnly() bool { return landlockVersion() > 0 }
 
-// runReadOnly starts cmd from a thread that has given up writing, which the child inherits.
-func runReadOnly(cmd *exec.Cmd) error {
+// startReadOnly starts cmd from a thread that has given up writing, which the child inherits.
+func startReadOnly(cmd *exec.Cmd) error {
 	started := make(chan error)
 	go func() {
 		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
@@ -36,10 +36,7 @@ func runReadOnly(cmd *exec.Cmd) error {
 		}
 		started <- cmd.Start()
 	}()
-	if err := <-started; err != nil {
-		return err
-	}
-	return cmd.Wait()
+	return <-started
 }
 
 func forbidWrites() error {

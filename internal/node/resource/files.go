@@ -93,11 +93,3 @@ func (e *Env) Probe(ctx context.Context, command host.Command, args func(root st
 	_, err = e.Host.Run(ctx, command)
 	return true, err
 }
-
-// Discreet drops a command's output from its error when it may quote something secret.
-func Discreet(err error, secret bool) error {
-	if exit, ok := errors.AsType[*host.ExitError](err); ok && secret {
-		return fmt.Errorf("it exited with status %d (its output is hidden, as the resource is sensitive)", exit.Code)
-	}
-	return err
-}

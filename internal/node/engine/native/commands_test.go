@@ -48,9 +48,9 @@ func TestExec(t *testing.T) {
 			`Exec[e] {command: "sleep 600", creates: DIR/made, timeout: 50ms}`,
 			"Exec[e] update failed: cannot run /bin/sh: it timed out after 50ms", "",
 		},
-		"a guard that cannot run is no answer": {
-			`Exec[e] {command: [touch, DIR/made], unless: [DIR/missing]}`,
-			"Exec[e] none failed: cannot evaluate unless: cannot run DIR/missing: no such program", "",
+		"a guard that is killed is no answer": {
+			`Exec[e] {command: [touch, DIR/made], unless: "kill -KILL $$"}`,
+			"Exec[e] none failed: cannot evaluate unless: cannot run /bin/sh: signal: killed", "",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -55,7 +55,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	defer cancel()
 	var last error
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
-		err := resource.Discreet(p.probe(ctx, check, timeout), request.Sensitive)
+		err := resource.Discreet(p.probe(ctx, check, host.Command{Timeout: timeout, Verbose: !request.Sensitive}), request.Sensitive)
 		// Nothing has just been started in a plan, so there is nothing to wait for.
 		if _, skip := errors.AsType[resource.Skip](err); err == nil || skip || p.Plan {
 			return resource.Difference{}, err
@@ -77,7 +77,7 @@ func runsService(r *manifest.Resource) bool {
 	return ok && service.Running != nil && *service.Running
 }
 
-func (p provider) probe(ctx context.Context, check *manifest.Check, timeout time.Duration) error {
+func (p provider) probe(ctx context.Context, check *manifest.Check, command host.Command) error {
 	switch {
 	case check.HTTP != "":
 		return probeHTTP(ctx, check)
@@ -88,7 +88,7 @@ func (p provider) probe(ctx context.Context, check *manifest.Check, timeout time
 		}
 		return connection.Close()
 	}
-	ran, err := p.Probe(ctx, host.Command{Timeout: timeout}, func(string) []string { return check.Command })
+	ran, err := p.Probe(ctx, command, func(string) []string { return check.Command })
 	if !ran {
 		return resource.Skip("the root has no " + check.Command[0] + " to run")
 	}

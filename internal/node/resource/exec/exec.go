@@ -17,7 +17,20 @@ import (
 
 // Kind implements Exec.
 func Kind() resource.Kind {
-	return resource.Kind{Open: resource.Always(func(env *resource.Env) provider { return provider{env} }), Succeeds: succeeds}
+	return resource.Kind{Open: open, Succeeds: succeeds}
+}
+
+// runningFile notes the command that is running, in the state directory.
+const runningFile = "running.json"
+
+// open waits for the command of a pass that was killed. Until that ends, its guards would have it run again.
+func open(ctx context.Context, env *resource.Env) (resource.Provider, error) {
+	orphan := host.FindOrphan(env.State.Path(runningFile))
+	if orphan == nil || env.Plan {
+		return provider{env}, nil
+	}
+	defer env.Host.Forget()
+	return provider{env}, orphan.Await(ctx)
 }
 
 type provider struct{ *resource.Env }
@@ -30,17 +43,17 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	if reason == "" || err != nil {
 		return resource.Difference{}, resource.Discreet(err, request.Sensitive)
 	}
-	return p.running(request.Resource, exec.Command, protocol.ActionUpdate, reason)
+	return p.running(request.Resource, mainCommand(exec), protocol.ActionUpdate, reason)
 }
 
 // running is the difference that runs one of a resource's commands.
-func (p provider) running(r *manifest.Resource, args []string, action protocol.Action, reason string) (resource.Difference, error) {
-	exec := r.Desired.(*manifest.Exec)
-	if err := p.runnable(exec, args); err != nil {
+func (p provider) running(r *manifest.Resource, command host.Command, action protocol.Action, reason string) (resource.Difference, error) {
+	if err := p.runnable(command); err != nil {
 		return resource.Difference{}, err
 	}
+	command.Note, command.Verbose = p.State.Path(runningFile), !r.Sensitive
 	return resource.Difference{Action: action, Reason: reason, Apply: func(ctx context.Context) error {
-		_, err := p.Host.Run(ctx, command(exec, args))
+		_, err := p.Host.Run(ctx, command)
 		return resource.Discreet(err, r.Sensitive)
 	}}, nil
 }
@@ -93,31 +106,41 @@ func (p provider) guard(ctx context.Context, exec *manifest.Exec, args []string)
 	if p.NoExecution {
 		return false, resource.Skip("its guard is a command, and this plan runs none")
 	}
-	if err := p.runnable(exec, args); err != nil {
+	command := sideCommand(exec, args)
+	if err := p.runnable(command); err != nil {
 		return false, err
 	}
-	_, err = p.Host.Run(ctx, command(exec, args))
-	if _, exited := errors.AsType[*host.ExitError](err); exited {
+	_, err = p.Host.Run(ctx, command)
+	// A missing program fails the guard, as it does in a shell, unless an earlier step of a plan may bring it.
+	missing := errors.Is(err, host.ErrNoProgram) && (!p.Plan || len(p.Changed) == 0)
+	if _, exited := errors.AsType[*host.ExitError](err); exited || missing {
 		return false, nil
 	}
 	return err == nil, err
 }
 
 // runnable skips a command that a root cannot run within itself. Outside, it would change the wrong machine.
-func (p provider) runnable(exec *manifest.Exec, args []string) error {
-	if p.Host.Live() || p.Host.Can(command(exec, args)) || p.Host.Privileged() && p.Awaits(manifest.TypePackage) {
+func (p provider) runnable(command host.Command) error {
+	if p.Host.Live() || p.Host.Can(command) || p.Host.Privileged() && p.Awaits(manifest.TypePackage) {
 		return nil
 	}
 	if !p.Host.Privileged() {
 		return resource.Skip("only root can run a command inside another root")
 	}
-	return resource.Skip("the root has no " + args[0] + " to run")
+	return resource.Skip("the root has no " + command.Args[0] + " to run")
 }
 
-func command(exec *manifest.Exec, args []string) host.Command {
+func mainCommand(exec *manifest.Exec) host.Command {
+	command := sideCommand(exec, exec.Command)
+	command.Stdin, command.DirMayBeGone = exec.Input, false
+	return command
+}
+
+// sideCommand is a guard or the undo. Those may run long after a build directory has been cleared away.
+func sideCommand(exec *manifest.Exec, args []string) host.Command {
 	env := make([]string, 0, len(exec.Env))
 	for _, name := range slices.Sorted(maps.Keys(exec.Env)) {
 		env = append(env, name+"="+exec.Env[name])
 	}
-	return host.Command{Args: args, Env: env, Dir: exec.Cwd, User: exec.User, Timeout: exec.Timeout}
+	return host.Command{Args: args, Env: env, Dir: exec.Cwd, DirMayBeGone: true, User: exec.User, Timeout: exec.Timeout}
 }

@@ -30,11 +30,11 @@ func (p provider) Restore(ctx context.Context, to resource.Restoration) (resourc
 	case err != nil, to.Pruning && !now.Exists(), to.Unprunes && exec.Creates != "" && now.Exists():
 		return resource.Difference{}, err
 	case to.Unprunes:
-		return p.running(to.Resource, exec.Command, protocol.ActionUpdate, "run it again")
+		return p.running(to.Resource, mainCommand(exec), protocol.ActionUpdate, "run it again")
 	case to.Repeats:
 		return resource.Difference{}, resource.Skip("its undo was not run, as that would also take away what it did for earlier work")
 	case exec.Undo != nil:
-		found, err := p.running(to.Resource, exec.Undo, protocol.ActionRemove, "run its undo")
+		found, err := p.running(to.Resource, sideCommand(exec, exec.Undo), protocol.ActionRemove, "run its undo")
 		if run := found.Apply; run != nil {
 			found.Apply = func(ctx context.Context) error {
 				if err := run(ctx); err != nil {
@@ -57,5 +57,5 @@ func succeeds(_ *host.Host, next, old *manifest.Resource) bool {
 		return a.Creates == b.Creates
 	}
 	samePlace := a.User == b.User && a.Cwd == b.Cwd && maps.Equal(a.Env, b.Env)
-	return samePlace && (slices.Equal(a.Command, b.Command) || a.Undo != nil && slices.Equal(a.Undo, b.Undo))
+	return samePlace && (slices.Equal(a.Command, b.Command) && slices.Equal(a.Input, b.Input) || a.Undo != nil && slices.Equal(a.Undo, b.Undo))
 }

@@ -42,7 +42,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (differenc
 		}
 		return difference, nil
 	}
-	attrs, ways, err := p.Metadata(ctx, file.Ownership, file.Mode, info)
+	attrs, ways, err := p.Metadata(ctx, file.Ownership, p.ModeFor(request.Resource, file, info), info)
 	if err != nil {
 		return difference, err
 	}

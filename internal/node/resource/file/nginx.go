@@ -37,6 +37,7 @@ func (p provider) validateNginxTree(ctx context.Context) error {
 		err := p.run(ctx, nil, "nginx", "-t", "-q", "-c", scratch+"/nginx.conf")
 		if exit, ok := errors.AsType[*host.ExitError](err); ok {
 			exit.Stderr = bytes.ReplaceAll(exit.Stderr, []byte(scratch), []byte(nginxDir))
+			return p.discreetNginx(exit, tree)
 		}
 		return err
 	})

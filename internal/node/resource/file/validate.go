@@ -48,7 +48,7 @@ func (p provider) validator(ctx context.Context, batch []*resource.Change) func(
 		if err == nil {
 			return nil
 		}
-		message := resource.Discreet(err, p.Secret(file.Path)).Error()
+		message := p.discreet(err, file.Path).Error()
 		return fmt.Errorf("cannot validate %s, so it is unchanged: %s", file.Path, strings.ReplaceAll(message, staged.Path(), file.Path))
 	}
 }

@@ -28,6 +28,9 @@ func (p provider) Look(_ context.Context, request resource.Request) (difference 
 	if err != nil {
 		return difference, err
 	}
+	if err := p.Exposure(request.Resource, path); err != nil {
+		return difference, err
+	}
 	edit := func(text string) (string, error) {
 		at, err := p.place(line, path, text)
 		if err != nil {
