@@ -1,6 +1,7 @@
 package git
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,15 +49,46 @@ func (m *Mirror) fetch(ctx context.Context) error {
 		return err
 	}
 	if _, err := os.Stat(filepath.Join(m.gitDir, "objects", "pack")); err != nil { // among the last things that init makes
-		if err := m.command("init", "--quiet", "--bare", "--template=").run(ctx, nil); err != nil {
+		if err := m.start(ctx, "sha1"); err != nil {
 			return err
 		}
 	}
-	fetch := m.command("fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+	err = m.pull(ctx, lock)
+	// Asking first would cost every fetch a second connection.
+	if err == nil || !strings.Contains(err.Error(), "algorithm") && !strings.Contains(err.Error(), "object format") {
+		return err
+	}
+	format := m.Remote.objectFormat(ctx)
+	if own, _ := m.command("rev-parse", "--show-object-format").output(ctx); format == "" || format == own {
+		return err
+	}
+	if err := m.start(ctx, format); err != nil {
+		return err
+	}
+	return m.pull(ctx, lock)
+}
+
+// start empties the mirror, and gives it an object format. The directory itself is the lock, and stays.
+func (m *Mirror) start(ctx context.Context, format string) error {
+	entries, err := os.ReadDir(m.gitDir)
+	// This goes first, so that a mirror which a kill leaves half emptied is started again.
+	err = cmp.Or(err, os.RemoveAll(filepath.Join(m.gitDir, "objects")))
+	for _, entry := range entries {
+		err = cmp.Or(err, os.RemoveAll(filepath.Join(m.gitDir, entry.Name())))
+	}
+	if err != nil {
+		return err
+	}
+	return m.command("init", "--quiet", "--bare", "--template=", "--object-format="+format).run(ctx, nil)
+}
+
+func (m *Mirror) pull(ctx context.Context, lock *os.File) error {
+	// Without --update-shallow, git skips the refs of a shallow remote and succeeds.
+	fetch := m.command("fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--update-shallow")
 	fetch.config = []string{"gc.autoDetach=false", "maintenance.autoDetach=false", "core.fsync=all", "fetch.unpackLimit=1"}
 	fetch.timeout, fetch.lock = fetchTimeout, lock
 	// As a pattern, HEAD may match nothing, which it does when the remote's default branch does not exist.
-	_, err = m.Remote.run(ctx, fetch, []string{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:" + mirroredHead + "*"})
+	_, err := m.Remote.run(ctx, fetch, []string{"+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", "+HEAD*:" + mirroredHead + "*"})
 	return err
 }
 

@@ -157,6 +157,15 @@ func (r Remote) ListTags(ctx context.Context) (map[string]string, error) {
 	return tags, nil
 }
 
+// objectFormat goes by the length of the remote's ids. It is "" if the remote gives none.
+func (r Remote) objectFormat(ctx context.Context) string {
+	refs, _ := r.list(ctx, []string{"--heads", "--tags"}, nil) // the caller has the error of its fetch
+	for _, id := range refs {
+		return map[int]string{40: "sha1", 64: "sha256"}[len(id)]
+	}
+	return ""
+}
+
 func (r Remote) list(ctx context.Context, options, patterns []string) (listing, error) {
 	// A git directory that cannot exist keeps git from looking for one.
 	text, err := r.run(ctx, command{args: append([]string{"--git-dir", os.DevNull, "ls-remote"}, options...)}, patterns)

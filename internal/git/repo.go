@@ -2,8 +2,11 @@ package git
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -65,10 +68,18 @@ func (r *Repo) command(args ...string) command {
 // Commit finds the commit of any revision that git understands, such as HEAD~2 or origin/main.
 func (r *Repo) Commit(ctx context.Context, revision string) (Revision, error) {
 	found, err := r.commit(ctx, revision)
+	if errors.Is(err, ErrNotFound) && r.isShallow(ctx) {
+		err = fmt.Errorf("%w in this shallow clone; fetch it, or clone the whole history", err)
+	}
 	if err != nil {
 		return Revision{}, fmt.Errorf("cannot resolve %s: %w", revision, err)
 	}
 	return found, nil
+}
+
+func (r *Repo) isShallow(ctx context.Context) bool {
+	answer, _ := r.command("rev-parse", "--is-shallow-repository").output(ctx) // it only adds to an answer
+	return answer == "true"
 }
 
 func (r *Repo) commit(ctx context.Context, revision string) (Revision, error) {
@@ -102,7 +113,16 @@ func (r *Repo) IsAncestor(ctx context.Context, ancestor, descendant string) (boo
 	if err != nil && !saidNo(err) {
 		return false, fmt.Errorf("cannot compare %.12s with %.12s: %w", ancestor, descendant, err)
 	}
-	return err == nil, nil
+	return err == nil || r.isShallow(ctx) && r.reaches(ctx, descendant, ancestor), nil
+}
+
+// reaches looks past the marks at which a shallow remote cut its history, as earlier fetches may have
+// brought what lies behind them. A commit's id vouches for its parents either way.
+func (r *Repo) reaches(ctx context.Context, descendant, ancestor string) bool {
+	walk := r.command("rev-list", "--parents", "--end-of-options", descendant, "--")
+	walk.env = []string{"GIT_SHALLOW_FILE=" + os.DevNull}
+	history, _ := walk.output(ctx) // it fails where the history really ends
+	return slices.Contains(strings.Fields(history), ancestor)
 }
 
 // Tag is a tag of a commit.
