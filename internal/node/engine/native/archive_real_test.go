@@ -16,8 +16,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/klauspost/compress/zstd"
-
 	"kedge/internal/protocol"
 )
 
@@ -76,7 +74,6 @@ func zipOf(t *testing.T, headers ...zip.FileHeader) []byte {
 func TestArchivesFromOtherSystems(t *testing.T) {
 	const fromUnix = 3 << 8
 	program, text := packed(t, []byte("#!/bin/sh"), gzip.NewWriter), packed(t, []byte("text"), gzip.NewWriter)
-	zstdWriter := func(w io.Writer) *zstd.Encoder { writer, _ := zstd.NewWriter(w); return writer }
 	for name, test := range map[string]struct {
 		data       []byte
 		path, disk string
@@ -89,7 +86,6 @@ func TestArchivesFromOtherSystems(t *testing.T) {
 			zipOf(t, zip.FileHeader{Name: "d/", CreatorVersion: fromUnix}, zip.FileHeader{Name: `d/a\b`, CreatorVersion: fromUnix}), "opt",
 			"opt/ 0755\nopt/d/ 0755\n" + `opt/d/a\b 0644 ""`,
 		},
-		"a.tar.zst":   {packed(t, tarball(t, tar.Header{Name: "a"}), zstdWriter), "opt", "opt/ 0755\n" + `opt/a 0644 "a"`},
 		"tool.gz":     {program, "tool", `tool 0755 "#!/bin/sh"`},
 		"latest":      {program, "tool", `tool 0755 "#!/bin/sh"`},
 		"words.gz":    {text, "words", `words 0644 "text"`},

@@ -212,6 +212,7 @@ func TestBadArchiveChangesNothing(t *testing.T) {
 		"more than 8 GiB":      serve(t, "a.tar", huge.Bytes(), ""),
 		"unexpected EOF":       serve(t, "a.tar", tarball(t, good, good)[:1100], ""),
 		"nothing in it":        serve(t, "a.tar", tarball(t, good), ", stripComponents: 1"),
+		"packed with zstd":     serve(t, "tool.zst", []byte("\x28\xb5\x2f\xfd"), ""),
 		"is neither a zip nor": serve(t, "a.tar.lz", []byte("LZIP"), ""),
 	} {
 		m := newMachine(t)

@@ -19,7 +19,6 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz"
 )
 
@@ -50,7 +49,7 @@ func unpack(ctx context.Context, download *os.File, name string, blob io.Writer,
 	case startsWith(raw(), 0, "PK"):
 		err = b.readZip(download, size)
 	case err == nil:
-		err = errors.New("it is neither a zip nor a tarball that is plain or packed with gzip, bzip2, xz or zstd")
+		err = errors.New("it is neither a zip nor a tarball that is plain or packed with gzip, bzip2 or xz")
 	}
 	if err == nil && len(contents.Entries) == 0 {
 		err = fmt.Errorf("it has nothing in it once %d components are stripped", contents.Strip)
@@ -90,8 +89,7 @@ func decompress(raw *bufio.Reader) (*bufio.Reader, error) {
 	case startsWith(raw, 0, "\xfd7zXZ"):
 		stream, err = xz.NewReader(raw)
 	case startsWith(raw, 0, "\x28\xb5\x2f\xfd"):
-		// With a concurrency of 1 it starts no goroutine, and so needs no closing.
-		stream, err = zstd.NewReader(raw, zstd.WithDecoderConcurrency(1))
+		err = errors.New("it is packed with zstd; use gzip, bzip2 or xz")
 	}
 	return bufio.NewReader(stream), err
 }
