@@ -16,7 +16,7 @@ func TestPackageConforms(t *testing.T) {
 			name: "apt", machine: testbed.Debian, provider: "apt",
 			prepare: func(_ *testing.T, m *testbed.Machine) { m.AddDebs(versions...) },
 			present: []document{declare("Package[tool]", "version: 1.9-1, hold: false")},
-			holds:   `same "$(dpkg-query -W -f '${Status} ${Version}' tool)" 'install ok installed 1.9-1'; apt-mark showmanual | grep -x tool`,
+			holds:   `same "$(dpkg-query -W -f '${Status} ${Version}' tool)" 'install ok installed 1.9-1'; apt-mark showmanual | grep -x tool; apt-get check`,
 			drifts: map[string]string{
 				"removed":   `dpkg --remove tool`,
 				"upgraded":  `apt-get -y upgrade`,
@@ -30,7 +30,7 @@ func TestPackageConforms(t *testing.T) {
 			name: "dnf", machine: testbed.RHEL, provider: "dnf",
 			prepare: func(_ *testing.T, m *testbed.Machine) { m.AddRPMs(versions...) },
 			present: []document{declare("Package[tool]", "version: 1.9-1")},
-			holds:   `rpm -q tool-1.9-1`,
+			holds:   `rpm -q tool-1.9-1; rpm --verify tool`,
 			drifts:  map[string]string{"removed": `rpm --erase tool`, "upgraded": `rpm --upgrade /opt/rpms/*/tool-1.10*`},
 			absent:  absent,
 			gone:    `not rpm -q tool`,

@@ -82,8 +82,3 @@ func BootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
 }
-
-// WantsReboot reports whether the distribution asks for a reboot.
-func (h *Host) WantsReboot() bool {
-	return h.Exists("/run/reboot-required") || h.Exists("/var/run/reboot-required") || h.Exists("/run/reboot-needed")
-}

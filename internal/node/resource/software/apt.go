@@ -2,6 +2,7 @@ package software
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,7 +104,14 @@ func (a *apt) transact(ctx context.Context, install, remove []*job, fixed []*man
 	if err != nil {
 		return err
 	}
-	if err := a.simulate(ctx, db, args, remove); err != nil {
+	var companions []string
+	if err = a.simulate(ctx, db, args, install, remove); isRefusal(err) && !errors.Is(err, errDowngrade) {
+		if companions = a.companions(ctx, db, install); companions != nil {
+			args = append(args, companions...)
+			err = a.simulate(ctx, db, args, install, remove)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	if a.warnings != nil {
@@ -123,7 +131,7 @@ func (a *apt) transact(ctx context.Context, install, remove []*job, fixed []*man
 	if exit, ok := errors.AsType[*host.ExitError](err); ok && bytes.Contains(exit.Stderr, []byte("E: Sub-process")) {
 		exit.Stderr = nil // dpkg's and the scripts' own words come by way of the standard output
 	}
-	return err
+	return cmp.Or(err, a.unrequest(ctx, db, companions))
 }
 
 // refresh goes on past a source that is down, which may have nothing to do with the packages at hand.
@@ -178,10 +186,11 @@ func (a *apt) arguments(ctx context.Context, db *dpkgDatabase, install, remove [
 	return append(args, each(remove, func(j *job) string { return j.want.Name + "-" })...), nil
 }
 
-// simulate refuses a transaction that would remove more than it was asked to, or downgrade in a revert.
-func (a *apt) simulate(ctx context.Context, db *dpkgDatabase, args []string, remove []*job) error {
-	args = slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--no-remove" })
-	plan, err := a.ask(ctx, append(args, "--simulate")...)
+// simulate refuses a transaction that would remove more than it was asked to, install something in the
+// place of what it removes, or downgrade in a revert.
+func (a *apt) simulate(ctx context.Context, db *dpkgDatabase, args []string, install, remove []*job) error {
+	args = append(slices.DeleteFunc(slices.Clone(args), func(arg string) bool { return arg == "--no-remove" }), "--simulate")
+	plan, err := a.ask(ctx, args...)
 	if a.Revert && strings.Contains(plan, "will be DOWNGRADED") {
 		return errDowngrade
 	}
@@ -192,14 +201,31 @@ func (a *apt) simulate(ctx context.Context, db *dpkgDatabase, args []string, rem
 		return err
 	}
 	asked := each(remove, func(j *job) string { return db.canonical(j.want.Name) })
-	var others []string
-	for _, line := range linesAfter(plan, "Remv ") {
-		if name, _, _ := strings.Cut(line, " "); !slices.Contains(asked, db.canonical(name)) {
-			others = append(others, name)
-		}
+	if others := db.planned(plan, "Remv ", asked); others != nil {
+		return alsoRemoves("apt", others)
 	}
-	if others != nil {
-		return refusal(fmt.Sprintf("apt would also remove %s; declare what may go as absent", strings.Join(others, ", ")))
+	if len(remove) == 0 {
+		return nil
+	}
+	// What the installs would bring by themselves is theirs. The rest comes of the removals.
+	var needed []string
+	if len(install) > 0 {
+		removals := each(remove, func(j *job) string { return j.want.Name + "-" })
+		alone, _ := a.ask(ctx, slices.DeleteFunc(args, func(arg string) bool { return slices.Contains(removals, arg) })...) // if it fails, they bring nothing
+		needed = append(db.planned(alone, "Inst ", nil), each(install, func(j *job) string { return db.canonical(j.want.Name) })...)
+	}
+	if others := db.planned(plan, "Inst ", needed); others != nil {
+		return refusal(fmt.Sprintf("apt would install %s in its place; declare that, or what needs it as absent", strings.Join(others, ", ")))
 	}
 	return nil
+}
+
+// planned lists the packages for which a simulation has a verb, but for the expected ones.
+func (db *dpkgDatabase) planned(plan, verb string, expected []string) (names []string) {
+	for _, line := range linesAfter(plan, verb) {
+		if name, _, _ := strings.Cut(line, " "); !slices.Contains(expected, db.canonical(name)) {
+			names = append(names, db.canonical(name))
+		}
+	}
+	return names
 }

@@ -14,6 +14,9 @@ type offer struct {
 	versions  []string
 }
 
+// versionColumn is where a version starts in apt's table. Its priority follows, and perhaps "(phased 10%)".
+const versionColumn = len(" *** ")
+
 // offers looks names up, and returns them as apt prints them.
 func (a *apt) offers(ctx context.Context, names []string) (map[string]offer, error) {
 	offers := map[string]offer{}
@@ -30,10 +33,10 @@ func (a *apt) offers(ctx context.Context, names []string) (map[string]offer, err
 			name = strings.TrimSuffix(words[0], ":")
 			offers[name] = offer{}
 			continue
-		case len(words) != 2:
+		case len(words) < 2:
 		case words[0] == "Candidate:" && words[1] != "(none)":
 			current.candidate = words[1]
-		case strings.Trim(words[1], "-0123456789") == "": // a version and its priority
+		case strings.Index(line, words[0]) == versionColumn:
 			current.versions = append(current.versions, words[0])
 		}
 		offers[name] = current

@@ -1,6 +1,7 @@
 package software
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -27,8 +28,8 @@ func (s aptSources) render(t *tools, want *manifest.Repository, key []byte) (map
 	if err := checkWord("repository id", want.ID, "-._"); err != nil { // apt ignores files with other names
 		return nil, err
 	}
-	paths, files := s.paths(want.ID), map[string][]byte{}
-	own := aptSource{uri: want.URL, suite: cmp.Or(want.Suite, t.Host.OSRelease().Codename)}
+	definition, files := s.paths(want.ID)[0], map[string][]byte{}
+	own := declaredSource(t, want)
 	if own.suite == "" {
 		return nil, errors.New("the repository needs a suite, as os-release names no codename")
 	}
@@ -38,28 +39,48 @@ func (s aptSources) render(t *tools, want *manifest.Repository, key []byte) (map
 	} else if len(want.Components) > 0 {
 		return nil, errors.New("a suite that ends in / is a flat repository, which has no components")
 	}
-	// apt goes by the suffix to tell an armoured key from a binary one.
-	switch {
-	case key == nil:
-	case isArmoured(key):
-		own.signedBy = paths[1]
-	case slices.Contains([]byte{0x98, 0x99, 0x9a, 0xc6}, key[0]): // the tags of a public-key packet
-		own.signedBy = paths[2]
-	default:
+	if key != nil && s.keyPath(want.ID, key) == "" {
 		return nil, errors.New("the signing key is not an OpenPGP public key")
 	}
-	if key != nil {
+	var err error
+	if own.signedBy = s.keyPath(want.ID, key); key != nil {
 		files[own.signedBy] = key
+	}
+	if isEnabled(want) {
+		if own.signedBy, err = s.agree(t, want, key, files); err != nil {
+			return nil, err
+		}
+	}
+	if key != nil {
 		text += "Signed-By: " + own.signedBy + "\n"
-	} else if own.trusted = want.Unsigned; own.trusted {
+	} else if own.trusted {
 		text += "Trusted: yes\n"
 	}
 	if !isEnabled(want) {
-		files[paths[0]] = []byte(text + "Enabled: no\n")
-		return files, nil
+		text += "Enabled: no\n"
 	}
-	files[paths[0]] = []byte(text)
-	return files, refuseConflict(t, paths[0], own)
+	files[definition] = []byte(text)
+	return files, nil
+}
+
+// keyPath is "" for what is no key. apt goes by the suffix to tell an armoured key from a binary one.
+func (s aptSources) keyPath(id string, key []byte) string {
+	switch {
+	case isArmoured(key):
+		return s.paths(id)[1]
+	case len(key) > 0 && slices.Contains([]byte{0x98, 0x99, 0x9a, 0xc6}, key[0]): // the tags of a public-key packet
+		return s.paths(id)[2]
+	}
+	return ""
+}
+
+func (aptSources) origin(t *tools, want *manifest.Repository) string {
+	return declaredSource(t, want).origin()
+}
+
+func (aptSources) checkAll(ctx context.Context, t *tools) error {
+	_, err := t.ask(ctx, "apt-get", "indextargets", "--no-release-info")
+	return err
 }
 
 func (s aptSources) refresh(ctx context.Context, t *tools, id string) error {
@@ -77,28 +98,73 @@ type aptSource struct {
 	trusted              bool
 }
 
-// refuseConflict looks for the same suite under other trust, which makes every apt command fail.
-func refuseConflict(t *tools, path string, own aptSource) error {
-	files, err := t.otherFiles(aptSourceDir, path, ".list", ".sources")
+func declaredSource(t *tools, want *manifest.Repository) aptSource {
+	return aptSource{uri: want.URL, suite: cmp.Or(want.Suite, t.Host.OSRelease().Codename), trusted: want.Unsigned && want.SigningKey == nil}
+}
+
+// origin is what apt tells sources apart by, which is neither the scheme nor the credentials.
+func (s aptSource) origin() string {
+	_, rest, _ := strings.Cut(s.uri, ":")
+	authority, path, _ := strings.Cut(strings.TrimPrefix(rest, "//"), "/")
+	return authority[strings.LastIndexByte(authority, '@')+1:] + "/" + strings.TrimRight(path, "/") + " " + s.suite
+}
+
+// agree returns the Signed-By of a repository. Every apt command fails unless all sources of one origin name
+// the same file. So it takes that of a source which Kedge does not manage, if that holds the same key, or
+// else that of the first declared one, which it adds to files. It refuses a source that is trusted otherwise.
+func (s aptSources) agree(t *tools, want *manifest.Repository, key []byte, files map[string][]byte) (string, error) {
+	own := declaredSource(t, want)
+	first, settled := s.siblings(t, want, key)
+	others, err := t.otherFiles(aptSourceDir, s.paths(want.ID)[0], ".list", ".sources")
 	if err != nil {
-		return err
+		return "", err
 	}
-	if files[aptSourceList], err = t.read(aptSourceList); err != nil {
-		return err
+	if others[aptSourceList], err = t.read(aptSourceList); err != nil {
+		return "", err
 	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
+	shared, taken := s.keyPath(first, key), false
+	own.signedBy = shared
+	for _, name := range slices.Sorted(maps.Keys(others)) {
 		parse := parseSourceLines
 		if strings.HasSuffix(name, ".sources") {
 			parse = parseSourceStanzas
 		}
-		for _, other := range parse(files[name]) {
-			same := strings.TrimRight(other.uri, "/") == strings.TrimRight(own.uri, "/") && other.suite == own.suite
-			if same && (other.signedBy != own.signedBy || other.trusted != own.trusted) {
-				return fmt.Errorf("%s lists the same repository with another key, which apt refuses; remove that entry", name)
+		for _, other := range parse(others[name]) {
+			if settled[name] || other.origin() != own.origin() {
+				continue
+			}
+			if theirs, _ := t.read(other.signedBy); !taken && key != nil && theirs == string(key) {
+				own.signedBy = other.signedBy
+			}
+			if taken = true; other.signedBy != own.signedBy || other.trusted != own.trusted {
+				return "", fmt.Errorf("%s lists the same repository with another key, which apt refuses; remove that entry", name)
 			}
 		}
 	}
-	return nil
+	if key != nil && own.signedBy == shared {
+		files[shared] = key
+	}
+	return own.signedBy, nil
+}
+
+// siblings returns the first id among the declared repositories that share an origin and a key with want,
+// and the definitions that will not contradict it once they are as declared.
+func (s aptSources) siblings(t *tools, want *manifest.Repository, key []byte) (first string, settled map[string]bool) {
+	first, settled = want.ID, map[string]bool{}
+	for _, r := range t.Manifest.Resources {
+		other, is := r.Desired.(*manifest.Repository)
+		if !is || r.Err != nil || other.ID == want.ID {
+			continue
+		}
+		if !other.Absent && isEnabled(other) && s.origin(t, other) == s.origin(t, want) {
+			if otherKey, err := signingKey(other); err != nil || !bytes.Equal(otherKey, key) {
+				continue
+			}
+			first = min(first, other.ID)
+		}
+		settled[s.paths(other.ID)[0]] = true
+	}
+	return first, settled
 }
 
 // parseSourceLines reads the form "deb [options] uri suite components".

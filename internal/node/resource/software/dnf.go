@@ -1,8 +1,8 @@
 package software
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,12 +11,6 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
-)
-
-// The holds of dnf 4's plugin, and of dnf 5.
-const (
-	versionlockList = "/etc/dnf/plugins/versionlock.list"
-	versionlockTOML = "/etc/dnf/versionlock.toml"
 )
 
 var dnfFamily = family{
@@ -30,7 +24,7 @@ var dnfFamily = family{
 	databases: []string{
 		"/var/lib/rpm/rpmdb.sqlite", "/var/lib/rpm/Packages", "/usr/lib/sysimage/rpm/rpmdb.sqlite", versionlockList, versionlockTOML,
 	},
-	locks:        []string{"/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock"},
+	locks:        []string{"/var/lib/rpm/.rpm.lock", "/usr/lib/sysimage/rpm/.rpm.lock", "/run/dnf/rpmtransaction.lock"},
 	repositories: dnfRepos{},
 }
 
@@ -46,7 +40,7 @@ type rpmDatabase struct {
 	versions map[string][]string
 	// names maps name.arch to name.
 	names map[string]string
-	held  map[string]bool
+	locks []versionLock
 }
 
 func (d *dnf) database(ctx context.Context) (*rpmDatabase, error) {
@@ -55,7 +49,7 @@ func (d *dnf) database(ctx context.Context) (*rpmDatabase, error) {
 		if err != nil {
 			return nil, err
 		}
-		db := &rpmDatabase{versions: map[string][]string{}, names: map[string]string{}, held: map[string]bool{}}
+		db := &rpmDatabase{versions: map[string][]string{}, names: map[string]string{}}
 		for line := range strings.Lines(listing) {
 			if words := strings.Fields(line); len(words) == 3 {
 				for _, key := range []string{words[0], words[0] + "." + words[1]} {
@@ -63,22 +57,9 @@ func (d *dnf) database(ctx context.Context) (*rpmDatabase, error) {
 				}
 			}
 		}
-		return db, d.readHolds(db.held)
+		db.locks, err = d.readLocks()
+		return db, err
 	})
-}
-
-func (d *dnf) readHolds(held map[string]bool) error {
-	list, listErr := d.read(versionlockList)
-	for line := range strings.Lines(list) { // name-epoch:version-release.*
-		if name, _, found := strings.Cut(line, ":"); found {
-			held[name[:max(0, strings.LastIndexByte(name, '-'))]] = true
-		}
-	}
-	toml, tomlErr := d.read(versionlockTOML)
-	for _, name := range linesAfter(toml, "name =") {
-		held[strings.Trim(name, `"`)] = true
-	}
-	return errors.Join(listErr, tomlErr)
 }
 
 func (d *dnf) find(ctx context.Context, name string) (status, error) {
@@ -87,14 +68,25 @@ func (d *dnf) find(ctx context.Context, name string) (status, error) {
 		return status{}, err
 	}
 	if versions := db.versions[name]; versions != nil {
-		return status{versions: versions, held: db.held[db.names[name]]}, nil
+		return status{versions: versions, held: db.locksOf(name) != nil}, nil
 	}
-	// dnf installs by a provided name too, such as vim for vim-enhanced.
-	providers, err := d.ask(ctx, "rpm", "--query", "--whatprovides", "--queryformat", `%{NAME}\n`, name)
-	if strings.HasPrefix(providers, "no package provides") {
-		return status{}, nil
+	// dnf installs by a provided name too, such as vim for vim-enhanced. A provider that is to go does not count.
+	providers, err := d.providers(ctx, name)
+	for _, provider := range providers {
+		if !slices.ContainsFunc(d.declared(), func(want *manifest.Package) bool { return want.Absent && db.names[want.Name] == provider }) {
+			return status{provider: provider}, err
+		}
 	}
-	return status{provider: field(providers, "")}, err
+	return status{}, err
+}
+
+// providers lists the installed packages that provide a name.
+func (d *dnf) providers(ctx context.Context, name string) ([]string, error) {
+	listing, err := d.ask(ctx, "rpm", "--query", "--whatprovides", "--queryformat", `%{NAME}\n`, name)
+	if strings.HasPrefix(listing, "no package provides") {
+		return nil, nil
+	}
+	return strings.Fields(listing), err
 }
 
 // splitEVR returns epoch, version and release. A part that is left out is "".
@@ -131,44 +123,32 @@ func (d *dnf) older(ctx context.Context, wanted, installed string) (bool, error)
 	return strings.TrimSpace(order) == "-1", err
 }
 
-func (d *dnf) mark(ctx context.Context, mark mark, jobs []*job) error {
-	db, err := d.database(ctx)
-	if err != nil {
-		return err
-	}
-	verb := [...]string{markHeld: "add", markReleased: "delete"}[mark]
-	names := each(jobs, func(j *job) string { return db.names[j.want.Name] })
-	output, err := d.commit(ctx, append([]string{"dnf", "-q", "--disablerepo=*", "versionlock", verb}, names...)...)
-	if strings.Contains(string(output.Stderr), "No such command") {
-		return errors.New("cannot hold a package without dnf's versionlock plugin: install python3-dnf-plugin-versionlock")
-	}
-	return err
-}
-
 func (d *dnf) transact(ctx context.Context, install, remove []*job, fixed []*manifest.Package) error {
 	return installThenRemove(install, remove,
-		func() error { return d.install(ctx, install, fixed) },
-		func() error { return d.remove(ctx, each(remove, nameOf)) })
+		func() error { return d.install(ctx, install, remove, fixed) },
+		func() error { return d.remove(ctx, remove) })
 }
 
-func (d *dnf) install(ctx context.Context, jobs []*job, fixed []*manifest.Package) error {
+func (d *dnf) install(ctx context.Context, jobs, remove []*job, fixed []*manifest.Package) error {
 	if !d.refreshed {
 		if _, err := d.fetch(ctx, "dnf", "-q", "-y", "makecache", "--refresh"); err != nil {
 			return fmt.Errorf("cannot refresh the repositories: %s", err.Error()) // not a refusal: fewer packages would fare no better
 		}
 		d.refreshed = true
 	}
-	args := []string{"dnf", "--setopt=strict=True", "install"}
+	// With obsoletes on, dnf would install a package's successor in its place.
+	args := []string{"dnf", "--setopt=strict=True", "--setopt=obsoletes=False", "--setopt=clean_requirements_on_remove=False", "install"}
+	if len(remove) > 0 {
+		args = append(args, "--allowerasing") // others may need one of the two at every moment
+	}
 	for _, want := range fixed {
 		if !slices.ContainsFunc(jobs, func(j *job) bool { return j.want.Name == want.Name }) { // another version of a kernel
 			args = append(args, "--exclude="+want.Name)
 		}
 	}
 	args = append(args, each(jobs, rpmSpec)...)
-	if d.Revert {
-		if plan, _ := d.ask(ctx, append(args, "--assumeno")...); linesAfter(plan, "Downgrading") != nil { // answering no is a failure
-			return errDowngrade
-		}
+	if err := d.simulate(ctx, args, remove); err != nil {
+		return err
 	}
 	output, err := d.commit(ctx, append(args, "-y")...)
 	unknown := linesAfter(string(output.Stdout)+string(output.Stderr), "No match for argument:")
@@ -179,6 +159,55 @@ func (d *dnf) install(ctx context.Context, jobs []*job, fixed []*manifest.Packag
 		}
 	}
 	return err
+}
+
+// simulate refuses a transaction that would remove more than it was asked to, or downgrade in a revert.
+func (d *dnf) simulate(ctx context.Context, args []string, remove []*job) error {
+	db, err := d.database(ctx)
+	if err != nil {
+		return err
+	}
+	// Answering no is a failure, and the real run reports any other.
+	output, err := d.fetch(ctx, append(args, "--assumeno")...)
+	if err != nil && !isRefusal(err) {
+		return err
+	}
+	plan := string(output.Stdout)
+	if d.Revert && linesAfter(plan, "Downgrading") != nil {
+		return errDowngrade
+	}
+	coming, going := readTransaction(plan)
+	expected := append(coming, each(remove, func(j *job) string { return db.names[j.want.Name] })...)
+	var others []string
+	for _, name := range going {
+		if name = cmp.Or(db.names[name], name); !slices.Contains(expected, name) {
+			others = append(others, name)
+		}
+	}
+	if others != nil {
+		return alsoRemoves("dnf", others)
+	}
+	return nil
+}
+
+// readTransaction reads the table with which dnf asks for consent. dnf 4 adds the architecture to a name that is replaced.
+func readTransaction(table string) (coming, going []string) {
+	var heading string
+	for line := range strings.Lines(table) {
+		switch words := strings.Fields(line); {
+		case len(words) == 0:
+		case line[0] != ' ':
+			heading = words[0]
+		case words[0] == "replacing" && len(words) > 1:
+			going = append(going, words[1])
+		case line[1] == ' ': // the rest of a long row
+		case strings.HasPrefix(heading, "Removing"):
+			going = append(going, words[0])
+		case strings.HasPrefix(heading, "Installing"), strings.HasPrefix(heading, "Upgrading"), strings.HasPrefix(heading, "Downgrading"):
+			coming = append(coming, words[0])
+		}
+	}
+	return coming, going
 }
 
 // rpmSpec is name-version-release.arch, which is where dnf expects the architecture.
@@ -199,15 +228,45 @@ func rpmSpec(j *job) string {
 }
 
 // remove asks rpm first, because dnf would take along whatever depends on the packages.
-func (d *dnf) remove(ctx context.Context, names []string) error {
+func (d *dnf) remove(ctx context.Context, jobs []*job) error {
+	db, err := d.database(ctx)
+	if err != nil {
+		return err
+	}
+	// An install may have taken their place.
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return db.versions[j.want.Name] == nil })
+	if err := d.spareProviders(ctx, db, jobs); err != nil || len(jobs) == 0 {
+		return err
+	}
+	names := each(jobs, nameOf)
 	if _, err := d.fetch(ctx, append([]string{"rpm", "--erase", "--test", "--allmatches"}, names...)...); err != nil {
 		if isRefusal(err) {
 			return refusal("cannot remove it alone; declare what may go with it as absent: " + err.Error())
 		}
 		return err
 	}
-	_, err := d.commit(ctx, append([]string{"dnf", "-y", "--disablerepo=*", "--setopt=clean_requirements_on_remove=False", "remove"}, names...)...)
+	_, err = d.commit(ctx, append([]string{"dnf", "-y", "--disablerepo=*", "--setopt=clean_requirements_on_remove=False", "remove"}, names...)...)
 	return err
+}
+
+// spareProviders refuses to remove all that provides a declared name. An undo does not go by the manifest.
+func (d *dnf) spareProviders(ctx context.Context, db *rpmDatabase, jobs []*job) error {
+	stays := func(provider string) bool {
+		return !slices.ContainsFunc(jobs, func(j *job) bool { return db.names[j.want.Name] == provider && (j.back == nil || j.back.Pruning) })
+	}
+	for _, want := range d.declared() {
+		if want.Absent || db.versions[want.Name] != nil {
+			continue
+		}
+		providers, err := d.providers(ctx, want.Name)
+		if err != nil {
+			return err
+		}
+		if len(providers) > 0 && !slices.ContainsFunc(providers, stays) {
+			return refusal(fmt.Sprintf("cannot remove %s: nothing else provides %s, which is declared", strings.Join(providers, ", "), want.Name))
+		}
+	}
+	return nil
 }
 
 func (d *dnf) installed(ctx context.Context) ([]string, error) {

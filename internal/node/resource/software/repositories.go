@@ -21,10 +21,18 @@ import (
 type repositoryFormat interface {
 	// paths lists every file that a repository may own: its definition first, then its keys.
 	paths(id string) []string
-	// render returns the files that should exist. key is nil when the repository declares none.
+	// render returns the files that should exist, which may include a key that it shares. key is nil when the repository declares none.
 	render(t *tools, want *manifest.Repository, key []byte) (map[string][]byte, error)
 	// refresh fetches the index of this repository alone, and fails if the manager cannot use it.
 	refresh(ctx context.Context, t *tools, id string) error
+}
+
+// entangled is a format in which one definition can spoil the others.
+type entangled interface {
+	// origin is the same for the repositories whose definitions must agree.
+	origin(t *tools, want *manifest.Repository) string
+	// checkAll has the manager read all definitions, without the network.
+	checkAll(ctx context.Context, t *tools) error
 }
 
 const managedNotice = "# Managed by Kedge. Changes here are undone.\n"
@@ -47,6 +55,12 @@ type fileChange struct {
 	before, after fileState
 }
 
+// edit is all that one repository needs done, in order.
+type edit struct {
+	*manifest.Resource
+	changes []fileChange
+}
+
 func (p repositories) Look(_ context.Context, request resource.Request) (difference resource.Difference, err error) {
 	want := request.Desired.(*manifest.Repository)
 	wanted, err := p.render(want)
@@ -54,7 +68,13 @@ func (p repositories) Look(_ context.Context, request resource.Request) (differe
 		return difference, err
 	}
 	var changes []fileChange
-	for i, path := range p.family.repositories.paths(want.ID) {
+	paths := p.family.repositories.paths(want.ID)
+	for path := range wanted {
+		if !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	for i, path := range paths {
 		change := fileChange{path: path}
 		if change.before, err = p.current(path); err != nil {
 			return difference, err
@@ -80,7 +100,12 @@ func (p repositories) Look(_ context.Context, request resource.Request) (differe
 	if changes == nil {
 		return difference, nil
 	}
-	difference.Then(func(ctx context.Context) error { return p.apply(ctx, request.Resource, changes) })
+	if !want.Absent {
+		slices.Reverse(changes) // a definition never names a key that is not there
+	}
+	own := edit{request.Resource, changes}
+	difference.Detail = own
+	difference.Then(func(ctx context.Context) error { return p.apply(ctx, own) })
 	return difference, nil
 }
 
@@ -103,8 +128,17 @@ func (p repositories) render(want *manifest.Repository) (map[string][]byte, erro
 			return nil, errors.New("the url, the suite and each component must be one word, with no space or line break")
 		}
 	}
+	key, err := signingKey(want)
+	if err != nil {
+		return nil, err
+	}
+	return p.family.repositories.render(p.tools, want, key)
+}
+
+// signingKey is nil for a repository that declares none.
+func signingKey(want *manifest.Repository) ([]byte, error) {
 	if want.SigningKey == nil {
-		return p.family.repositories.render(p.tools, want, nil)
+		return nil, nil
 	}
 	key, err := want.SigningKey.Bytes()
 	switch {
@@ -117,7 +151,7 @@ func (p repositories) render(want *manifest.Repository) (map[string][]byte, erro
 	case bytes.Contains(key, []byte("-----BEGIN ")):
 		key = tidy(string(key))
 	}
-	return p.family.repositories.render(p.tools, want, key)
+	return key, nil
 }
 
 // tidy undoes what an editor or a paste may have done to an armoured key.
@@ -137,35 +171,75 @@ func (p repositories) current(path string) (fileState, error) {
 	return fileState{content: append([]byte{}, content...), mode: info.Mode}, cmp.Or(err, statErr)
 }
 
-// apply puts the old files back when the manager cannot use the new ones, since one bad source can stop all installs.
-func (p repositories) apply(ctx context.Context, r *manifest.Resource, changes []fileChange) error {
-	want := r.Desired.(*manifest.Repository)
-	if !want.Absent {
-		slices.Reverse(changes) // a definition never names a key that is not there
-	}
-	var err error
+// ApplyAll removes first, and changes the repositories of one origin together.
+func (p repositories) ApplyAll(ctx context.Context, changes []*resource.Change) {
+	format, isEntangled := p.family.repositories.(entangled)
+	var origins []string
+	groups := map[string][]*resource.Change{}
 	for _, change := range changes {
-		if err == nil {
-			err = p.Keep(r, change.path)
+		want := change.Desired.(*manifest.Repository)
+		if want.Absent || !isEntangled {
+			change.Err = change.Apply(ctx)
+			continue
 		}
-		if err == nil {
-			err = p.put(change.path, change.after)
+		origin := format.origin(p.tools, want)
+		if groups[origin] == nil {
+			origins = append(origins, origin)
+		}
+		groups[origin] = append(groups[origin], change)
+	}
+	for _, origin := range origins {
+		var edits []edit
+		for _, change := range groups[origin] {
+			edits = append(edits, change.Detail.(edit))
+		}
+		err := p.apply(ctx, edits...)
+		for _, change := range groups[origin] {
+			change.Err = err
 		}
 	}
-	if err == nil && !want.Absent && isEnabled(want) && p.Host.Live() {
-		if err = p.family.repositories.refresh(ctx, p.tools, want.ID); err != nil {
-			err = fmt.Errorf("cannot use the repository: %w", err)
+}
+
+// apply puts the old files back when the manager cannot use the new ones, since one bad source can stop all installs.
+func (p repositories) apply(ctx context.Context, edits ...edit) (err error) {
+	var made []fileChange
+	for _, e := range edits {
+		for _, change := range e.changes {
+			if err == nil {
+				err = p.Keep(e.Resource, change.path)
+			}
+			if err == nil {
+				made, err = append(made, change), p.put(change.path, change.after)
+			}
+		}
+	}
+	for _, e := range edits {
+		if want := e.Desired.(*manifest.Repository); err == nil && !want.Absent && isEnabled(want) {
+			err = p.try(ctx, want.ID)
 		}
 	}
 	if err == nil {
 		return nil
 	}
-	for _, change := range slices.Backward(changes) {
+	for _, change := range slices.Backward(made) {
 		if undoErr := p.put(change.path, change.before); undoErr != nil {
 			return errors.Join(err, undoErr)
 		}
 	}
 	return resource.Untouched{Err: err}
+}
+
+func (p repositories) try(ctx context.Context, id string) (err error) {
+	if format, is := p.family.repositories.(entangled); is && p.Host.Has(p.family.program) {
+		err = format.checkAll(ctx, p.tools)
+	}
+	if err == nil && p.Host.Live() {
+		err = p.family.repositories.refresh(ctx, p.tools, id)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot use the repository %s: %w", id, err)
+	}
+	return nil
 }
 
 func (p repositories) put(path string, file fileState) error {

@@ -44,7 +44,7 @@ func (noHistory) Keep(*manifest.Resource, string) error                         
 func (noHistory) Diff(*manifest.Resource, string, *manifest.Content, *resource.Difference) {}
 
 func look(t testing.TB, kind resource.Kind, h *host.Host, r *manifest.Resource) (resource.Difference, error) {
-	provider, err := kind.Open(t.Context(), &resource.Env{Host: h, Files: noHistory{}})
+	provider, err := kind.Open(t.Context(), &resource.Env{Host: h, Manifest: &manifest.Manifest{}, Files: noHistory{}})
 	if err != nil {
 		return resource.Difference{}, err
 	}

@@ -25,7 +25,10 @@ const (
 )
 
 // lockComplaints are what the tools say when another process took a lock just before them.
-var lockComplaints = []string{"Could not get lock", "lock was locked by", "Unable to lock database: Resource temporarily", "Unable to lock database: temporary"}
+var lockComplaints = []string{
+	"Could not get lock", "lock was locked by", "Failed to obtain rpm transaction lock",
+	"Unable to lock database: Resource temporarily", "Unable to lock database: temporary",
+}
 
 // quietEnvironment keeps maintainer scripts and apt's hooks from asking questions or restarting services of their own accord.
 var quietEnvironment = []string{

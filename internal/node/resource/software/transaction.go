@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -119,8 +121,10 @@ func (p *packages) move(ctx context.Context, jobs []*job) {
 			install = append(install, j)
 		}
 	}
-	err := p.manager.transact(ctx, install, remove, p.fixed(ctx))
+	fixed := p.fixed(ctx)
+	err := p.manager.transact(ctx, install, remove, fixed)
 	if err == nil {
+		failAll(install, p.checkFixed(ctx, fixed))
 		return
 	}
 	switch left := p.pick(ctx, jobs, p.pending); {
@@ -139,9 +143,8 @@ func (p *packages) move(ctx context.Context, jobs []*job) {
 // fixed lists the declared packages that are rightly absent or at their version, which a
 // transaction for others must not undo.
 func (p *packages) fixed(ctx context.Context) (fixed []*manifest.Package) {
-	for _, r := range p.Manifest.Resources {
-		want, ok := r.Desired.(*manifest.Package)
-		if !ok || r.Err != nil || !want.Absent && want.Version == "" || checkPackage(want) != nil {
+	for _, want := range p.declared() {
+		if !want.Absent && want.Version == "" {
 			continue
 		}
 		if have, err := p.manager.find(ctx, want.Name); err == nil && !p.mustMove(want, have) {
@@ -149,6 +152,27 @@ func (p *packages) fixed(ctx context.Context) (fixed []*manifest.Package) {
 		}
 	}
 	return fixed
+}
+
+// checkFixed has the last word where a manager cannot be told to leave a package alone. Those resources have been
+// reported as converged by now.
+func (p *packages) checkFixed(ctx context.Context, fixed []*manifest.Package) error {
+	for _, want := range fixed {
+		if have, err := p.manager.find(context.WithoutCancel(ctx), want.Name); err == nil && have.broken == "" && p.mustMove(want, have) {
+			return fmt.Errorf("the transaction also changed %s, which is no longer as declared", want.Name)
+		}
+	}
+	return nil
+}
+
+// declared lists the manifest's packages that are fit to be handed to a tool.
+func (t *tools) declared() (wants []*manifest.Package) {
+	for _, r := range t.Manifest.Resources {
+		if want, is := r.Desired.(*manifest.Package); is && r.Err == nil && checkPackage(want) == nil {
+			wants = append(wants, want)
+		}
+	}
+	return wants
 }
 
 // errLookAgain asks for a new transaction with the jobs that are left. Whoever returns it has failed
@@ -159,6 +183,10 @@ var errLookAgain = errors.New("look again")
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
+
+func alsoRemoves(manager string, names []string) refusal {
+	return refusal(manager + " would also remove " + strings.Join(names, ", ") + "; declare what may go as absent")
+}
 
 // isRefusal reports whether fewer packages might fare better. After a timeout or a stop signal they would not.
 func isRefusal(err error) bool {
