@@ -1,12 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"kedge/internal/fleet"
 	"kedge/internal/node/agent/state"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/engine/native"
@@ -54,6 +58,9 @@ func (f *passFlags) load(ctx context.Context) (*localPass, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := refuseCachedRelease(string(f.fleet.repo), state.In(dir).ReleasesDir()); err != nil {
+		return nil, err
+	}
 	local := native.New(machine, dir, f.machine.secrets)
 	local.CheckSettings = checkSettings
 	program, err := local.Load(ctx, engine.Input{
@@ -64,6 +71,26 @@ func (f *passFlags) load(ctx context.Context) (*localPass, error) {
 		return nil, f.fleet.repo.Explain(err)
 	}
 	return &localPass{program: program, state: dir, timeout: f.timeout, prune: f.prune}, nil
+}
+
+// refuseCachedRelease keeps a search from above from settling on one of the agent's releases, which would
+// run without its values and labels. One that is named by its own directory is meant.
+func refuseCachedRelease(repo, releases string) error {
+	repo, releases = realPath(repo), realPath(releases)
+	if !host.Within(releases, repo) {
+		return nil
+	}
+	found, _ := fleet.Find(os.DirFS(repo)) // loading meets the same error
+	if len(found) > 0 && host.Within(filepath.Join(repo, found[0]), releases) {
+		return fmt.Errorf("cannot read the repository %s: the fleet below it is the agent's copy of a release; name a checkout with --repo", repo)
+	}
+	return nil
+}
+
+func realPath(name string) string {
+	name, _ = filepath.Abs(name) // it has been opened
+	resolved, _ := filepath.EvalSymlinks(name)
+	return cmp.Or(resolved, name)
 }
 
 // run honours the pauses. An apply holds the lock first, since kedge pause waits for it and then

@@ -22,8 +22,12 @@ func (in *instance) findClaims() (claims []claim) {
 	if f.Target.Name == "" {
 		return nil
 	}
+	in.badPath = f.CheckPath()
 	// The footprint has no entries until their files are hashed.
 	for _, entry := range schema.Get[[]treeEntry](in.values, "source") {
+		if name := f.Path + "/" + entry.Path; in.badPath == nil {
+			in.badPath = manifest.Footprint{Path: name, Form: manifest.FormDirectory}.Trespass(manifest.OwnDirs, name)
+		}
 		if isFile := entry.file != ""; isFile || entry.Target != "" {
 			claims = append(claims, claim{Target: manifest.PathTarget(f.Path + "/" + entry.Path), whole: isFile, sealed: isFile})
 		}

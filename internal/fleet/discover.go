@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -17,10 +19,19 @@ import (
 // conventionalFile is where a Fleet document is looked for first.
 const conventionalFile = "datum.yaml"
 
-// Detect reports whether a tree holds a Fleet document, or a datum.yaml too broken to tell.
+// Detect reports whether a tree holds a Fleet document, or a file that would but is too broken to tell.
 func Detect(fsys fs.FS) (bool, error) {
-	found, err := newLoader(fsys).findFleets(".")
-	return len(found) > 0, err
+	files, err := Find(fsys)
+	return len(files) > 0, err
+}
+
+// Find names the files that Detect goes by.
+func Find(fsys fs.FS) (names []string, err error) {
+	found, err := newLoader(fsys).findTop()
+	for _, file := range found {
+		names = append(names, file.name)
+	}
+	return names, err
 }
 
 // loader finds and reads the files of a repository.
@@ -28,6 +39,8 @@ type loader struct {
 	*files
 	parsed             memo[*documentFile]
 	problems, warnings Problems
+	// brokenFleets are the files that speak of a Fleet, and yield none.
+	brokenFleets []*documentFile
 }
 
 func newLoader(fsys fs.FS) *loader { return &loader{files: &files{fsys: fsys, root: "."}} }
@@ -40,6 +53,22 @@ func isYAML(name string) bool {
 func isHidden(entry fs.DirEntry) bool {
 	name := entry.Name()
 	return entry.IsDir() && name[0] == '.' || strings.HasPrefix(name, ".#") || strings.HasPrefix(name, "._")
+}
+
+// findTop falls back on a broken file only if there is no Fleet, since it may be another program's template.
+func (l *loader) findTop() ([]*documentFile, error) {
+	found, err := l.findFleets(".")
+	if len(found) == 0 {
+		found = l.brokenFleets
+	}
+	return found, err
+}
+
+var fleetType = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\btype["']?\W{0,4}fleet\b`) })
+
+// speaksOfFleet drops zero bytes, which is enough to read ASCII in UTF-16.
+func speaksOfFleet(data []byte) bool {
+	return fleetType().Match(bytes.ReplaceAll(data, []byte{0}, nil))
 }
 
 // findFleets returns the file of each Fleet document that has no other above it.
@@ -64,6 +93,9 @@ func (l *loader) findFleets(dir string) ([]*documentFile, error) {
 		file := l.file(path.Join(dir, name), name != conventionalFile)
 		if file != nil && (len(file.fleets) > 0 || name == conventionalFile && file.incomplete) {
 			return []*documentFile{file}, nil
+		}
+		if file != nil && file.brokenFleet {
+			l.brokenFleets = append(l.brokenFleets, file)
 		}
 	}
 	var found []*documentFile

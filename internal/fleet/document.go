@@ -29,6 +29,8 @@ type documentFile struct {
 	problems     Problems
 	// incomplete means that a document was left out.
 	incomplete bool
+	// brokenFleet means that it seems to have been the Fleet.
+	brokenFleet bool
 }
 
 type fleetDocument struct {
@@ -77,6 +79,7 @@ func decodeFile(name string, data []byte) *documentFile {
 		file.declarations, file.problems = append(file.declarations, part.declarations...), append(file.problems, part.problems...)
 		file.incomplete = file.incomplete || part.incomplete
 	}
+	file.brokenFleet = file.incomplete && len(file.fleets) == 0 && speaksOfFleet(data)
 	return file
 }
 

@@ -51,7 +51,7 @@ func Load(fsys fs.FS) (*Repository, error) {
 // load returns as much of a faulty repository as it can.
 func load(fsys fs.FS) (*Repository, Problems, error) {
 	l := newLoader(fsys)
-	found, err := l.findFleets(".")
+	found, err := l.findTop()
 	if err != nil {
 		return nil, nil, err
 	}

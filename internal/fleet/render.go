@@ -28,9 +28,11 @@ type instance struct {
 	from *merged
 	item map[string]any
 	// values holds a sourceFile or a []treeEntry for content that stays in the repository.
-	values  schema.Values
-	edges   []edge
-	claims  []claim
+	values schema.Values
+	edges  []edge
+	claims []claim
+	// badPath is why every machine would refuse its paths. The machine checks that again, through its links.
+	badPath error
 	secrets []string
 	// sensitive means that some of values would hold a secret.
 	sensitive bool

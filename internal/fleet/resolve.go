@@ -76,6 +76,9 @@ func (r *Repository) evaluate(h *host, each func(count int, work func(i int))) *
 	}
 	instances = r.mergeNamesakes(e, instances)
 	for _, in := range instances {
+		if in.badPath != nil {
+			e.refusals.add(in.position("path"), "%s: %v", in.ref, in.badPath)
+		}
 		if len(in.problems)+len(in.unknown)+len(in.refusals) > 0 {
 			e.problems, e.unknown = append(e.problems, in.problems...), append(e.unknown, in.unknown...)
 			e.refusals = append(e.refusals, in.refusals...)

@@ -30,6 +30,12 @@ func (r Repo) Open() (fs.FS, error) {
 	if !info.IsDir() {
 		return nil, fmt.Errorf("cannot read the repository: %s is not a directory", r)
 	}
+	// A search from / would read the whole machine, and take any fleet that it came across.
+	if top, err := os.Stat("/"); err == nil && os.SameFile(info, top) {
+		if _, err := os.Stat("/datum.yaml"); err != nil {
+			return nil, r.Explain(fleet.ErrNoFleet)
+		}
+	}
 	return dirfs.New(string(r)), nil
 }
 

@@ -13,7 +13,7 @@ import (
 
 // ownPaths lists Kedge's own places within the root, as they are written and as links lead.
 func ownPaths(h *host.Host, protected []string) []string {
-	own := []string{host.SystemStateDir, host.ConfigDir}
+	own := slices.Clone(manifest.OwnDirs)
 	for _, outside := range protected {
 		outside, err := filepath.Abs(outside)
 		if err != nil {
@@ -59,14 +59,7 @@ func (p *Program) guard(at *manifest.Footprint, locate func(string) string) erro
 	if at.Form == manifest.FormEdit {
 		names = append(names, path.Dir(locate(at.Path+"/x")))
 	}
-	for _, own := range p.machine.own {
-		for _, name := range names {
-			if host.Within(name, own) || !at.MayHold() && host.Within(own, name) {
-				return fmt.Errorf("cannot manage %s: %s is Kedge's own", at.Path, own)
-			}
-		}
-	}
-	return nil
+	return at.Trespass(p.machine.own, names...)
 }
 
 // checkSettings lets the agent's settings be managed, if the agent would start with them.

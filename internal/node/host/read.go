@@ -8,7 +8,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -239,6 +238,5 @@ func (h *Host) Holds(name string, info Info, content *manifest.Content) (bool, e
 
 // Within reports whether name is dir or lies below it. Both are clean and absolute.
 func Within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+	return manifest.Within(name, dir)
 }

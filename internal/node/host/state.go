@@ -10,13 +10,15 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"kedge/internal/manifest"
 )
 
 // Where Kedge keeps its own files on a machine.
 const (
-	SystemStateDir = "/var/lib/kedge"
-	ConfigDir      = "/etc/kedge"
-	SettingsFile   = ConfigDir + "/agent.yaml"
+	SystemStateDir = manifest.StateDir
+	ConfigDir      = manifest.ConfigDir
+	SettingsFile   = manifest.SettingsFile
 	SecretsDir     = ConfigDir + "/secrets"
 )
 
