@@ -24,7 +24,8 @@ func TestFilesConform(t *testing.T) {
 			secrets: map[string]string{"token": "s3cr3t-token"},
 			present: []document{declare("File[app]", "path: /etc/app/app.conf, template: app.tmpl, owner: daemon, group: adm, mode: 640")},
 			holds: `same "$(stat -c '%F %U:%G %a' /etc/app/app.conf)" 'regular file daemon:adm 640'
-				same "$(cat /etc/app/app.conf)" 'host=testbed token=s3cr3t-token'; not grep token /etc/hostname`,
+				same "$(cat /etc/app/app.conf)" 'host=testbed token=s3cr3t-token'; not grep token /etc/hostname
+				reads() { setpriv --reuid=$1 --regid=$2 --clear-groups cat /etc/app/app.conf; }; reads nobody adm; not reads nobody nogroup`,
 			drifts: map[string]string{
 				"content":  `sed -i s/testbed/TESTBED/ /etc/app/app.conf`,
 				"metadata": `chown root /etc/app/app.conf; chmod 666 /etc/app/app.conf`,

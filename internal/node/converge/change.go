@@ -199,7 +199,9 @@ func (p *pass) promise(ctx context.Context, provider resource.Provider, work []i
 	unsaved := p.ledger.save()
 	for _, it := range work {
 		err := cmp.Or(unjournaled, it.unrecorded)
-		if n := it.node; err == nil && unsaved != nil && (len(n.triggers) > 0 || n.RebootRequired || n.Sensitive) {
+		// A missing path does more harm than a debt that is only in memory.
+		missing := it.change.Action == protocol.ActionCreate && it.node.footprint.Path != ""
+		if n := it.node; err == nil && unsaved != nil && !missing && (len(n.triggers) > 0 || n.RebootRequired || n.Sensitive) {
 			err = fmt.Errorf("cannot record what the change entails: %w", unsaved)
 		}
 		if err == nil && unstocked != nil && it.adopted {

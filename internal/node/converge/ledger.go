@@ -1,6 +1,7 @@
 package converge
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 
@@ -46,9 +47,34 @@ func readLedger(state *host.State) (*ledger, error) {
 	return l, err
 }
 
+func (l *ledger) isSaved() bool {
+	return !l.dirty && l.ChangedInBoot == l.saved.ChangedInBoot && maps.Equal(l.Owed, l.saved.Owed)
+}
+
+// remember holds on to what a pass could not save, for the next.
+func (m *Machine) remember(l *ledger) {
+	if m.unsaved = nil; !l.isSaved() {
+		m.unsaved = l
+	}
+}
+
+// takeUp adds the debts and the secrets of a ledger that was never saved. Another process may have saved one since.
+func (l *ledger) takeUp(unsaved *ledger) {
+	if unsaved == nil {
+		return
+	}
+	for ref, trigger := range unsaved.Owed {
+		l.Owed[ref] = max(l.Owed[ref], trigger)
+	}
+	for path := range unsaved.Sensitive {
+		l.markSensitive(path)
+	}
+	l.ChangedInBoot = cmp.Or(unsaved.ChangedInBoot, l.ChangedInBoot)
+}
+
 // save writes only if there is news.
 func (l *ledger) save() error {
-	if !l.dirty && l.ChangedInBoot == l.saved.ChangedInBoot && maps.Equal(l.Owed, l.saved.Owed) {
+	if l.isSaved() {
 		return nil
 	}
 	if err := l.state.Write(ledgerFile, l); err != nil {

@@ -63,6 +63,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 	if err != nil {
 		return nil, err
 	}
+	ledger.takeUp(m.unsaved)
 	run := &pass{
 		Program: p, options: options, ledger: ledger, providers: map[manifest.Type]resource.Provider{},
 		leave: map[int]string{}, reached: map[int]bool{}, veils: map[int]bool{},
@@ -88,7 +89,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 		Host: m.host, State: m.state, Manifest: p.manifest,
 		Plan: options.Plan, NoExecution: options.NoExecution, Revert: options.Revert,
 	}
-	run.files = &files{keeper: &keeper{host: m.host, state: m.state}, pass: run}
+	run.files = &files{keeper: &keeper{host: m.host, state: m.state, wrote: m.wrote}, pass: run}
 	run.env.Files, run.planned = run.files, map[string]protocol.Action{}
 	if options.Journal != "" && !options.Plan {
 		if run.journal, err = undo.Open(m.host, m.state, options.Journal); err != nil {
@@ -124,6 +125,9 @@ func (p *pass) step(ctx context.Context, indexes []int) {
 		broken := it.unit.State == protocol.UnitFailed || it.unit.State == protocol.UnitBlocked
 		if broken || p.nodes[it.index].broken {
 			p.reached[it.index] = broken
+		}
+		if broken {
+			p.unpurge(ctx, it.node)
 		}
 		// A container that was only looked at for the sake of its contents is no news.
 		if p.wanted == nil || p.wanted.asked[it.index] || broken || it.unit.Changed() {
@@ -239,7 +243,7 @@ func (p *pass) end() protocol.Pass {
 		p.saveStock()
 		// Nothing that is lost here is unsafe to lose: at worst a restart is repeated, or a diff withheld.
 		_, _ = p.ledger.save(), m.written.save(m.state)
-		m.kept.prune(m.state, p.files.keeper)
+		m.remember(p.ledger)
 	}
 	reboot := p.ledger.ChangedInBoot != "" && p.ledger.ChangedInBoot == host.BootID() || m.host.WantsReboot()
 	result := protocol.NewPass(p.manifest.Host, p.manifest.Digest, p.units, reboot)
@@ -254,6 +258,7 @@ func (p *pass) end() protocol.Pass {
 
 // close comes after all is saved, since it may restart Kedge's own service.
 func (p *pass) close() {
+	p.files.finish()
 	for kind := range p.providers {
 		p.closeProvider(kind)
 	}

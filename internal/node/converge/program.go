@@ -27,6 +27,8 @@ type Machine struct {
 	mu      sync.Mutex
 	kept    keptIndex
 	written written
+	// unsaved is the ledger of the last pass, if the disk had no room for it.
+	unsaved *ledger
 }
 
 // New changes nothing. Kedge's usual directories and state cannot be targets, nor can the real paths in protected.

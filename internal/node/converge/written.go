@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"path"
+	"strings"
 	"sync"
 
 	"kedge/internal/manifest"
@@ -34,6 +35,16 @@ func shortSum(sum [sha256.Size]byte) string { return hex.EncodeToString(sum[:sha
 
 func (w *written) holds(state *host.State, name string, data []byte) bool {
 	return w.load(state)[name] == shortSum(sha256.Sum256(data))
+}
+
+// wrote reports whether a file is as Kedge last wrote it.
+func (m *Machine) wrote(name string) bool {
+	recorded := m.written.load(m.state)[name]
+	if recorded == "" {
+		return false
+	}
+	now, _ := m.host.Snapshot(name, true)
+	return strings.HasPrefix(now.Sum, recorded)
 }
 
 // note records the content of a resource that has been applied.

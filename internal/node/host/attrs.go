@@ -23,7 +23,8 @@ const (
 type Attrs struct {
 	UID, GID *int
 	Mode     *manifest.Mode
-	// NewMode is the mode of a new path when Mode is nil. Zero means 0644, or 0755 for a directory.
+	// NewMode is the mode of a new path when Mode is nil. Zero means 0644, or 0755 for a directory, or
+	// what a default ACL gives.
 	NewMode manifest.Mode
 
 	// names are what Owners was asked for, to word a difference.
@@ -43,6 +44,13 @@ func (a Attrs) Differences(info Info) []string {
 		differences = append(differences, fmt.Sprintf("mode %s → %s", info.Mode, *a.Mode))
 	}
 	return differences
+}
+
+func (a Attrs) newMode(dir int, widest manifest.Mode) manifest.Mode {
+	if a.NewMode != 0 || a.Mode != nil {
+		return a.NewMode
+	}
+	return placeMode(dir, widest)
 }
 
 // over returns old with the declared attributes laid over it.

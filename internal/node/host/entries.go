@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -13,10 +14,6 @@ import (
 
 // Mkdir makes a directory and its missing parents. One that exists only gets the attributes.
 func (h *Host) Mkdir(name string, attrs Attrs) error {
-	mode := cmp.Or(attrs.NewMode, parentMode)
-	if attrs.Mode != nil {
-		mode = *attrs.Mode
-	}
 	err := h.changeIn(name, func(dir int, base string) error {
 		if unix.Faccessat(dir, base, unix.F_OK, unix.AT_SYMLINK_NOFOLLOW) == nil {
 			return unix.EEXIST
@@ -24,7 +21,7 @@ func (h *Host) Mkdir(name string, attrs Attrs) error {
 		if err := h.Expect(name); err != nil {
 			return err
 		}
-		return makeDirectory(dir, base, mode)
+		return makeDirectory(dir, base, *cmp.Or(attrs.Mode, new(attrs.newMode(dir, 0o777))))
 	})
 	if err == nil {
 		h.noteNew(name)
@@ -168,6 +165,10 @@ func (h *Host) Save(name, outside string) error {
 		return err
 	}
 	defer source.Close()
+	return copyTo(outside, source)
+}
+
+func copyTo(outside string, source io.Reader) error {
 	target, err := os.OpenFile(outside, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
@@ -177,4 +178,26 @@ func (h *Host) Save(name, outside string) error {
 		os.Remove(outside)
 	}
 	return err
+}
+
+// Detach makes a file that Save has kept a true copy of at most size bytes, if it could still change: if it has
+// more than the given number of names, or a program has it open for writing.
+func Detach(outside string, size int64, names int) error {
+	file, err := os.Open(outside)
+	if err != nil {
+		return err
+	}
+	saved := leased{file}
+	var stat unix.Stat_t
+	err = unix.Fstat(saved.fd(), &stat)
+	sole := int64(stat.Nlink) <= int64(names) && stat.Size <= size && !saved.hasWriter()
+	_ = saved.lease(unix.F_UNLCK)
+	defer file.Close()
+	if err != nil || sole {
+		return err
+	}
+	if err := copyTo(StagingPath(outside), io.LimitReader(file, size)); err != nil {
+		return err
+	}
+	return os.Rename(StagingPath(outside), outside)
 }

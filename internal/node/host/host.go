@@ -34,6 +34,9 @@ type tree struct {
 
 	selinux func() bool
 
+	// making lets one walk at a time make parents, since each takes after the one above it.
+	making sync.Mutex
+
 	// mu guards the rest.
 	mu sync.Mutex
 	// unsynced holds the paths whose changes may not be on disk yet.

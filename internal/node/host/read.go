@@ -31,6 +31,7 @@ type Info struct {
 	// special is the number of a device file, and modified the time of the last write in nanoseconds.
 	special  uint64
 	modified int64
+	inode    uint64
 	// shared means that a file has other names too.
 	shared bool
 }
@@ -46,6 +47,11 @@ func (i Info) IsDir() bool { return i.format == unix.S_IFDIR }
 
 // IsLink reports whether it is a symbolic link.
 func (i Info) IsLink() bool { return i.format == unix.S_IFLNK }
+
+// IsUnchanged reports whether it is the very entry that was described earlier, and has not been written since.
+func (i Info) IsUnchanged(earlier Info) bool {
+	return i.format == earlier.format && i.Device == earlier.Device && i.inode == earlier.inode && i.modified == earlier.modified && i.Size == earlier.Size
+}
 
 // Noun names the sort of thing for a message, such as "a directory".
 func (i Info) Noun() string {
@@ -70,6 +76,7 @@ func describe(fd int) (Info, error) {
 	info := Info{
 		Mode: manifest.Mode(stat.Mode & 0o7777), UID: int(stat.Uid), GID: int(stat.Gid), Size: stat.Size,
 		Device: stat.Dev, format: stat.Mode & unix.S_IFMT, shared: stat.Nlink > 1, special: stat.Rdev, modified: stat.Mtim.Nano(),
+		inode: stat.Ino,
 	}
 	if info.IsLink() {
 		target := make([]byte, unix.PathMax)

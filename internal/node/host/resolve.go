@@ -10,12 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// maxLinks is the kernel's own limit on links in one path.
-	maxLinks = 40
-	// parentMode is the mode of a directory that is made only to hold something else.
-	parentMode = 0o755
-)
+// maxLinks is the kernel's own limit on links in one path.
+const maxLinks = 40
 
 // ErrUnsafeLink means that a user could have planted a link to lead Kedge to what is not theirs.
 var ErrUnsafeLink = errors.New("unsafe link")
@@ -65,7 +61,10 @@ func (h *Host) changeIn(name string, do func(dir int, base string) error) error 
 	if errors.Is(err, unix.ENOENT) {
 		w := walk{host: h, create: true}
 		defer w.close()
-		if err = w.follow(parent); err == nil {
+		h.making.Lock()
+		err = w.follow(parent)
+		h.making.Unlock()
+		if err == nil {
 			dir, err = h.open(parent, unix.O_PATH|unix.O_DIRECTORY)
 		}
 	}
@@ -156,7 +155,7 @@ func (w *walk) enter(element string) error {
 		}
 		w.host.touch(w.path())
 		w.host.noteNew(path.Join(w.path(), element))
-		if err = makeDirectory(w.top(), element, parentMode); err == nil || errors.Is(err, unix.EEXIST) {
+		if err = w.makeParent(element); err == nil || errors.Is(err, unix.EEXIST) {
 			fd, err = unix.Openat(w.top(), element, flags, 0)
 		}
 	}

@@ -102,10 +102,10 @@ func (h *Host) inherit(fd, dir int, name string, attrs Attrs) error {
 		return err
 	}
 	old := now
-	old.Mode = cmp.Or(attrs.NewMode, 0o644)
 	var stat unix.Stat_t
 	if unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		h.noteNew(name)
+		old.Mode = attrs.newMode(dir, 0o666)
 		return setMetadata(fd, now, attrs.over(old))
 	}
 	original, err := unix.Openat(dir, base, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)

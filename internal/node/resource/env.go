@@ -33,9 +33,9 @@ type Env struct {
 
 // Files looks after the content that a pass displaces. It is safe for concurrent use.
 type Files interface {
-	// Keep saves the file or tree at path, on behalf of r, before it is replaced or removed.
-	// Nothing being there is no error.
-	Keep(r *manifest.Resource, path string) error
+	// Keep saves the files or trees at these paths, on behalf of r, before they are replaced or removed.
+	// Nothing being there is no error. It fails if other resources have used up the room that they need.
+	Keep(r *manifest.Resource, paths ...string) error
 	// Edit changes a file of which r manages only a part, and keeps a copy. It waits for another program that
 	// is writing the file, and edits what that leaves. path has no links in it.
 	Edit(r *manifest.Resource, path string, edit Edit, attrs host.Attrs) error
@@ -78,6 +78,9 @@ const (
 	// Reserved marks what is Kedge's own.
 	Reserved
 )
+
+// Undoable reports whether the pass is undone if it fails.
+func (e *Env) Undoable() bool { return e.Defer != nil }
 
 // Awaits reports whether this is a plan in which an earlier step would change a resource of one of
 // these types. What Look finds missing, such as a unit that a Package brings, may then be there in

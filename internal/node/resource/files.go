@@ -1,6 +1,7 @@
 package resource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,10 @@ func (e *Env) Removal(r *manifest.Resource, path string, info host.Info) Differe
 		return Difference{}
 	}
 	return Difference{Action: protocol.ActionRemove, Reason: path + " should be absent", Apply: func(context.Context) error {
-		return e.Displace(r, path)
+		if err := e.Keep(r, path); err != nil {
+			return Untouched{Err: err}
+		}
+		return e.Host.RemoveAll(path)
 	}}
 }
 
@@ -67,12 +71,16 @@ func (e *Env) MadeWay(path string, info host.Info) bool {
 	return info.IsDir() && e.Occupant(path) != nil
 }
 
-// Displace keeps and then removes a file or a tree.
-func (e *Env) Displace(r *manifest.Resource, path string) error {
-	if err := e.Keep(r, path); err != nil {
+// Displace keeps and then removes files or trees.
+func (e *Env) Displace(r *manifest.Resource, paths ...string) error {
+	err := e.Keep(r, paths...)
+	if err != nil {
 		return err
 	}
-	return e.Host.RemoveAll(path)
+	for _, path := range paths {
+		err = cmp.Or(err, e.Host.RemoveAll(path))
+	}
+	return err
 }
 
 // InTheWay is the error of a path that holds something which its resource will not destroy.

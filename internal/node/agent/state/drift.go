@@ -16,32 +16,45 @@ const maxDriftBytes = 4 << 20
 
 // AppendDrift adds to the drift log. A record replaces an earlier one with its ID.
 func (s Store) AppendDrift(records []protocol.DriftRecord) error {
-	lines := []byte("\n") // ends any line that a crash or a full disk left torn
+	var lines []byte
+	var size int64
+	if info, err := os.Stat(s.dir.Path(driftFile)); err == nil {
+		size = info.Size()
+	}
 	for _, record := range records {
 		line, err := json.Marshal(record)
 		if err != nil {
 			return err
 		}
+		// One more byte ends a torn line, and one this record.
+		if held := size + int64(len(lines)); held > 0 && held+int64(len(line))+2 > maxDriftBytes {
+			if err := s.appendLines(lines); err != nil {
+				return err
+			}
+			if err := os.Rename(s.dir.Path(driftFile), s.dir.Path(oldDriftFile)); err != nil {
+				return fmt.Errorf("cannot record drift: %w", err)
+			}
+			lines, size = nil, 0
+		}
 		lines = append(append(lines, line...), '\n')
 	}
-	if err := s.appendLines(lines); err != nil {
+	return s.appendLines(lines)
+}
+
+// appendLines first ends any line that a crash or a full disk left torn.
+func (s Store) appendLines(lines []byte) error {
+	if len(lines) == 0 {
+		return nil
+	}
+	file, err := os.OpenFile(s.dir.Path(driftFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err == nil {
+		_, err = file.Write(append([]byte("\n"), lines...))
+		err = errors.Join(err, file.Sync(), file.Close())
+	}
+	if err != nil {
 		return fmt.Errorf("cannot record drift: %w", err)
 	}
 	return nil
-}
-
-func (s Store) appendLines(lines []byte) error {
-	if info, err := os.Stat(s.dir.Path(driftFile)); err == nil && info.Size() > maxDriftBytes {
-		if err := os.Rename(s.dir.Path(driftFile), s.dir.Path(oldDriftFile)); err != nil {
-			return err
-		}
-	}
-	file, err := os.OpenFile(s.dir.Path(driftFile), os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(lines)
-	return errors.Join(err, file.Sync(), file.Close())
 }
 
 // Drift returns the drift log, oldest first.

@@ -2,7 +2,6 @@
 package directory
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"path"
@@ -61,11 +60,11 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 		if err := work.Apply(ctx); err != nil {
 			return err
 		}
-		var err error
-		for _, name := range strangers {
-			err = cmp.Or(err, p.Displace(request.Resource, path.Join(dir.Path, name)))
+		paths := make([]string, len(strangers))
+		for i, name := range strangers {
+			paths[i] = path.Join(dir.Path, name)
 		}
-		return err
+		return p.Displace(request.Resource, paths...)
 	}
 	difference := resource.Update(slices.Concat(ways, tree.Summary("copy", work.Paths()), tree.Summary("purge", strangers)), apply)
 	if !info.Exists() {

@@ -25,12 +25,15 @@ func (p provider) validator(ctx context.Context, batch []*resource.Change) func(
 	nginxTree := sync.OnceValue(func() error { return p.validateNginxTree(ctx) })
 	units := sync.OnceValues(func() (map[*resource.Change]error, error) { return p.validateUnits(ctx, batch) })
 	return func(change *resource.Change, staged *host.Staged) (err error) {
-		file := change.Desired.(*manifest.File)
+		file, shown := change.Desired.(*manifest.File), staged.Path()
 		switch {
 		case file.ValidateCommand != nil:
-			err = p.probe(ctx, file.ValidateCommand, staged)
+			err = staged.Rehearse(func(name string) error {
+				shown = name
+				return p.probe(ctx, file.ValidateCommand, name)
+			})
 		case file.Validator == "sudoers":
-			err = p.probe(ctx, []string{"visudo", "-c", "-f", "%s"}, staged)
+			err = p.probe(ctx, []string{"visudo", "-c", "-f", "%s"}, staged.Path())
 		case file.Validator == "sshd":
 			err = p.validateSSHD(ctx, staged)
 		case file.Validator == "systemd-unit":
@@ -49,13 +52,13 @@ func (p provider) validator(ctx context.Context, batch []*resource.Change) func(
 			return nil
 		}
 		message := p.discreet(err, file.Path).Error()
-		return fmt.Errorf("cannot validate %s, so it is unchanged: %s", file.Path, strings.ReplaceAll(message, staged.Path(), file.Path))
+		return fmt.Errorf("cannot validate %s, so it is unchanged: %s", file.Path, strings.ReplaceAll(message, shown, file.Path))
 	}
 }
 
 // probe runs a validator that needs only the staged file, so that the machine's own program will do.
-func (p provider) probe(ctx context.Context, template []string, staged *host.Staged) error {
-	resolved, err := p.Host.Resolve(staged.Path())
+func (p provider) probe(ctx context.Context, template []string, staged string) error {
+	resolved, err := p.Host.Resolve(staged)
 	if err != nil {
 		return err
 	}
