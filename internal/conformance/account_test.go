@@ -27,6 +27,11 @@ var accountScenarios = map[string]func(*node){
 		n.apply(declare("User[pat]", "primaryGroup: users")).succeeded()
 		n.sh(`same "$(id -Gn pat)" users`)
 	},
+	"a primary group that becomes a supplementary one takes one pass": func(n *node) {
+		n.apply(declare("User[fred]", "primaryGroup: sudo")).succeeded()
+		n.apply(declare("User[fred]", "primaryGroup: users, groups: [sudo]")).succeeded()
+		n.sh(`same "$(id -Gn fred)" 'users sudo'`)
+	},
 	"a missing group leaves no half account": func(n *node) {
 		n.apply(declare("User[hal]", "groups: [sodu]")).has("User[hal]", "none failed", "sodu")
 		n.sh(`not getent passwd hal`)
@@ -57,7 +62,7 @@ var accountScenarios = map[string]func(*node){
 	},
 	"a lock stops keys too, and can be undone": func(n *node) {
 		n.secret("lou", hash)
-		n.apply(declare("User[lou]", "passwordRef: lou, locked: true")).succeeded()
+		n.apply(declare("User[lou]", "system: true, passwordRef: lou, locked: true")).succeeded()
 		n.sh(`same "$(getent shadow lou | cut -d: -f2,8)" '!` + hash + `:1'`)
 		n.apply(declare("User[lou]", "passwordRef: lou")).isSilent()
 		n.apply(declare("User[lou]", "locked: false")).succeeded()
@@ -90,7 +95,7 @@ func TestShadowAccounts(t *testing.T) {
 		n.secret("argo", hash)
 		n.Write("/tmp/spy", "#!/bin/sh\necho \"$0 $* $(env)\" >>/tmp/calls\nexec \"/usr/sbin/${0##*/}\" \"$@\"\n")
 		n.sh(`for tool in useradd usermod chpasswd; do ln -s /tmp/spy /usr/local/sbin/$tool; done`)
-		n.apply(declare("User[argo]", "passwordRef: argo, locked: true")).succeeded()
+		n.apply(declare("User[argo]", "system: true, passwordRef: argo, locked: true")).succeeded()
 		n.sh(`rm /usr/local/sbin/*; grep chpasswd /tmp/calls; not grep -F '` + hash + `' /tmp/calls`)
 	}
 	// systemd's user database stands in for LDAP: both reach Kedge through the name service switch.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -51,6 +52,8 @@ type provider struct {
 	env      *resource.Env
 	tools    tools
 	database host.Cache[*database]
+	indexing sync.Once
+	declared map[string]*manifest.Directory
 }
 
 func open(env *resource.Env, kind manifest.Type) (*provider, error) {

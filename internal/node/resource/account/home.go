@@ -49,17 +49,23 @@ func (l *userLook) compareHome(u user) error {
 		l.found.Note("no home")
 		l.found.Then(func(context.Context) error { return h.Mkdir(u.home, owned(0o700)) })
 	}
-	if err == nil && want.AuthorizedKeys != nil {
-		err = l.compareKeys(u.home, owned)
+	// The keys of a home that is only too open are written all the same, or users could hold on to revoked ones.
+	var foreign bool
+	var refusal error
+	if err == nil && hasKeys {
+		foreign, refusal = l.checkHome(u)
+	}
+	if err == nil && want.AuthorizedKeys != nil && !foreign {
+		err = l.compareKeys(u, owned)
 	}
 	if errors.Is(err, fs.ErrPermission) && !h.Privileged() {
 		l.found.Skipped = "only root can look into " + u.home
 		return nil
 	}
-	return err
+	return cmp.Or(err, refusal)
 }
 
-func (l *userLook) compareKeys(home string, owned func(manifest.Mode) host.Attrs) error {
+func (l *userLook) compareKeys(u user, owned func(manifest.Mode) host.Attrs) error {
 	h := l.env.Host
 	var data []byte
 	for _, key := range l.want.AuthorizedKeys {
@@ -67,7 +73,7 @@ func (l *userLook) compareKeys(home string, owned func(manifest.Mode) host.Attrs
 	}
 	content := manifest.ContentOf(data)
 
-	dirPath, err := h.Resolve(path.Join(home, ".ssh"))
+	dirPath, err := h.Resolve(path.Join(u.home, ".ssh"))
 	if err != nil {
 		return err
 	}
@@ -77,7 +83,10 @@ func (l *userLook) compareKeys(home string, owned func(manifest.Mode) host.Attrs
 	if err := errors.Join(dirErr, fileErr); err != nil || !file.Exists() && len(data) == 0 {
 		return err
 	}
-	if !dir.IsDir() || dir.Mode&othersWrite != 0 {
+	if other := l.housemate(u, dir); other != "" {
+		return fmt.Errorf("cannot manage the keys of %s: %s belongs to %s, who has the same home", l.want.Name, dirPath, other)
+	}
+	if !dir.IsDir() || dir.Mode&othersWrite != 0 || !isTrusted(dir, u) || !l.canEnter(dirPath, dir, u) {
 		if dir.Exists() {
 			l.found.Note("sshd would not trust " + dirPath)
 		}
@@ -103,4 +112,17 @@ func (l *userLook) compareKeys(home string, owned func(manifest.Mode) host.Attrs
 		return h.WriteFile(filePath, data, owned(0o600))
 	})
 	return nil
+}
+
+// housemate names another user who has the same home and owns its .ssh. Taking that over would shut them out.
+func (l *userLook) housemate(u user, dir host.Info) string {
+	if !dir.Exists() || dir.UID == u.uid {
+		return ""
+	}
+	for name, other := range l.db.users {
+		if other.uid == dir.UID && path.Clean(other.home) == path.Clean(u.home) {
+			return name
+		}
+	}
+	return ""
 }

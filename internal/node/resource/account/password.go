@@ -42,7 +42,12 @@ func nextPassword(now password, want *manifest.User) password {
 	switch bare = cmp.Or(strings.TrimLeft(next.hash, "!"), noPassword); {
 	case want.Locked == nil:
 	case *want.Locked:
-		next.expiry = lockedExpiry
+		// An expired root can run no cron job, and nobody can sudo to it.
+		if want.Name != "root" {
+			next.expiry = lockedExpiry
+		} else if next.expiry == lockedExpiry {
+			next.expiry = ""
+		}
 		if !strings.HasPrefix(next.hash, "!") {
 			next.hash = "!" + bare
 		}
@@ -79,6 +84,8 @@ func (l *userLook) comparePassword() error {
 	switch {
 	case next == now:
 		return nil
+	case next.hash == now.hash && next.expiry == "":
+		l.found.Note("expired")
 	case next.expiry != now.expiry || strings.TrimLeft(next.hash, "!") == strings.TrimLeft(now.hash, "!"):
 		if strings.HasPrefix(next.hash, "!") {
 			l.found.Note("not locked")

@@ -92,31 +92,11 @@ func is(flag *bool) bool { return flag != nil && *flag }
 
 // retire ends a user's access first, which holds even if the account cannot go yet. The home stays.
 func (l *userLook) retire(to resource.Restoration, now user) error {
-	name := l.want.Name
 	if to.Pruning {
 		l.removeKeys(now, "")
 	}
-	access := l.found.Apply
-	if err := l.remove(); err != nil {
-		return err
-	}
-	remove := l.found.Apply
-	l.found.Reason, l.found.Apply = "remove the user", access
-	l.found.Then(func(ctx context.Context) error {
-		err := remove(ctx)
-		if err == nil {
-			return nil
-		}
-		locked := cmp.Or(l.tools.setExpiry(ctx, name, retiredExpiry), l.setPassword(ctx, "!"+noPassword), l.tools.setGroups(ctx, name, l.db.memberships[name], nil))
-		const userdelInUse = 8
-		if exit, exited := errors.AsType[*host.ExitError](err); exited && exit.Code == userdelInUse && locked == nil {
-			if err = errors.New("it is locked, and cannot be removed while it has a process"); to.Pruning {
-				return resource.Partly(err.Error())
-			}
-		}
-		return errors.Join(err, locked)
-	})
-	return nil
+	l.found.Reason = "remove the user"
+	return l.remove(to.Pruning)
 }
 
 func (l *userLook) setPassword(ctx context.Context, hash string) error {

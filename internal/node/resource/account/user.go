@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/engine"
@@ -73,11 +72,14 @@ func (p users) Look(ctx context.Context, request resource.Request) (resource.Dif
 	look := &userLook{users: p, resource: request.Resource, want: want, db: db}
 	switch now, exists := db.users[want.Name]; {
 	case !exists:
-		if err = p.refuseForeign(ctx, "passwd", want.Name, want.Absent); err == nil && !want.Absent {
+		// A person who is locked out has nothing to do on a machine that never had them, or has deleted them.
+		unwanted := want.Absent || is(want.Locked) && !want.System
+		if err = p.refuseForeign(ctx, "passwd", want.Name, unwanted); err == nil && !unwanted {
 			err = look.create(ctx)
 		}
 	case want.Absent:
-		err = look.remove()
+		// A failure would have the work undone, and the access given back.
+		look.found.Reason, err = "present", look.remove(p.env.Undoable())
 	default:
 		err = look.update(ctx, now)
 	}
@@ -154,31 +156,6 @@ func (l *userLook) finish(ctx context.Context) error {
 		return err
 	}
 	return rest.found.Apply(ctx)
-}
-
-func (l *userLook) remove() error {
-	name := l.want.Name
-	if name == "root" {
-		return errors.New("cannot remove root")
-	}
-	l.found.Action, l.found.Reason = protocol.ActionRemove, "present"
-	l.found.Apply = func(ctx context.Context) error { return l.removeUser(ctx, l.db, name) }
-
-	own, exists := l.db.groups[name]
-	declared := slices.ContainsFunc(l.env.Manifest.Resources, func(r *manifest.Resource) bool {
-		g, isGroup := r.Desired.(*manifest.Group)
-		return isGroup && g.Name == name && !g.Absent
-	})
-	if exists && declared {
-		l.found.Then(func(ctx context.Context) error {
-			db, err := readDatabase(l.env.Host)
-			if _, kept := db.groups[name]; kept || err != nil {
-				return err
-			}
-			return l.tools.addGroup(ctx, name, &own.gid, false)
-		})
-	}
-	return nil
 }
 
 func (l *userLook) update(ctx context.Context, now user) error {
