@@ -88,6 +88,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 	run.env = &resource.Env{
 		Host: m.host, State: m.state, Manifest: p.manifest,
 		Plan: options.Plan, NoExecution: options.NoExecution, Revert: options.Revert,
+		ByHand: options.New && options.Journal == "",
 	}
 	run.files = &files{keeper: &keeper{host: m.host, state: m.state, wrote: m.wrote}, pass: run}
 	run.env.Files, run.planned = run.files, map[string]protocol.Action{}

@@ -9,11 +9,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rehearsedLevels is how many of a file's directories are imitated, which lets it refer to ../other.
+// rehearsedLevels is how many of a file's directories get their other entries too, which lets it refer to ../other.
 const rehearsedLevels = 2
 
+// RehearsalPath is the scratch directory of Rehearse. No name has a slash, so it is no other file's StagingPath.
+func RehearsalPath(name string) string {
+	parent, base := split(name)
+	return path.Join(parent, stagingName(base+"/"))
+}
+
 // Rehearse lends use a path at which the staged content has its real name, for a program that goes by that.
-// The path lies in a scratch directory, where links stand in for the file's neighbours.
+// It is the file's whole path below a scratch directory, where links stand in for the file's neighbours.
 func (s *Staged) Rehearse(use func(name string) error) error {
 	h := s.host
 	parent, base := split(s.target)
@@ -21,16 +27,14 @@ func (s *Staged) Rehearse(use func(name string) error) error {
 	if err != nil {
 		return err
 	}
-	// No name has a slash, so this is no other file's staging name.
-	scratch := path.Join(parent, stagingName(base+"/"))
-	elements := strings.Split(path.Join(parent, base)[1:], "/")
-	elements = elements[max(len(elements)-rehearsedLevels, 0):]
+	name := path.Join(parent, base)
+	scratch, elements := RehearsalPath(name), strings.Split(name[1:], "/")
 	if err := h.RemoveAll(scratch); err != nil {
 		return err
 	}
-	err = h.inParent(scratch, func(dir int, name string) error { return s.imitate(dir, dir, name, parent, "..", elements) })
+	err = h.inParent(scratch, func(dir int, top string) error { return s.imitate(dir, dir, top, parent, "..", elements) })
 	if err = failure("prepare the validation of", s.target, err); err == nil {
-		err = use(path.Join(scratch, path.Join(elements...)))
+		err = use(scratch + name)
 	}
 	return errors.Join(err, h.RemoveAll(scratch))
 }
@@ -47,7 +51,10 @@ func (s *Staged) imitate(home, dir int, name, homePath, back string, elements []
 	}
 	defer unix.Close(fd)
 	up := strings.Repeat("../", len(elements)-1)
-	neighbours, err := s.host.List(path.Join(homePath, up))
+	var neighbours []string
+	if len(elements) <= rehearsedLevels {
+		neighbours, err = s.host.List(path.Join(homePath, up))
+	}
 	if errors.Is(err, unix.EACCES) {
 		err = nil // without privilege, a directory above may be closed
 	}

@@ -17,6 +17,8 @@ type Env struct {
 	Plan bool
 	// NoExecution forbids running any command that the release names.
 	NoExecution bool
+	// ByHand marks a pass of kedge apply that nothing undoes, in which a failure only tells the operator.
+	ByHand bool
 	// Revert forbids downgrading a package.
 	Revert bool
 	// HoldRestart leaves a restart of Kedge's own service to the caller, and RestartHeld says that one is owed.
@@ -78,9 +80,6 @@ const (
 	// Reserved marks what is Kedge's own.
 	Reserved
 )
-
-// Undoable reports whether the pass is undone if it fails.
-func (e *Env) Undoable() bool { return e.Defer != nil }
 
 // Awaits reports whether this is a plan in which an earlier step would change a resource of one of
 // these types. What Look finds missing, such as a unit that a Package brings, may then be there in

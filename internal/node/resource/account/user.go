@@ -78,8 +78,8 @@ func (p users) Look(ctx context.Context, request resource.Request) (resource.Dif
 			err = look.create(ctx)
 		}
 	case want.Absent:
-		// A failure would have the work undone, and the access given back.
-		look.found.Reason, err = "present", look.remove(p.env.Undoable())
+		// A failure would have the work undone or its rollout halted, and either leaves the user access.
+		look.found.Reason, err = "present", look.remove(!p.env.ByHand)
 	default:
 		err = look.update(ctx, now)
 	}
