@@ -56,7 +56,7 @@ func validate(fsys fs.FS, checkHosts func(*Repository, *Report)) *Report {
 		report.Resources += len(layer.declarations)
 	}
 	report.Errors = append(append(report.Errors, problems...), r.checkContent()...)
-	report.Warnings = append(append(report.Warnings, r.warnings...), r.checkValues()...)
+	report.Warnings = slices.Concat(r.warnings, r.checkValues(), r.checkArguments())
 	checkHosts(r, report)
 	// A fault of the files comes first, so it is the one that stays if hosts repeat it.
 	report.Errors = append(Problems{}, r.certain(report.Errors).sorted()...)
@@ -141,7 +141,7 @@ func (r *Repository) evaluateAll(targets []Target, mode mode) (outcomes []outcom
 			return
 		}
 		e := r.evaluate(h, inOrder)
-		outcomes[i] = outcome{nil, h.stack.layers, append(e.problems, e.missingData()...), e.graph.warnings, e.unknown}
+		outcomes[i] = outcome{nil, h.stack.layers, slices.Concat(e.problems, e.refusals, e.missingData()), e.graph.warnings, e.unknown}
 		if slices.ContainsFunc(e.problems, func(p Problem) bool { return p.pastLimit }) {
 			pastLimit.Store(true)
 		}

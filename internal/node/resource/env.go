@@ -17,6 +17,8 @@ type Env struct {
 	Plan bool
 	// NoExecution forbids running any command that the release names.
 	NoExecution bool
+	// ByHand marks a pass of kedge apply that nothing undoes, in which a failure only tells the operator.
+	ByHand bool
 	// Revert forbids downgrading a package.
 	Revert bool
 	// HoldRestart leaves a restart of Kedge's own service to the caller, and RestartHeld says that one is owed.
@@ -33,9 +35,9 @@ type Env struct {
 
 // Files looks after the content that a pass displaces. It is safe for concurrent use.
 type Files interface {
-	// Keep saves the file or tree at path, on behalf of r, before it is replaced or removed.
-	// Nothing being there is no error.
-	Keep(r *manifest.Resource, path string) error
+	// Keep saves the files or trees at these paths, on behalf of r, before they are replaced or removed.
+	// Nothing being there is no error. It fails if other resources have used up the room that they need.
+	Keep(r *manifest.Resource, paths ...string) error
 	// Edit changes a file of which r manages only a part, and keeps a copy. It waits for another program that
 	// is writing the file, and edits what that leaves. path has no links in it.
 	Edit(r *manifest.Resource, path string, edit Edit, attrs host.Attrs) error

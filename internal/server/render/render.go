@@ -74,7 +74,7 @@ func (r *Renderer) render(m *Machine, release Release) (work protocol.Work, summ
 		return work, summary, own.err
 	}
 	work = protocol.Work{Artifact: release.Artifact(), Hostname: m.Hostname, Values: own.values, Facts: m.Facts(r.account.Name, m.UUID, m.Ring), Secrets: own.secrets}
-	work.ReleaseUUID = release.UUID
+	work.ReleaseUUID, work.SecretValues = release.UUID, own.places
 	if release.Engine == protocol.EngineNative {
 		if summary.Manifest, err = r.addNative(m, release, &work); err != nil {
 			return protocol.Work{}, summary, values.NewRedactor(slices.Collect(maps.Values(own.secrets))...).Error(err)
@@ -97,7 +97,7 @@ func (r *Renderer) addNative(m *Machine, release Release, work *protocol.Work) (
 		return "", fmt.Errorf("it is in the environment %s, but its label environment says %s", m.Environment, label)
 	}
 	outline, err := repository.Outline(fleet.Target{
-		Host: m.Hostname, Enrolled: true, Labels: work.Labels, Values: work.Values, Facts: work.Facts,
+		Host: m.Hostname, Enrolled: true, Labels: work.Labels, Values: work.Values, Facts: work.Facts, SecretValues: work.SecretValues,
 	})
 	if err != nil || len(outline.Secrets) == 0 {
 		return string(outline.Digest[:]), err

@@ -77,6 +77,7 @@ func (r *Renderer) hashCommon() string {
 type composed struct {
 	values  protocol.Values
 	secrets map[string]string
+	places  values.Places
 	hash    string
 	err     error
 }
@@ -90,7 +91,7 @@ func (r *Renderer) compose(m *Machine) *composed {
 }
 
 func (r *Renderer) expand(merged map[string]any, environment string) *composed {
-	result := &composed{secrets: map[string]string{}}
+	result := &composed{secrets: map[string]string{}, places: values.SecretPlaces(merged)}
 	result.values, result.err = values.Expand(merged, func(ref values.Reference) (string, bool) {
 		text, found := r.lookUp(ref, environment)
 		if found && ref.Kind == values.Secret {
