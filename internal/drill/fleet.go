@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"kedge/internal/protocol"
@@ -130,9 +131,9 @@ func (f *Fleet) awaitCompletion(patience time.Duration) {
 // Logs is what the agents and the server have said, for finding out why a drill went as it did.
 func (f *Fleet) Logs() string {
 	const journal = `journalctl --no-hostname --output=short-precise --unit='kedge*' --unit=nginx`
-	logs := "server:\n" + f.server.Try(`kedge rollout status; kedge change list`).Stdout
+	logs := []string{"server:", f.server.Try(`kedge rollout status; kedge change list`).Stdout}
 	for _, m := range f.webs {
-		logs += "\n\n" + m.hostname + ":\n" + m.Run(journal) + "\n" + f.server.Try(`kedge machine why "$1"; kedge machine results "$1"`, m.hostname).Stdout
+		logs = append(logs, m.hostname+":", m.Run(journal), f.server.Try(`kedge machine why "$1"; kedge machine results "$1"`, m.hostname).Stdout)
 	}
-	return logs
+	return strings.Join(logs, "\n")
 }

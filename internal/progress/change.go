@@ -25,12 +25,15 @@ func ChangePath(number int64) string {
 
 // ChangeLines is Lines for a change.
 func ChangeLines(change protocol.Change, painter terminal.Painter, live bool) []string {
-	if change.Status == protocol.ChangeRunning {
-		return ringLines(change.Environments, change.StallReason, painter, live)
-	}
+	running := change.Status == protocol.ChangeRunning
 	environments := slices.Clone(change.Environments)
-	for i := range environments {
-		environments[i].Active = false // no later wave is coming
+	if !running || len(change.Gates) > 0 {
+		for i := range environments {
+			environments[i].Active = false // no wave is under way, so none is "later"
+		}
 	}
-	return ringLines(environments, "", painter, live)
+	if !running {
+		change.StallReason = ""
+	}
+	return ringLines(environments, change.StallReason, painter, live)
 }

@@ -101,7 +101,7 @@ func buildRelease(c *call) (built protocol.Release, err error) {
 
 // chooseRef returns what to ask the server for, and the commit that this checkout, if any, takes it for.
 func chooseRef(c *call) (ref, local string, err error) {
-	ref = c.arg(0)
+	ref = c.arg()
 	// To the server, HEAD is its default branch, and HEAD~1 is nothing.
 	onlyLocal := ref == git.Head || git.CheckRef(ref) != nil
 	checkout, err := git.OpenCheckout(c.ctx, ".")

@@ -42,10 +42,10 @@ func (c *call) connect(login client.Login) (err error) {
 	return err
 }
 
-// arg is empty for an optional argument that was left out.
-func (c *call) arg(i int) string {
-	if i < len(c.args) {
-		return c.args[i]
+// arg is the first argument, or empty if that is optional and was left out.
+func (c *call) arg() string {
+	if len(c.args) > 0 {
+		return c.args[0]
 	}
 	return ""
 }

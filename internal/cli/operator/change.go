@@ -33,18 +33,7 @@ func changeVerb() verb {
 			col("Notes", func(ch change) string { return commas(changeNotes(ch), brief(ch.Reason)) }),
 		},
 	}
-	// onLatest makes a verb that takes the last change made unless its argument names another.
-	onLatest := func(name, short, flags string, run func(*call, change) error, options ...option) verb {
-		v := n.on(name, short, flags, func(c *call) error {
-			ch, err := client.Get[change](c.ctx, c.api, client.Item(n.path, cmp.Or(c.arg(0), protocol.LatestChange)))
-			if err != nil {
-				return err
-			}
-			return run(c, ch)
-		}, options...)
-		v.use, v.long = name+" [NUMBER]", short+". Without NUMBER it is the change that was made last."
-		return v
-	}
+	onLatest := n.onLatest(protocol.LatestChange, "made")
 	group := n.group("Follow and steer edits of values, secrets, variables, roles and labels", []string{"changes"},
 		n.list("--status halted", searchOption("the layer or the keys"), option{
 			flag: "status", field: "status", help: "only those with this `STATUS`, such as halted", names: oneOf(protocol.ChangeStates...),
@@ -147,7 +136,7 @@ func steer(c *call, path string, body any, done func(protocol.Change)) error {
 func undoChange(c *call, ch protocol.Change) error {
 	what := spellChange(ch.Layer, ch.Keys, ch.KeyCount)
 	// The last change may be somebody else's.
-	if _, typing := c.keyboard(); typing && c.arg(0) == "" {
+	if _, typing := c.keyboard(); typing && c.arg() == "" {
 		if err := c.confirm("Undo change %d by %s (%s)?", ch.Number, ch.Actor, what); err != nil {
 			return err
 		}

@@ -3,6 +3,8 @@ package operator
 import (
 	"cmp"
 	"errors"
+	"net/url"
+	"slices"
 
 	"kedge/internal/client"
 	"kedge/internal/protocol"
@@ -17,6 +19,12 @@ func editOptions() []option {
 		{flag: "allow-execution", help: executionOption().help, toggle: true},
 		allOption(), yesOption(),
 	}, waitOptions()...)
+}
+
+// staged gives a verb the flags of an edit in place of its own, after those of options.
+func (v verb) staged(options ...option) verb {
+	v.options = slices.Concat(options, editOptions())
+	return v
 }
 
 func waitOptions() []option {
@@ -61,6 +69,24 @@ func submit[T any](c *call, method, path string, body any, report func(T) error)
 	}
 	c.tell("Started change %d. kedge change watch %[1]d follows it.", edited.Change)
 	return nil
+}
+
+// warnUnhurried names the changes of a layer that --now has left in their waves. The server is sent the whole layer,
+// so it cannot tell a key that was set to its stored value from one that was left alone.
+func warnUnhurried(c *call, layer string) {
+	if !c.is("now") {
+		return
+	}
+	for _, status := range []protocol.ChangeState{protocol.ChangeRunning, protocol.ChangeHalted} {
+		query := url.Values{"status": {string(status)}, "search": {layer}}
+		changes, _ := client.Get[[]protocol.Change](c.ctx, c.api, protocol.PathChanges+"?"+query.Encode()) // only a hint, after the work is done
+		for _, ch := range changes {
+			if ch.Layer == layer && !ch.Immediate {
+				c.warn("change %d (%s) is still %s: --now hurries only keys that get a new value. To hurry these, undo that change and set them with --now",
+					ch.Number, spellChange(ch.Layer, ch.Keys, ch.KeyCount), ch.Status)
+			}
+		}
+	}
 }
 
 // printing makes submit's report from a function that prints for people.

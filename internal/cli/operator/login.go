@@ -46,7 +46,7 @@ in its data directory, beside ca.pem. In CI, set ` + serverVariable + `, ` + tok
 
 func login(c *call) error {
 	stored, _ := readLogin() // logging in again is how a damaged one is repaired
-	login, err := loginFor(cmp.Or(c.arg(0), os.Getenv(serverVariable)), cmp.Or(c.text("ca"), os.Getenv(caVariable)), stored)
+	login, err := loginFor(cmp.Or(c.arg(), os.Getenv(serverVariable)), cmp.Or(c.text("ca"), os.Getenv(caVariable)), stored)
 	if err != nil {
 		return err
 	}

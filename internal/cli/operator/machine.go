@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"errors"
 	"net/http"
 
 	"kedge/internal/client"
@@ -65,6 +66,14 @@ func machineVerb() verb {
 		option{flag: "wg-ip", field: "wg_ip", help: "its WireGuard `ADDRESS`, a fact"},
 		option{flag: "gateway", field: "is_gateway", help: "it is a gateway, a fact; =false undoes it", toggle: true},
 	)...)
+	edit := set.run
+	set.run = func(c *call) error {
+		if c.is("preview") && (c.has("env") || c.has("ring")) {
+			// An empty review would pass for a harmless move.
+			return errors.New("a move takes effect at once and has no preview: give --env and --ring without --preview")
+		}
+		return edit(c)
+	}
 	verbs := append([]verb{
 		list,
 		n.on("why", "Say why a machine runs what it runs, and when that will change", "", func(c *call) error {

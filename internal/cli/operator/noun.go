@@ -86,6 +86,22 @@ func (n noun[T]) on(name, short, flags string, run func(*call) error, options ..
 	}
 }
 
+// onLatest is on for verbs that take the object of the key latest, which was made last, unless their argument names
+// another. made is that word for this kind.
+func (n noun[T]) onLatest(latest, made string) func(name, short, flags string, run func(*call, T) error, options ...option) verb {
+	return func(name, short, flags string, run func(*call, T) error, options ...option) verb {
+		v := n.on(name, short, flags, func(c *call) error {
+			object, err := client.Get[T](c.ctx, c.api, client.Item(n.path, cmp.Or(c.arg(), latest)))
+			if err != nil {
+				return err
+			}
+			return run(c, object)
+		}, options...)
+		v.use = name + " [" + n.key + "]"
+		return v.explained(fmt.Sprintf("%s. Without %s it is the %s that was %s last.", short, n.key, n.kind, made))
+	}
+}
+
 func (v verb) or(aliases ...string) verb {
 	v.aliases = aliases
 	return v
@@ -242,7 +258,10 @@ func (n noun[T]) patch(c *call, path string) (err error) {
 			return failed
 		}
 		maps.Copy(body, expected)
-		err = submit(c, http.MethodPatch, path, body, n.report(c, "Changed"))
+		err = submit(c, http.MethodPatch, path, body, func(object T) error {
+			defer warnUnhurried(c, n.kind+when(n.key != "", " "+n.name(object)))
+			return n.report(c, "Changed")(object)
+		})
 		if client.Status(err) != http.StatusConflict || len(expected) == 0 {
 			break
 		}

@@ -59,7 +59,7 @@ func environmentVerb() verb {
 		append([]verb{
 			n.list("", searchOption("the slug")), n.create("--requires-approval", settings...),
 			n.set("--soak 1h --window 'tue,sat 22:00-02:00 Europe/London' --set nginx.workers=8", settings...),
-			n.show(), n.remove("Its values and gates go with it."),
+			n.show(), n.remove("Its values and gates go with it.").staged(),
 		}, breakerVerbs(n, "", "environment_slug")...)...)
 }
 
@@ -101,7 +101,7 @@ func ringVerb() verb {
 	return n.group("Manage rings: groups of machines that open and halt on their own", []string{"rings"},
 		append([]verb{
 			n.list("", searchOption("the slug")), n.create("--ladder waves --after db", settings...),
-			n.set("--max-in-flight 1 --min-settle 30s --on-failure hold", settings...), n.show(), n.remove("Its values and ladder go with it."),
+			n.set("--max-in-flight 1 --min-settle 30s --on-failure hold", settings...), n.show(), n.remove("Its values and ladder go with it.").staged(),
 		}, breakerVerbs(n, "", "ring_slug")...)...)
 }
 

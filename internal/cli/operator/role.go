@@ -20,5 +20,5 @@ func roleVerb() verb {
 	settings := withValues(option{flag: "priority", field: "merge_priority", help: "of a machine's roles, the highest `N` wins (default 100)", read: readNumber})
 	return n.group("Manage roles: layers of values that machines take on by name", []string{"roles"},
 		n.list("", searchOption("the name")), n.create("--values cache.yaml", settings...),
-		n.set("--set redis.maxmemory=2gb --unset redis.save", settings...), n.show(), n.remove("Its values go with it."))
+		n.set("--set redis.maxmemory=2gb --unset redis.save", settings...), n.show(), n.remove("Its values go with it.").staged())
 }

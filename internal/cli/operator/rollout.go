@@ -25,18 +25,7 @@ func rolloutVerb() verb {
 			col("Notes", func(r rollout) string { return commas(rolloutNotes(r), brief(r.Reason)) }),
 		},
 	}
-	// onLatest makes a verb that takes the last rollout started unless its argument names another.
-	onLatest := func(name, short, flags string, run func(*call, rollout) error, options ...option) verb {
-		v := n.on(name, short, flags, func(c *call) error {
-			r, err := client.Get[rollout](c.ctx, c.api, client.Item(n.path, cmp.Or(c.arg(0), protocol.LatestRollout)))
-			if err != nil {
-				return err
-			}
-			return run(c, r)
-		}, options...)
-		v.use, v.long = name+" [VERSION]", short+". Without VERSION it is the rollout that was started last."
-		return v
-	}
+	onLatest := n.onLatest(protocol.LatestRollout, "started")
 	start := n.on("start", "Roll out a release that is built, or start its rollout again", "", func(c *call) error {
 		return startRollout(c, c.args[0], &outcome{})
 	}, startOptions()...).or("create", "retry")

@@ -27,8 +27,7 @@ which other users and the shell's history would see. A single line loses its lin
 	options := append([]option{fileOption(), environmentOption("make it the own value of this `ENVIRONMENT`")}, editOptions()...)
 	set := n.on("set", "Create a secret, or replace its value", "< password.txt\nsecret set db_password --env prod --now", storing(n, true, read), options...).or("update", "rotate")
 	create := n.on("create", "Create a secret, unless it exists", "--file password.txt", storing(n, false, read), options...).or("add", "new")
-	remove := n.remove("Its value cannot be read back first.")
-	remove.options = append([]option{environmentOption("delete only the own value of this `ENVIRONMENT`")}, editOptions()...)
+	remove := n.remove("Its value cannot be read back first.").staged(environmentOption("delete only the own value of this `ENVIRONMENT`"))
 	removeWhole := remove.run
 	remove.run = func(c *call) error {
 		if c.has("env") {
@@ -71,10 +70,8 @@ func variableVerb() verb {
 	set := n.on("set", "Create a variable, or replace its value", "example.com", storing(n, true, read), options...).or("update")
 	create := n.on("create", "Create a variable, unless it exists", "example.com", storing(n, false, read), options...).or("add", "new")
 	set.use, create.use = set.use+" [VALUE]", create.use+" [VALUE]"
-	remove := n.remove("Values that name it will no longer render.")
-	remove.options = editOptions()
 	return n.group("Manage variables, which values name as {{ vars.NAME }}", []string{"vars", "variable", "variables"},
-		n.list("", searchOption("the name")), set, n.show(), create, remove)
+		n.list("", searchOption("the name")), set, n.show(), create, n.remove("Values that name it will no longer render.").staged())
 }
 
 func fileOption() option {
