@@ -200,7 +200,7 @@ func (t *terms) knownPlan(n *node) plan {
 }
 
 // reviewsPerYield is the least that an Advance gets done.
-const reviewsPerYield = 256
+const reviewsPerYield = 32
 
 // refresh brings the books up to date, unless it yields, and returns the holders whose stall halts the running
 // rollout's ring.

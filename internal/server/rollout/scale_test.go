@@ -18,6 +18,9 @@ type large struct {
 	*rollout.Fleet
 	uuids      []string
 	renderings *atomic.Int64
+	// hurried makes Advance yield whenever it asks.
+	hurried *bool
+	hashes  map[string]string
 }
 
 func uuidOf(name string) string {
@@ -29,7 +32,9 @@ func newLarge(tb testing.TB, machines, maxInFlight int) large {
 	// The server's memo is a map by machine too.
 	hashes := map[string]string{}
 	renderings, rollouts := new(atomic.Int64), 0
-	l := large{renderings: renderings, Fleet: rollout.New(rollout.Inputs{
+	hurried := new(bool)
+	l := large{renderings: renderings, hurried: hurried, hashes: hashes, Fleet: rollout.New(rollout.Inputs{
+		Yield:   func() bool { return *hurried },
 		UpSince: monday,
 		NewUUID: func() string {
 			rollouts++
@@ -177,5 +182,30 @@ func TestAReaderRendersNoLargeFleet(t *testing.T) {
 		look(when, v2, protocol.StateCounts{Pending: 3001})
 		look(when, v1, protocol.StateCounts{Applied: 100, Waiting: 2901})
 		l.commit()
+	}
+}
+
+func TestAnAdvanceInSlicesPromotesOnlyOnceItHasSeenEveryMachine(t *testing.T) {
+	l := newLarge(t, 500, 0)
+	l.commit()
+	for _, uuid := range l.uuids {
+		l.apply(uuid)
+	}
+	running, behind := l.Running(), l.uuids[len(l.uuids)/2]
+	l.hashes[behind], *l.hurried = "other values", true
+	l.AllValuesChanged()
+	l.RemoveMachine("absent")
+	settle := func() (commits int) {
+		for ; l.Due(monday); commits++ {
+			l.commit()
+		}
+		return commits
+	}
+	if commits := settle(); commits < 10 || l.Running() != running {
+		t.Fatalf("it took %d commits, and the running rollout is %q", commits, l.Running())
+	}
+	l.apply(behind)
+	if settle(); l.Running() != "" {
+		t.Error("the rollout did not complete")
 	}
 }
