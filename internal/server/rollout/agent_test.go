@@ -53,7 +53,7 @@ func (w *world) hear(a *agent) {
 func (w *world) ask(a *agent) rollout.Decision {
 	status := a.status()
 	if status.ReleaseUUID != a.heard.ReleaseUUID || status.LocalPause != a.heard.LocalPause ||
-		status.Observing != a.heard.Observing || w.now.Sub(a.heardAt) > 3*time.Minute {
+		status.Observing != a.heard.Observing || w.now.Sub(a.heardAt) > 3*time.Minute || w.machines[a.name].Disconnected {
 		w.hear(a)
 		w.commit()
 	}
@@ -70,7 +70,7 @@ func (w *world) ask(a *agent) rollout.Decision {
 
 func (w *world) poll(a *agent) {
 	d := w.ask(a)
-	a.toldPause, a.hold = d.Pause.ConfigPaused, d.OnFailure == protocol.OnFailureHold
+	a.toldPause, a.hold = d.Pause.ConfigPaused, d.OnFailure == protocol.OnFailureHold || d.NoRevert
 	if slices.Contains(d.Yanked, a.told.ReleaseUUID) && a.told.ReleaseUUID != a.enforced.ReleaseUUID {
 		a.todo = false
 	}
@@ -114,10 +114,10 @@ func (w *world) pass(a *agent, work protocol.WorkID) {
 	switch breaks := w.breaks[work.ReleaseUUID]; {
 	case a.observing:
 		result.Pass = protocol.Pass{Outcome: protocol.OutcomeDrifted, HostState: protocol.HostDrifted}
-	case a.sick || breaks != nil && breaks(a):
+	case a.sick || w.spoils(a, work) || breaks != nil && breaks(a):
 		result.Pass = protocol.Pass{Outcome: protocol.OutcomeFailed, HostState: protocol.HostFailed}
 		result.Latched = a.givesUp && work != a.good
-		if a.enforced = work; !a.hold && a.good.ReleaseUUID != "" && a.good.ReleaseUUID != work.ReleaseUUID {
+		if a.enforced = work; !a.hold && a.good.ReleaseUUID != "" && (a.good.ReleaseUUID != work.ReleaseUUID || w.documents != nil) {
 			a.enforced = a.good
 		}
 	default:

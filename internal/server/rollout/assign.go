@@ -88,7 +88,12 @@ func (f *Fleet) Offer(machineUUID string, now time.Time) Decision {
 		return Decision{}
 	}
 	t := f.terms(n.cell, now)
-	if p := t.plan(n); !p.queued && p.unrecorded(n.Machine) {
+	// An offer can push an old failure out of the machine's row, and so call for one more.
+	for range 2 {
+		p := t.plan(n)
+		if p.queued || !p.unrecorded(n.Machine) {
+			break
+		}
 		if p.action == Take {
 			n.Given = p.target
 		}
@@ -105,7 +110,7 @@ func (f *Fleet) Offer(machineUUID string, now time.Time) Decision {
 func (t *terms) offerOf(m *Machine, p *plan) Offer {
 	offer := Offer{
 		WorkID: p.work, Revision: t.fleet.staged.revision, Other: p.work.ReleaseUUID == m.Applied.ReleaseUUID,
-		Excused: m.Result.Failed && m.Result.Change == 0, Interim: p.interim, NoRevert: t.lacksImmediate(m),
+		Excused: m.Result.Failed && m.Result.Change == 0, Interim: p.interim, NoRevert: t.lacksImmediate(m, 0),
 	}
 	if p.trial != nil {
 		offer.Trial, offer.Excused = p.trial.Number, !offer.Other || m.failingBefore(p.trial)
@@ -163,19 +168,19 @@ func (f *Fleet) Record(machineUUID string, result protocol.Result, now time.Time
 	}
 	failed := !Succeeded(result)
 	var other bool
-	var blamed []*change
+	var change int64
 	if index >= 0 {
 		offer := &n.Offers[index]
 		offer.Other = offer.Other || result.ReleaseUUID == n.Applied.ReleaseUUID && result.WorkID != n.Applied
-		other, blamed = offer.Other, f.settleChanges(n, *offer, failed, now)
+		other, change = offer.Other, f.settleChanges(n, *offer, failed, now)
 		n.settleOffer(index, failed, now)
 	}
 	if result.ReleaseUUID != n.Given.ReleaseUUID {
 		return false
 	}
-	n.Result = Result{ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation, Failed: failed, Latched: failed && result.Latched, Other: other}
-	if len(blamed) > 0 {
-		n.Result.Change = blamed[0].Number
+	n.Result = Result{
+		ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation,
+		Failed: failed, Latched: failed && result.Latched, Other: other, Change: change,
 	}
 	if failed {
 		f.spoilSoak(n)
@@ -211,6 +216,7 @@ func (m *Machine) settleOffer(index int, failed bool, now time.Time) {
 	}
 	offer.Succeeded, offer.Failed, offer.Prune = !failed, failed, offer.Prune && failed
 	if failed {
+		m.FailedRevision = max(m.FailedRevision, offer.Revision)
 		return
 	}
 	if m.Overtaken {

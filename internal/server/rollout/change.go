@@ -79,7 +79,9 @@ const (
 // Part is what a machine has had to do with a change that is not over.
 type Part struct {
 	Change int64     `json:"change"`
-	State  PartState `json:"state"`
+	State  PartState `json:"state,omitempty"`
+	// First means that it failed before the change was retried, and has not tried again since.
+	First bool `json:"first,omitempty"`
 	// PickedAt is set for PartPicked.
 	PickedAt time.Time `json:"picked_at,omitzero"`
 }
@@ -94,8 +96,6 @@ const (
 	PartFailed  PartState = "failed"
 	// PartExcused is the failure of a machine that was failing already, or was taking a new release.
 	PartExcused PartState = "excused"
-	// PartFirst is a failure from before a retry.
-	PartFirst PartState = "first"
 )
 
 // part is the zero Part if the machine has none in the change.
@@ -108,13 +108,13 @@ func (m *Machine) part(change int64) Part {
 	return Part{}
 }
 
-// setPart replaces a machine's part, or removes it if it has no state. It also drops those that are of no more use.
+// setPart replaces a machine's part, or removes it if there is nothing to it. It also drops those that are of no more use.
 func (f *Fleet) setPart(n *node, part Part) {
 	n.Parts = slices.DeleteFunc(slices.Clone(n.Parts), func(p Part) bool {
 		c := f.staged.all[p.Change]
 		return p.Change == part.Change || c == nil || c.EndedIn != 0
 	})
-	if part.State != "" {
+	if part.State != "" || part.First {
 		n.Parts = append(n.Parts, part)
 	}
 	f.saveMachine(n)
@@ -142,7 +142,8 @@ func (c *Change) givenIn(env *environment) int64 {
 
 // activeIn reports whether the change's waves are going through an environment.
 func (c *Change) activeIn(env *environment) bool {
-	return c.Status == protocol.ChangeRunning && c.Cursor == env.UUID && c.Stages[env.UUID].Entered
+	stage := c.Stages[env.UUID]
+	return c.Status == protocol.ChangeRunning && c.Cursor == env.UUID && stage.Entered && stage.Exit == ""
 }
 
 // covers reports whether the change's scope can bear on the machines of a cell.

@@ -144,7 +144,7 @@ func (f *Fleet) openChangeWaves(c *change, env *environment, now time.Time) {
 			busy:     func(n *node) bool { return !n.lastOffer().Succeeded || n.inOtherWave() },
 		}.next()
 		for _, n := range picks {
-			f.setPart(n, Part{Change: c.Number, State: PartPicked, PickedAt: now})
+			f.setPart(n, Part{Change: c.Number, State: PartPicked, PickedAt: now, First: n.part(c.Number).First})
 		}
 		if pct > before {
 			c.editStage(env, func(s *ChangeStage) { set(&s.Reached, cell.ring, pct) })

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/revision"
 )
@@ -251,11 +252,15 @@ func (f *Fleet) UndoChange(number int64, stored func(revision.Scope) revision.Do
 	return nil
 }
 
-// RetryChange starts a halted change again where it stopped, with the machines that failed on it.
+// RetryChange starts a halted change again where it stopped, with the machines that failed on it. It also
+// takes a running one that machines have failed on which were failing already, since nothing else has them try again.
 func (f *Fleet) RetryChange(number int64) error {
-	c, err := f.changeFor("retry", number, protocol.ChangeHalted)
+	c, err := f.changeFor("retry", number, protocol.ChangeHalted, protocol.ChangeRunning)
 	if err != nil {
 		return err
+	}
+	if c.Status == protocol.ChangeRunning {
+		return f.retryExcused(c)
 	}
 	for _, n := range f.membersOf(c) {
 		f.retryOn(n, c)
@@ -270,10 +275,22 @@ func (f *Fleet) RetryChange(number int64) error {
 	return nil
 }
 
+func (f *Fleet) retryExcused(c *change) error {
+	excused := slices.DeleteFunc(f.membersOf(c), func(n *node) bool { return n.part(c.Number).State != PartExcused })
+	if len(excused) == 0 {
+		return refuse(ErrConflict, "cannot retry change %d: it is running, and no machine has failed on it", c.Number)
+	}
+	for _, n := range excused {
+		f.retryOn(n, c)
+	}
+	f.announceChange(c, EventChangeRetried, f.slugOf(c.Cursor), "is tried again on "+phrase.Count(len(excused), "machine"))
+	return nil
+}
+
 func (f *Fleet) retryOn(n *node, c *change) {
 	for i := range n.Offers {
-		if offer := &n.Offers[i]; offer.Trial == c.Number && !offer.Succeeded {
-			offer.Trial = 0
+		if offer := &n.Offers[i]; offer.tries(c) && !offer.Succeeded {
+			offer.Retried = true
 			f.saveMachine(n)
 		}
 	}
@@ -282,9 +299,9 @@ func (f *Fleet) retryOn(n *node, c *change) {
 		f.setPart(n, Part{Change: c.Number})
 		f.ReapplyMachine(n.UUID)
 	case state == PartFailed:
-		f.setPart(n, Part{Change: c.Number, State: PartFirst})
+		f.setPart(n, Part{Change: c.Number, First: true})
 	case state == PartPicked || state == PartExcused:
-		f.setPart(n, Part{Change: c.Number})
+		f.setPart(n, Part{Change: c.Number, First: n.part(c.Number).First})
 	}
 }
 

@@ -30,10 +30,10 @@ func (c *change) overlay(reverse bool) revision.Overlay {
 	return revision.Overlay{Number: c.Number, Patch: &c.Patch, Reverse: reverse}
 }
 
-// basis is the release on which a change is judged to alter a machine, or "" if it can be given none. It goes by
-// results, since what an agent says of its disk swings with each retry of a release that fails.
+// basis is the release on which a change is judged to alter a machine: the last that applied or, if none has, that
+// failed. It goes by results, since what an agent says of its disk swings with each retry of a release that fails.
 func (t *terms) basis(m *Machine) string {
-	if release := cmp.Or(m.Applied.ReleaseUUID, m.Given.ReleaseUUID); t.env != nil && t.admitted(release) {
+	if release := cmp.Or(m.Applied.ReleaseUUID, m.Result.ReleaseUUID); t.env != nil && t.admitted(release) {
 		return release
 	}
 	return ""
@@ -82,10 +82,17 @@ func (m *Machine) failingBefore(c *change) bool {
 	return m.Result.Failed && !c.continues(m.Result.Change)
 }
 
+// excusedFrom reports whether the machine has failed on a change as it does on everything.
+func (m *Machine) excusedFrom(c *change) bool {
+	return m.Result.Failed && m.part(c.Number).State == PartExcused
+}
+
+func (o Offer) tries(c *change) bool { return o.Trial == c.Number && !o.Retried }
+
 // trying reports whether the machine has been sent the change, and has yet to report on it.
 func (m *Machine) trying(c *change) bool {
 	last := m.lastOffer()
-	return last.Trial == c.Number && last.unanswered()
+	return last.tries(c) && last.unanswered()
 }
 
 // chosen reports whether the machine's turn in a change has come, whatever else may hold it back.
@@ -96,8 +103,11 @@ func (t *terms) chosen(n *node, c *change) bool {
 	switch n.part(c.Number).State {
 	case PartApplied, PartFailed:
 		return false
-	case PartPicked, PartExcused:
+	case PartPicked:
 		return true
+	case PartExcused:
+		// It keeps the change until it is sent another, and tries again once it has recovered.
+		return n.lastOffer().tries(c) || !n.Result.Failed
 	}
 	if n.trying(c) || n.failingBefore(c) {
 		return true
@@ -110,7 +120,7 @@ func (c *change) bucket(n *node) int { return Bucket(n.UUID, c.UUID) }
 
 // mayStart reports whether a machine that is chosen can be sent the change now.
 func (t *terms) mayStart(n *node, c *change) bool {
-	return n.lastOffer().Trial == c.Number || (t.open || c.isSecret()) && !t.withheld(n.Machine) && !t.offline(n.Machine)
+	return n.lastOffer().tries(c) || (t.open || c.isSecret()) && !t.withheld(n.Machine) && !t.offline(n.Machine)
 }
 
 // outlook is what the changes mean for one machine's work.
@@ -137,7 +147,7 @@ func (t *terms) outlook(n *node) (o outlook) {
 		switch {
 		case n.trying(c):
 			return 0
-		case n.part(c.Number).State != PartExcused:
+		case !n.excusedFrom(c):
 			return 1
 		default:
 			return 2
@@ -154,7 +164,7 @@ func (t *terms) outlook(n *node) (o outlook) {
 			o.trial = c
 		}
 	}
-	if o.hurried = t.lacksImmediate(n.Machine) && t.untried(n.Machine, o.settled); o.hurried {
+	if o.hurried = t.lacksImmediate(n.Machine, n.FailedRevision) && t.untried(n.Machine, o.settled); o.hurried {
 		o.trial = nil
 	}
 	return o
@@ -192,9 +202,10 @@ func (t *terms) lacks(m *Machine, since func(*change) int64) bool {
 	})
 }
 
-func (t *terms) lacksImmediate(m *Machine) bool {
+// lacksImmediate considers the immediate changes that were made after a revision.
+func (t *terms) lacksImmediate(m *Machine, after int64) bool {
 	return t.lacks(m, func(c *change) int64 {
-		if !c.Immediate || c.Status == protocol.ChangeUndone {
+		if !c.Immediate || c.Status == protocol.ChangeUndone || c.MadeIn <= after {
 			return 0
 		}
 		return c.MadeIn
@@ -227,14 +238,14 @@ func (t *terms) staysFailed(m *Machine, work protocol.WorkID) bool {
 		onlyValuesDiffer(work, last.WorkID) && work.ValuesHash == m.Applied.ValuesHash
 }
 
-// settleChanges draws the consequences of a result for the changes in an offer. It returns those that the failure
-// is charged to.
-func (f *Fleet) settleChanges(n *node, offer Offer, failed bool, now time.Time) (blamed []*change) {
+// settleChanges draws the consequences of a result for the changes in an offer. It returns a Result's Change.
+func (f *Fleet) settleChanges(n *node, offer Offer, failed bool, now time.Time) int64 {
+	var blamed []*change
 	t, trial := f.terms(n.cell, now), f.staged.all[offer.Trial]
 	switch {
 	case trial == nil && failed && offer.Other && !offer.Excused && t.env != nil:
 		blamed = t.broughtBy(n.Machine, offer)
-	case trial == nil || trial.EndedIn != 0:
+	case trial == nil || trial.EndedIn != 0 || offer.Retried:
 	case !failed:
 		// A machine that has been offered other work since is about to leave the change.
 		if offer.WorkID == n.lastOffer().WorkID && n.part(trial.Number).State != PartApplied {
@@ -253,7 +264,14 @@ func (f *Fleet) settleChanges(n *node, offer Offer, failed bool, now time.Time) 
 			f.haltChange(c, n.Environment, n.Hostname+" failed on it in "+n.Environment)
 		}
 	}
-	return blamed
+	switch {
+	case len(blamed) > 0:
+		return blamed[0].Number
+	case failed && !offer.Excused:
+		return offer.Trial
+	default:
+		return 0
+	}
 }
 
 // broughtBy lists the unfinished changes that an offer brought to a machine with no trial, as when it catches up.

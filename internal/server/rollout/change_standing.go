@@ -140,7 +140,7 @@ func (t *terms) stand(n *node, c *change, p *plan) standing {
 		s.state, s.chosen = protocol.MachinePaused, t.chosen(n, c)
 	case since > 0:
 		t.standBehind(&s, n, p)
-	case part == PartExcused:
+	case n.excusedFrom(c):
 		s.state, s.chosen = protocol.MachineFailed, true
 	default:
 		t.standInWaves(&s, n, p)
@@ -177,7 +177,11 @@ func (t *terms) standInWaves(s *standing, n *node, p *plan) {
 		s.silent = !present && !failing
 	}
 	s.inWave = present && !failing
-	if present && (t.open || c.isSecret() || n.trying(c)) {
+	switch {
+	case !present || !t.open && !c.isSecret() && !n.trying(c):
+	case p.action == Keep && p.err != nil:
+		s.state = protocol.MachineErrored // it does not render with a release that has failed there
+	default:
 		s.state, s.working = comingState(true, p.queued), !p.queued
 	}
 }
@@ -185,7 +189,7 @@ func (t *terms) standInWaves(s *standing, n *node, p *plan) {
 // failedEarlier reports whether the machine failed on an earlier try of a change, or on one that it supersedes.
 func (m *Machine) failedEarlier(c *change) bool {
 	return slices.ContainsFunc(m.Parts, func(p Part) bool {
-		return c.continues(p.Change) && (p.State == PartFailed || p.State == PartFirst)
+		return c.continues(p.Change) && (p.State == PartFailed || p.First)
 	})
 }
 
@@ -194,11 +198,11 @@ func (m *Machine) failedEarlier(c *change) bool {
 func (f *Fleet) tendPicks(t *terms, n *node) {
 	for _, part := range n.Parts {
 		c := f.staged.all[part.Change]
-		if part.State != PartPicked || c == nil || !c.unfinished() || t.env == nil || n.lastOffer().Trial == c.Number {
+		if part.State != PartPicked || c == nil || !c.unfinished() || t.env == nil || n.lastOffer().tries(c) {
 			continue
 		}
 		if alters, err := t.effect(n.Machine, c); !alters || err != nil || n.Disconnected || t.withheld(n.Machine) {
-			f.setPart(n, Part{Change: c.Number})
+			f.setPart(n, Part{Change: c.Number, First: part.First})
 		}
 	}
 }

@@ -158,6 +158,7 @@ func (t *terms) explainAbsence(c *change, cell *cell) string {
 		case protocol.MachineErrored:
 			if errored.add(n.Hostname); errored.first[0] == n.Hostname {
 				_, cause = t.effect(n.Machine, c)
+				cause = cmp.Or(cause, t.plan(n).err)
 			}
 		case protocol.MachineFailed:
 			failing.add(n.Hostname)
@@ -245,7 +246,7 @@ func (t *terms) explainChange(n *node, c *change, p *plan) string {
 		return because("will not reach it, because it is halted", c.Reason)
 	case err != nil:
 		return because("cannot be given to it, because its values would not render", err.Error())
-	case state == PartExcused:
+	case n.excusedFrom(c):
 		return "failed on it too"
 	case p.trial == c:
 		return "is on trial on it"

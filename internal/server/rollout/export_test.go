@@ -11,6 +11,9 @@ type Books struct {
 	Verdicts map[string]verdict
 	Timers   map[string]int64
 	Due      int64
+	// Altered and Behind are by change.
+	Altered map[int64]map[placement]*changeTally
+	Behind  map[int64]int
 }
 
 // CellBooks is one cell's part of Books.
@@ -24,7 +27,10 @@ type CellBooks struct {
 func (f *Fleet) Books() Books {
 	books := Books{
 		Cells: map[placement]CellBooks{}, Verdicts: map[string]verdict{}, Timers: map[string]int64{},
-		Due: f.books.due.Unix(),
+		Due: f.books.due.Unix(), Altered: map[int64]map[placement]*changeTally{}, Behind: map[int64]int{},
+	}
+	for _, c := range f.staged.live {
+		books.Altered[c.Number], books.Behind[c.Number] = c.cells, c.behind
 	}
 	names := func(nodes []*node) (names []string) {
 		for _, n := range nodes {

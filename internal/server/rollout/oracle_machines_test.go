@@ -10,7 +10,7 @@ import (
 )
 
 func sameDecision(a, b rollout.Decision) bool {
-	return a.Action == b.Action && a.Work == b.Work && a.NeedsOffer == b.NeedsOffer && a.Pause == b.Pause &&
+	return a.Action == b.Action && a.Work == b.Work && a.NeedsOffer == b.NeedsOffer && a.NoRevert == b.NoRevert && a.Pause == b.Pause &&
 		a.OnFailure == b.OnFailure && slices.Equal(a.Yanked, b.Yanked)
 }
 

@@ -172,7 +172,7 @@ func (t *terms) plan(n *node) (p plan) {
 	reverted := p.action == Stay && p.work == n.Applied &&
 		last.ReleaseUUID == n.Given.ReleaseUUID && last.ReleaseUUID != onDisk
 	_, ahead := t.fleet.ahead(n.Machine)
-	p.fresh = p.work != last.WorkID && !reverted || ahead || p.trial != nil && p.trial.Number != last.Trial
+	p.fresh = p.work != last.WorkID && !reverted || ahead || p.trial != nil && !last.tries(p.trial)
 	p.needsSlot = p.fresh && t.capped() && !n.bootsInto(p.work.ReleaseUUID)
 	// An offline machine would keep its turn for a slot, and so hold up every later change.
 	if p.needsSlot && t.offline(n.Machine) && onlyValuesDiffer(p.work, last.WorkID) && (n.Slot == nil || !n.Slot.Started) {
@@ -205,7 +205,7 @@ func (t *terms) choose(p *plan, n *node, onDisk string) {
 func (t *terms) take(p *plan, m *Machine, o *outlook) {
 	release := p.target.ReleaseUUID
 	switch {
-	case o.unfit == nil:
+	case o.unfit == nil, o.trial != nil && m.excusedFrom(o.unfit):
 	case release == t.basis(m):
 		p.err = o.err
 		return
@@ -218,9 +218,10 @@ func (t *terms) take(p *plan, m *Machine, o *outlook) {
 	p.err = t.fill(p, m, release, o.trialOn(m, release))
 }
 
-// trialOn is the change to try on a release. A release that is new to the machine carries none.
+// trialOn is the change to try on a release. One that is new to the machine carries none. One that has failed on it
+// may be what it runs, and so gets each change once.
 func (o *outlook) trialOn(m *Machine, release string) *change {
-	if release == m.Applied.ReleaseUUID || m.failedOn(release) {
+	if o.trial == nil || release == m.Applied.ReleaseUUID || m.failedOn(release) && !m.excusedFrom(o.trial) {
 		return o.trial
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
@@ -26,6 +27,17 @@ var (
 
 // TestSimulation plays random histories against the oracle. Each ends with a good hotfix, which must get through.
 func TestSimulation(t *testing.T) {
+	playAll(t, func(t *testing.T, seed int, seen map[string]int) { newSimulation(t, seed, seen).play() },
+		"rollout.promoted", "rollout.completed", "rollout.ring_halted", "rollout.halted", "rollout.superseded", "rollout.cancelled",
+		"rollout.approved", "rollout.soaking", "rollout.tolerated", "rollout.awaiting_window", "machine.stalled", "machine.retired",
+		"machine.rejoined", "automatic start", "last free slot", "ahead of the ladder", "catch-up", "stay on a yanked release",
+		"start inside a window", "start after midnight", "ladder across daylight saving", "tolerated machine returned", "stall explained",
+		"first wave", "later wave", "ring entered after another", "halted on latched machines", "needs a fix",
+		"a holder took a wave's turn")
+}
+
+// playAll plays the histories, and fails unless each of the wanted things was seen in one.
+func playAll(t *testing.T, play func(t *testing.T, seed int, seen map[string]int), wanted ...string) {
 	total, shards := *histories, runtime.GOMAXPROCS(0)
 	if testing.Short() {
 		total = min(total, 500)
@@ -38,7 +50,7 @@ func TestSimulation(t *testing.T) {
 				t.Parallel()
 				own := map[string]int{}
 				for i := shard; i < total; i += shards {
-					newSimulation(t, *firstSeed+i, own).play()
+					play(t, *firstSeed+i, own)
 				}
 				mutex.Lock()
 				defer mutex.Unlock()
@@ -53,14 +65,7 @@ func TestSimulation(t *testing.T) {
 		return
 	}
 	// An invariant that no history comes near proves nothing.
-	for _, what := range []string{
-		"rollout.promoted", "rollout.completed", "rollout.ring_halted", "rollout.halted", "rollout.superseded", "rollout.cancelled",
-		"rollout.approved", "rollout.soaking", "rollout.tolerated", "rollout.awaiting_window", "machine.stalled", "machine.retired",
-		"machine.rejoined", "automatic start", "last free slot", "ahead of the ladder", "catch-up", "stay on a yanked release",
-		"start inside a window", "start after midnight", "ladder across daylight saving", "tolerated machine returned", "stall explained",
-		"first wave", "later wave", "ring entered after another", "halted on latched machines", "needs a fix",
-		"a holder took a wave's turn",
-	} {
+	for _, what := range wanted {
 		if seen[what] == 0 {
 			t.Errorf("no history had: %s", what)
 		}
@@ -99,6 +104,12 @@ func (f failure) Fatalf(format string, args ...any) {
 	for _, a := range f.simulation.agents {
 		stored, _ := json.Marshal(f.simulation.machines[a.name])
 		fmt.Fprintf(&story, "\n%s", stored)
+	}
+	for _, number := range slices.Sorted(maps.Keys(f.simulation.changes)) {
+		if c := f.simulation.changes[number]; c.EndedIn == 0 || c.Kept {
+			stored, _ := json.Marshal(c)
+			fmt.Fprintf(&story, "\n%s", stored)
+		}
 	}
 	f.TB.Fatalf("%s\nTo play it again: -seed %d -histories 1%s", fmt.Sprintf(format, args...), f.simulation.seed, &story)
 }
@@ -231,8 +242,8 @@ func (s *simulation) approve() {
 // checkReload compares the Fleet with one loaded from the database, which must find nothing left to do.
 func (s *simulation) checkReload() {
 	loaded := s.load()
-	loaded.Advance(s.now)
-	if c := loaded.Drain(); len(c.Machines)+len(c.Rollouts)+len(c.Events) > 0 {
+	advance(loaded, s.now)
+	if c := loaded.Drain(); len(c.Machines)+len(c.Rollouts)+len(c.Staged)+len(c.Events) > 0 {
 		s.tb.Fatalf("a reloaded fleet had more to do: %+v", c)
 	}
 	if kept, fresh := s.fleet.Books(), loaded.Books(); !reflect.DeepEqual(kept, fresh) {

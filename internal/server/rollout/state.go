@@ -139,8 +139,9 @@ type Machine struct {
 	Offers []Offer `json:"offers,omitempty"`
 	// Applied is the last work that succeeded.
 	Applied protocol.WorkID `json:"applied,omitzero"`
-	// AppliedRevision is the Revision of that work's offer.
+	// AppliedRevision is the Revision of that work's offer, and FailedRevision the highest of any that has failed.
 	AppliedRevision int64 `json:"applied_revision,omitempty"`
+	FailedRevision  int64 `json:"failed_revision,omitempty"`
 	// Parts is replaced, never changed in place.
 	Parts []Part `json:"parts,omitempty"`
 	// Result is the latest result for the release that it was given at the time. Passes over a release that
@@ -170,6 +171,8 @@ type Offer struct {
 	Revision int64 `json:"revision,omitempty"`
 	// Trial is the number of the change that it tries on the machine, or 0.
 	Trial int64 `json:"trial,omitempty"`
+	// Retried means that the change has been retried since, so that the results of this try no longer count for it.
+	Retried bool `json:"retried,omitempty"`
 	// Other means that its release had applied already, so that a failure is not charged to the release.
 	Other bool `json:"other,omitempty"`
 	// Excused means that a failure is charged to no change.

@@ -39,6 +39,11 @@ type world struct {
 
 	// values is the version of everybody's values.
 	values int
+	// documents is nil unless the world has real values, which are described beside the type slot.
+	documents map[revision.Scope]revision.Document
+	changes   map[int64]*rollout.Change
+	usesAll   bool
+	moved     map[*agent]bool
 	// breaks says which machines each bad release fails on.
 	breaks map[string]func(*agent) bool
 	watch  watcher
@@ -66,6 +71,7 @@ func newWorld(tb testing.TB) *world {
 	w := &world{
 		tb: tb, random: rand.New(rand.NewPCG(1, 1)), now: monday, upSince: monday, watch: noWatcher{},
 		rollouts: map[string]*rollout.Rollout{}, machines: map[string]*rollout.Machine{}, breaks: map[string]func(*agent) bool{},
+		changes: map[int64]*rollout.Change{}, moved: map[*agent]bool{},
 	}
 	w.fleet = rollout.New(w.inputs())
 	return w
@@ -74,9 +80,13 @@ func newWorld(tb testing.TB) *world {
 func (w *world) inputs() rollout.Inputs {
 	return rollout.Inputs{
 		UpSince: w.upSince,
+		Yield:   func() bool { return true },
 		NewUUID: func() string { return w.name("rollout-") },
-		Render: func(m *rollout.Machine, _ string, _ revision.View) (rollout.Rendering, error) {
+		Render: func(m *rollout.Machine, release string, view revision.View) (rollout.Rendering, error) {
 			a := w.agent(m.UUID)
+			if w.documents != nil {
+				return w.render(a, release, view)
+			}
 			if a.missingSecret {
 				return rollout.Rendering{}, errNoSecret
 			}
@@ -103,15 +113,27 @@ func (w *world) agent(name string) *agent {
 	return nil
 }
 
+func advance(f *rollout.Fleet, now time.Time) {
+	for f.Due(now) {
+		f.Advance(now)
+	}
+}
+
 // commit ends a transaction as the server does.
 func (w *world) commit() {
-	w.fleet.Advance(w.now)
+	advance(w.fleet, w.now)
 	changes := w.fleet.Drain()
 	for _, r := range changes.Rollouts {
 		w.rollouts[r.ReleaseUUID] = cloneRollout(r)
 	}
 	for _, m := range changes.Machines {
 		w.machines[m.UUID] = cloneMachine(m)
+	}
+	for _, c := range changes.Staged {
+		w.changes[c.Number] = cloneChange(c)
+	}
+	for _, c := range changes.Dropped {
+		delete(w.changes, c.Number)
 	}
 	if r := changes.Reapplies; r != nil {
 		w.reapplies = rollout.Reapplies{Environments: maps.Clone(r.Environments), Rings: maps.Clone(r.Rings)}
@@ -169,6 +191,9 @@ func (w *world) loadInto(f *rollout.Fleet) *rollout.Fleet {
 	}
 	for _, a := range w.agents {
 		puts = append(puts, func() { f.PutMachine(throughJSON(w.tb, w.machines[a.name])) })
+	}
+	for _, number := range slices.Sorted(maps.Keys(w.changes)) {
+		puts = append(puts, func() { f.PutChange(throughJSON(w.tb, w.changes[number])) })
 	}
 	for _, uuid := range w.deleted {
 		puts = append(puts, func() { f.RemoveMachine(uuid) }, func() { f.RemoveEnvironment(uuid) })
