@@ -98,3 +98,23 @@ func TestLoopbackNeedsTheServersConsent(t *testing.T) {
 	f.Release("v1.0.0", sandboxtest.Motd("one"))
 	f.Await("the refusal", func() bool { return strings.Contains(lastWebhookError(f), "--allow-private-webhooks") })
 }
+
+func TestAHaltedChangeIsSentToAWebhookThatNamesNoEvents(t *testing.T) {
+	t.Parallel()
+	texts := make(chan string, 10)
+	receiver := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, request *http.Request) {
+		var notice protocol.Notice
+		equal(t, "decoding", json.NewDecoder(request.Body).Decode(&notice), nil)
+		texts <- notice.Text
+	}))
+	t.Cleanup(receiver.Close)
+	f := sandboxtest.Standard(t, allowPrivateWebhooks)
+	m := f.Scripted("web-1", "staging", "web")
+	f.Deploy("v1.0.0", saltTree)
+	m.Apply()
+	post(f, protocol.PathWebhooks, body{"url": receiver.URL})
+	setWord(f, ringPath("web"), "typo")
+	m.Fail("service.running", "it died")
+	f.Await("a notice", func() bool { return len(texts) > 0 })
+	equal(t, "the notice", <-texts, "Change 1 (ring web: word) halted: web-1 failed on it in staging.")
+}

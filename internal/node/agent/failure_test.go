@@ -134,6 +134,19 @@ func TestARevertHasTheExactEarlierValuesFactsAndSecrets(t *testing.T) {
 	})
 }
 
+func TestNoRevertBringsBackValuesThatWereWithdrawn(t *testing.T) {
+	inTimeline(t, func(_ *testing.T, tl *timeline) {
+		next := *tl.onGoodRelease()
+		next.ValuesHash, next.Values, next.NoRevert = "2", protocol.Values{"bad": true}, true
+		tl.plane.stay(&next)
+		tl.wait(time.Second)
+		tl.start()
+		tl.wait(time.Hour)
+		const failing = "v1 map[bad:true] map[]"
+		tl.expectRuns(failing, failing, failing)
+	})
+}
+
 func TestHoldNeverGoesBack(t *testing.T) {
 	inTimeline(t, func(t *testing.T, tl *timeline) {
 		good := tl.onGoodRelease()

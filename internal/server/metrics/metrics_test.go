@@ -55,6 +55,15 @@ func TestMetrics(t *testing.T) {
 		await(series)
 	}
 
+	f.Patch(protocol.PathEnvironments+"/staging", sandboxtest.JSON{"requires_approval": true})
+	f.Deploy("v1.0.1", sandboxtest.Files{"top.sls": "base: {}\n"})
+	sandboxtest.Post[any](f, protocol.PathRollouts+"/v1.0.1/approve", nil)
+	good.Apply()
+	f.Patch(protocol.PathRings+"/db", sandboxtest.JSON{"config_values": sandboxtest.JSON{"a": 1}})
+	await(`kedge_changes{account="default",status="running"} 1`)
+	await(`kedge_changes_gate{account="default",gate="approval"} 1`)
+	await(`kedge_changes_machines{account="default",state="waiting"} 1`)
+
 	// An agent that hangs up is no fault of the server.
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()

@@ -247,6 +247,13 @@ func (f *Fleet) UndoChange(number int64, stored func(revision.Scope) revision.Do
 	if err := restore(c.Scope, current.Graft(c.Before, c.Keys)); err != nil {
 		return err
 	}
+	for _, later := range f.staged.live {
+		// It may have found maps in place that only this change had made.
+		if later.staged() && later.Scope == c.Scope && later.Number > c.Number {
+			later.Before = later.Before.Graft(c.Before, c.Keys).Only(later.Keys)
+			f.noteChange(later)
+		}
+	}
 	f.finishChange(c, protocol.ChangeUndone, "", now)
 	f.endChange(c)
 	return nil
@@ -288,6 +295,9 @@ func (f *Fleet) retryExcused(c *change) error {
 }
 
 func (f *Fleet) retryOn(n *node, c *change) {
+	if last := n.lastOffer(); last.tries(c) && last.Failed {
+		f.retry(n)
+	}
 	for i := range n.Offers {
 		if offer := &n.Offers[i]; offer.tries(c) && !offer.Succeeded {
 			offer.Retried = true
@@ -297,7 +307,7 @@ func (f *Fleet) retryOn(n *node, c *change) {
 	switch env, state := f.environments[n.Environment], n.part(c.Number).State; {
 	case state == PartFailed && env != nil && c.givenIn(env) > 0:
 		f.setPart(n, Part{Change: c.Number})
-		f.ReapplyMachine(n.UUID)
+		f.retry(n)
 	case state == PartFailed:
 		f.setPart(n, Part{Change: c.Number, First: true})
 	case state == PartPicked || state == PartExcused:

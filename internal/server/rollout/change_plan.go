@@ -12,7 +12,8 @@ import (
 // view is what a machine is given for good, and with it the changes on trial.
 func (f *Fleet) view(m *Machine, env *environment, trials ...*change) (view revision.View) {
 	has := func(c *change) bool { return env != nil && c.givenIn(env) > 0 || m.part(c.Number).State == PartApplied }
-	for _, c := range f.staged.of(m) {
+	// The newest is taken back first, since only the oldest knows whether the maps that they share were there.
+	for _, c := range slices.Backward(f.staged.of(m)) {
 		if !c.staged() || slices.Contains(trials, c) || !c.covers(placementOf(m)) || has(c) {
 			continue
 		}
@@ -84,7 +85,8 @@ func (m *Machine) failingBefore(c *change) bool {
 
 // excusedFrom reports whether the machine has failed on a change as it does on everything.
 func (m *Machine) excusedFrom(c *change) bool {
-	return m.Result.Failed && m.part(c.Number).State == PartExcused
+	last := m.lastOffer()
+	return m.part(c.Number).State == PartExcused && (m.Result.Failed || last.tries(c) && last.Failed)
 }
 
 func (o Offer) tries(c *change) bool { return o.Trial == c.Number && !o.Retried }
@@ -129,9 +131,8 @@ type outlook struct {
 	settled revision.View
 	// trial is the change that it should try. It tries one at a time, so that a failure has one cause.
 	trial *change
-	// unfit is a change in its environment with which its release does not render, for the reason err.
+	// unfit is a change in its environment with which its release does not render.
 	unfit *change
-	err   error
 	// hurried means that it has yet to try an immediate change, which goes before all else.
 	hurried bool
 }
@@ -159,7 +160,7 @@ func (t *terms) outlook(n *node) (o outlook) {
 		}
 		switch alters, err := t.effect(n.Machine, c); {
 		case err != nil && o.unfit == nil:
-			o.unfit, o.err = c, err
+			o.unfit = c
 		case err == nil && alters && t.chosen(n, c) && t.mayStart(n, c) && (o.trial == nil || rank(c) < rank(o.trial)):
 			o.trial = c
 		}

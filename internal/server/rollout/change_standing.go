@@ -179,8 +179,9 @@ func (t *terms) standInWaves(s *standing, n *node, p *plan) {
 	s.inWave = present && !failing
 	switch {
 	case !present || !t.open && !c.isSecret() && !n.trying(c):
-	case p.action == Keep && p.err != nil:
-		s.state = protocol.MachineErrored // it does not render with a release that has failed there
+	case p.action == Keep && !t.offline(n.Machine):
+		// It is on a release that has not applied, and that does not render or may not run here.
+		s.state, s.inWave = protocol.MachineErrored, false
 	default:
 		s.state, s.working = comingState(true, p.queued), !p.queued
 	}

@@ -2,12 +2,14 @@ package rollout
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 	"kedge/internal/server/revision"
 )
@@ -78,15 +80,45 @@ func (f *Fleet) Change(number int64, now time.Time) (protocol.Change, error) {
 	case c.Status == protocol.ChangeRunning && p != nil:
 		shown.Gates, shown.AwaitingApproval = p.shut(now), p.awaitsApproval()
 	}
-	if c.Status == protocol.ChangeRunning && c.assessed && !f.moving(c) {
-		if len(shown.Gates) > 0 {
-			shown.StallReason = shown.Gates[0].Reason
-		} else if !f.books.outdated() {
-			shown.StallReason = f.blockage(c, now)
-			shown.Blocked = shown.StallReason != ""
-		}
+	switch {
+	case c.Status != protocol.ChangeRunning || !c.assessed:
+	case f.moving(c):
+		shown.StallReason = f.explainDelay(c, now)
+	case len(shown.Gates) > 0:
+		shown.StallReason = shown.Gates[0].Reason
+	case !f.books.outdated():
+		shown.StallReason = f.blockage(c, now)
+		shown.Blocked = shown.StallReason != ""
 	}
 	return shown, nil
+}
+
+// overdueAfter is how long a machine may sit on its turn before it is named.
+const overdueAfter = time.Minute
+
+// explainDelay names the last few machines that a wave waits for, if all of them are overdue.
+func (f *Fleet) explainDelay(c *change, now time.Time) string {
+	env, awaited := f.environmentByUUID(c.Cursor), 0
+	for at, sum := range c.cells {
+		if env != nil && at.environment == env.Slug {
+			awaited += sum.inWave
+		}
+	}
+	if awaited == 0 || awaited > namedMachines {
+		return ""
+	}
+	overdue := f.namesIn(c, env, func(s standing, n *node) bool {
+		since := n.part(c.Number).PickedAt
+		if n.trying(c) {
+			since = n.lastOffer().At
+		}
+		return s.inWave && s.working && !since.IsZero() && now.Sub(since) >= overdueAfter
+	})
+	if overdue.count < awaited {
+		return ""
+	}
+	return fmt.Sprintf("In %s, %s not reported on it for over %s. A machine that stays silent for %s is passed over.",
+		env.Slug, overdue.does("has", "have"), phrase.Span(overdueAfter), phrase.Span(SilentAfter))
 }
 
 // progressOf lists the environments and rings in which a change alters machines.
@@ -142,11 +174,13 @@ func (f *Fleet) blockage(c *change, now time.Time) string {
 			return fmt.Sprintf("In %s, ring %s has no slot for it: %s one for work that has not succeeded.",
 				cell.environment, cell.ring, holders.does("holds", "hold"))
 		case c.activeIn(t.env) && !sum.done() && sum.pickable+sum.inWave == 0:
-			return fmt.Sprintf("In %s, no machine of ring %s can try it: %s.", cell.environment, cell.ring, t.explainAbsence(c, cell))
+			return sentence(fmt.Sprintf("In %s, no machine of ring %s can try it: %s", cell.environment, cell.ring, t.explainAbsence(c, cell)))
 		}
 	}
 	return ""
 }
+
+var errNotAdmitted = errors.New("the release that it is on has not entered this environment")
 
 // explainAbsence says what is wrong with a ring none of whose machines has applied a change, or can.
 func (t *terms) explainAbsence(c *change, cell *cell) string {
@@ -158,7 +192,7 @@ func (t *terms) explainAbsence(c *change, cell *cell) string {
 		case protocol.MachineErrored:
 			if errored.add(n.Hostname); errored.first[0] == n.Hostname {
 				_, cause = t.effect(n.Machine, c)
-				cause = cmp.Or(cause, t.plan(n).err)
+				cause = cmp.Or(cause, t.plan(n).err, errNotAdmitted)
 			}
 		case protocol.MachineFailed:
 			failing.add(n.Hostname)
@@ -229,7 +263,7 @@ func (t *terms) awaitedBy(n *node) []*change {
 func (t *terms) explainChanges(n *node) (text string) {
 	awaited, p := t.awaitedBy(n), t.plan(n)
 	for _, c := range awaited[:min(len(awaited), namedMachines)] {
-		text += fmt.Sprintf(" %s %s.", c.title(), t.explainChange(n, c, &p))
+		text += " " + sentence(c.title()+" "+t.explainChange(n, c, &p))
 	}
 	if more := len(awaited) - namedMachines; more > 0 {
 		text += fmt.Sprintf(" It awaits %d more.", more)

@@ -2,6 +2,7 @@ package rollout_test
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -43,7 +44,7 @@ func (o *changeOracle) count(e *edit, env, ring string) (c census) {
 		awaited := (picked || o.trying(a, e)) && !o.paused(a)
 		switch {
 		case !alters && !r.failed[e]:
-		case unfit || r.failed[e] || r.excused[e] && r.failure != nil || o.failing(a, e):
+		case unfit || r.failed[e] || r.excused[e] && (r.failure != nil || r.verdict == "failed" && r.works[r.sent].trial == e) || o.failing(a, e):
 			c.others = append(c.others, a)
 		case awaited && o.silentSince(a.heardAt) && o.w.now.Sub(pickedAt) >= 10*time.Minute:
 			c.silent, c.others = c.silent+1, append(c.others, a)
@@ -72,9 +73,10 @@ func (o *changeOracle) committed(changes rollout.Changes) {
 	}
 	o.followPicks(false)
 	exits := o.followExits()
-	// A release that has just entered an environment makes machines that it ran on elsewhere count.
-	if o.followRollout() || exits > 1 {
-		o.seen["too much at once to check waves"]++
+	o.followRollout()
+	// A release that has just entered an environment makes machines that it ran on elsewhere count, and one change
+	// that leaves it can hide another. The order of those and of a wave within one commit is not known here.
+	if o.followAdmissions() || exits > 1 {
 		o.followPicks(true)
 	}
 	for _, e := range o.edits {
@@ -317,46 +319,52 @@ func (o *changeOracle) checkRingHalt(event rollout.Event) {
 	}
 }
 
-// followRollout checks that a rollout waits for changes as it should, and reports whether it has admitted its release anywhere.
-func (o *changeOracle) followRollout() (admitted bool) {
-	var last *rollout.Rollout
+// followAdmissions reports whether a release has just been admitted to an environment.
+func (o *changeOracle) followAdmissions() (admitted bool) {
 	for _, r := range o.w.rollouts {
-		if last == nil || r.Sequence > last.Sequence {
-			last = r
-		}
 		for _, env := range o.w.envs {
 			if key := [2]string{r.ReleaseUUID, env.Slug}; r.Stages[env.UUID].Admitted && !o.admitted[key] {
 				o.admitted[key], admitted = true, true
 			}
 		}
 	}
-	if last == nil {
-		return admitted
+	return admitted
+}
+
+// followRollout checks that the running rollout waits for changes as it should.
+func (o *changeOracle) followRollout() {
+	if len(o.w.rollouts) == 0 {
+		return
 	}
-	was, cursor, again := o.cursor, last.Cursor, last.Sequence != o.sequence
+	last := slices.MaxFunc(slices.Collect(maps.Values(o.w.rollouts)), func(a, b *rollout.Rollout) int { return cmp.Compare(a.Sequence, b.Sequence) })
+	was, cursor := o.cursor, last.Cursor
+	entering := cursor.Entered && (last.Sequence != o.sequence || !was.Entered || was.EnvironmentUUID != cursor.EnvironmentUUID)
 	o.cursor, o.sequence = cursor, last.Sequence
 	env := find(o.w.envs, func(env *protocol.Environment) bool { return env.UUID == cursor.EnvironmentUUID })
 	if env == nil || last.Status != protocol.RolloutRunning {
-		return admitted
+		return
 	}
-	hotfix := o.w.release(last.ReleaseUUID).Fixes != ""
 	for _, e := range o.edits {
 		_, left := e.has[env.Slug]
-		earlier := e.status == protocol.ChangeRunning && !e.mustHalt && e.staged() && e.afterRollout < last.Sequence && !left && !hotfix
+		earlier := e.staged() && o.w.changes[e.number].Status == protocol.ChangeRunning && e.afterRollout < last.Sequence && !left &&
+			o.w.release(last.ReleaseUUID).Fixes == ""
 		if cursor.AwaitsChange == e.number && !cursor.Entered {
 			if o.seen["a rollout waits for a change"]++; !earlier || o.atGate(e) {
 				o.fail(9, "%s waits for change %d", last.ReleaseUUID, e.number)
 			}
 		}
-		entering := cursor.Entered && (again || !was.Entered || was.EnvironmentUUID != cursor.EnvironmentUUID)
-		if entering && earlier && o.w.changes[e.number].Status == protocol.ChangeRunning && slices.ContainsFunc(o.w.agents, func(a *agent) bool {
-			alters, unfit := o.effect(a, e)
-			return alters && !unfit && o.trying(a, e) && o.present(a) && o.w.env(a.env).UUID == o.w.changes[e.number].Cursor && !o.recordOf(a).excused[e] && !admitted
-		}) {
+		if entering && earlier && o.atWork(e) {
 			o.fail(9, "%s entered %s while change %d was moving", last.ReleaseUUID, env.Slug, e.number)
 		}
 	}
-	return admitted
+}
+
+// atWork reports whether a machine is in the middle of trying a change.
+func (o *changeOracle) atWork(e *edit) bool {
+	return slices.ContainsFunc(o.w.agents, func(a *agent) bool {
+		alters, unfit := o.effect(a, e)
+		return alters && !unfit && o.trying(a, e) && o.present(a) && o.w.env(a.env).UUID == o.w.changes[e.number].Cursor && !o.recordOf(a).excused[e]
+	})
 }
 
 // atGate reports whether a change waits for approval.

@@ -3,6 +3,7 @@ package rollout
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"slices"
 	"time"
 
@@ -204,14 +205,15 @@ func (t *terms) choose(p *plan, n *node, onDisk string) {
 // take renders the target.
 func (t *terms) take(p *plan, m *Machine, o *outlook) {
 	release := p.target.ReleaseUUID
-	switch {
-	case o.unfit == nil, o.trial != nil && m.excusedFrom(o.unfit):
-	case release == t.basis(m):
-		p.err = o.err
-		return
-	default:
-		// A change that the machine's release cannot render can be tried only with another. A hotfix does not depend on it.
-		if p.err = t.fill(p, m, release, o.unfit); p.err == nil || t.fleet.releases[release].Fixes == "" {
+	if o.unfit != nil && (o.trial == nil || !m.excusedFrom(o.unfit)) {
+		// A change that the machine's release cannot render can be tried only with another. If that cannot either,
+		// the machine is errored, unless the release is a hotfix.
+		err := t.fill(p, m, release, o.unfit)
+		if err == nil {
+			return
+		}
+		if t.fleet.releases[release].Fixes == "" {
+			p.err = fmt.Errorf("with change %d, which can be undone: %w", o.unfit.Number, err)
 			return
 		}
 	}

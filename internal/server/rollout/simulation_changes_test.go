@@ -19,7 +19,7 @@ import (
 // TestSimulationOfChanges plays random histories of values, secrets and releases against the changeOracle. Each
 // ends with every fault repaired, after which every machine must come to the stored values.
 func TestSimulationOfChanges(t *testing.T) {
-	playAll(t, func(t *testing.T, seed int, seen map[string]int) { newChangeSimulation(t, seed, seen).play() },
+	playAll(t, 2000, func(t *testing.T, seed int, seen map[string]int) { newChangeSimulation(t, seed, seen).play() },
 		"change.promoted", "change.halted", "change.superseded", "change.undone", "change.retried", "change.completed",
 		"change.approved", "change.soaking", "change.awaiting_window", "rollout.ring_halted", "rollout.completed",
 		"keys taken over", "keys left behind by an immediate change", "the failed go first", "later wave",
@@ -73,6 +73,17 @@ var changeActions = []changeAction{
 		a.offline = true
 		s.fleet.SetDisconnected(a.name, true)
 		s.commit()
+	}},
+	{"die on new work", 3, func(s *changeSimulation, _ *agent) {
+		for range 1 + s.random.IntN(2) {
+			for _, a := range s.agents {
+				if !a.offline {
+					s.poll(a)
+					a.offline = a.todo
+				}
+			}
+			s.wait(11 * time.Minute)
+		}
 	}},
 	// An agent names the release that it is trying, also while it only tries again.
 	{"begin again", 3, func(_ *changeSimulation, a *agent) {
@@ -272,10 +283,10 @@ func (s *changeSimulation) checkRest() {
 			o.seen["blocked"]++
 		}
 		pickedAway := slices.ContainsFunc(s.agents, func(a *agent) bool { _, picked := o.recordOf(a).picked[e]; return picked && a.offline })
-		if shown.StallReason == "" && !waiting && !pickedAway {
+		if len(shown.Gates) == 0 && !shown.Blocked && !waiting && !pickedAway {
 			s.tb.Fatalf("change %d is not moving and does not say why: %+v", e.number, shown)
 		}
-		if shown.StallReason != "" && o.cursor.AwaitsChange == e.number && s.fleet.Running() != "" {
+		if (shown.Blocked || len(shown.Gates) > 0 && shown.Machines.Pending == 0) && o.cursor.AwaitsChange == e.number && s.fleet.Running() != "" {
 			o.fail(9, "a rollout waits for change %d, which is not moving", e.number)
 		}
 	}

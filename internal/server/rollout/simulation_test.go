@@ -1,6 +1,7 @@
 package rollout_test
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -21,13 +22,13 @@ import (
 )
 
 var (
-	histories = flag.Int("histories", 10_000, "how many histories the simulation plays")
+	histories = flag.Int("histories", 0, "how many histories each simulation plays, if not its usual number")
 	firstSeed = flag.Int("seed", 0, "the seed of the first history")
 )
 
 // TestSimulation plays random histories against the oracle. Each ends with a good hotfix, which must get through.
 func TestSimulation(t *testing.T) {
-	playAll(t, func(t *testing.T, seed int, seen map[string]int) { newSimulation(t, seed, seen).play() },
+	playAll(t, 10_000, func(t *testing.T, seed int, seen map[string]int) { newSimulation(t, seed, seen).play() },
 		"rollout.promoted", "rollout.completed", "rollout.ring_halted", "rollout.halted", "rollout.superseded", "rollout.cancelled",
 		"rollout.approved", "rollout.soaking", "rollout.tolerated", "rollout.awaiting_window", "machine.stalled", "machine.retired",
 		"machine.rejoined", "automatic start", "last free slot", "ahead of the ladder", "catch-up", "stay on a yanked release",
@@ -37,10 +38,10 @@ func TestSimulation(t *testing.T) {
 }
 
 // playAll plays the histories, and fails unless each of the wanted things was seen in one.
-func playAll(t *testing.T, play func(t *testing.T, seed int, seen map[string]int), wanted ...string) {
-	total, shards := *histories, runtime.GOMAXPROCS(0)
+func playAll(t *testing.T, usual int, play func(t *testing.T, seed int, seen map[string]int), wanted ...string) {
+	total, shards := cmp.Or(*histories, usual), runtime.GOMAXPROCS(0)
 	if testing.Short() {
-		total = min(total, 500)
+		total = min(total, usual/20)
 	}
 	var mutex sync.Mutex
 	seen := map[string]int{}
@@ -61,7 +62,7 @@ func playAll(t *testing.T, play func(t *testing.T, seed int, seen map[string]int
 		}
 	})
 	t.Log(seen)
-	if t.Failed() || total < 500 {
+	if t.Failed() || total < usual {
 		return
 	}
 	// An invariant that no history comes near proves nothing.

@@ -145,7 +145,7 @@ func (h *holdups) reason(p *passage, sum *tally, now time.Time) string {
 	env := p.env
 	blocking, tolerated := sum.blocking(env)
 	say := func(format string, args ...any) string {
-		return fmt.Sprintf("In %s, %s.", env.Slug, fmt.Sprintf(format, args...))
+		return sentence("In " + env.Slug + ", " + fmt.Sprintf(format, args...))
 	}
 	switch {
 	case sum.total == 0:

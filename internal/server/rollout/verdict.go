@@ -44,7 +44,7 @@ func (t *terms) judgeBy(n *node, a *admission, p plan) (v verdict) {
 	if n.Slot != nil {
 		v.holds, v.reserved, v.settling = true, !n.Slot.Started, n.settling()
 		last := n.lastOffer()
-		v.stuck = !v.settling && (n.Slot.Stalled || t.withheld(n.Machine) || t.offline(n.Machine) || !p.fresh && !last.unanswered())
+		v.stuck = !v.settling && (n.Slot.Stalled || t.withheld(n.Machine) || t.offline(n.Machine) || !p.fresh && (!last.unanswered() || p.work != last.WorkID))
 	}
 	if p.queued {
 		v.queued, v.rank = true, n.bucket(p.work.ReleaseUUID)

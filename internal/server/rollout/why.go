@@ -16,7 +16,7 @@ func (f *Fleet) Why(machineUUID string, now time.Time) string {
 		return ""
 	}
 	t := f.terms(n.cell, now)
-	return fmt.Sprintf("%s %s%s.%s", n.Hostname, t.standing(n), t.explain(n), t.explainChanges(n))
+	return sentence(n.Hostname+" "+t.standing(n)+t.explain(n)) + t.explainChanges(n)
 }
 
 // standing says "runs VERSION" only of a machine on which that release is known to work.

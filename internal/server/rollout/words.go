@@ -63,3 +63,11 @@ func haltedRingsReason(r *Rollout) string {
 	}
 	return strings.Join(reasons, "; ")
 }
+
+// sentence ends a text with a full stop, unless it ends in a question that it quotes.
+func sentence(text string) string {
+	if strings.HasSuffix(text, "?") {
+		return text
+	}
+	return text + "."
+}
