@@ -19,18 +19,26 @@ const (
 	wakeTurn         = 750 * time.Millisecond
 )
 
+// offersPerCore bounds the woken machines whose offer is being stored. Their turns therefore begin no faster than
+// commits go through, and other requests do not queue behind a whole crowd.
+const offersPerCore = 24
+
 // polls serves long polls.
 type polls struct {
-	plane   *control.Plane
-	parking *Parking
-	log     *slog.Logger
-	turns   *limit.Turns
+	plane         *control.Plane
+	parking       *Parking
+	log           *slog.Logger
+	turns, offers *limit.Turns
 	// woken maps each control.Agent that has had a turn since it last waited to the func() that ends it.
 	woken sync.Map
 }
 
 func newPolls(plane *control.Plane, parking *Parking, log *slog.Logger) *polls {
-	return &polls{plane: plane, parking: parking, log: log, turns: limit.NewTurns(wakeTurnsPerCore*runtime.GOMAXPROCS(0), wakeTurn)}
+	cores := runtime.GOMAXPROCS(0)
+	return &polls{
+		plane: plane, parking: parking, log: log,
+		turns: limit.NewTurns(wakeTurnsPerCore*cores, wakeTurn), offers: limit.NewTurns(offersPerCore*cores, wakeTurn),
+	}
 }
 
 func (p *polls) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -69,12 +77,17 @@ func (p *polls) await(ctx context.Context, agent control.Agent, wait *control.Wa
 		if woken, err := wait.Sleep(ctx); !woken {
 			return nil, err
 		}
-		endTurn, err := p.turns.Take(ctx)
+		endOffer, err := p.offers.Take(ctx)
 		if err != nil {
 			continue // Sleep knows what a hang-up means
 		}
+		endTurn, err := p.turns.Take(ctx)
+		if err != nil {
+			endOffer()
+			continue
+		}
 		assignment, err := wait.Check(ctx)
-		if assignment != nil {
+		if endOffer(); assignment != nil {
 			p.woken.Store(agent, endTurn)
 			return assignment, err
 		}
