@@ -59,8 +59,9 @@ func (a *apt) companions(ctx context.Context, db *dpkgDatabase, install []*job) 
 		}
 	}
 	asked := len(pins)
-	for i := 0; i < len(pins); i++ {
-		moved := pins[i]
+	for next := 0; next < len(pins); { // each may add more
+		moved := pins[next]
+		next++
 		stanza, _ := a.ask(ctx, "apt-cache", "show", "--no-all-versions", moved.name+"="+moved.version) // as above
 		needs := boundsOf(stanza)
 		for _, name := range slices.Sorted(maps.Keys(needs)) {

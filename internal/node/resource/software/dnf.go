@@ -177,7 +177,7 @@ func (d *dnf) simulate(ctx context.Context, args []string, remove []*job) error 
 		return errDowngrade
 	}
 	coming, going := readTransaction(plan)
-	expected := append(coming, each(remove, func(j *job) string { return db.names[j.want.Name] })...)
+	expected := slices.Concat(coming, each(remove, func(j *job) string { return db.names[j.want.Name] }))
 	var others []string
 	for _, name := range going {
 		if name = cmp.Or(db.names[name], name); !slices.Contains(expected, name) {
