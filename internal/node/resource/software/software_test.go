@@ -40,7 +40,7 @@ func machine(t testing.TB, osRelease string, contents files) *host.Host {
 
 type noHistory struct{ resource.Files }
 
-func (noHistory) Keep(*manifest.Resource, ...string) error                                    { return nil }
+func (noHistory) Keep(*manifest.Resource, ...string) error                                 { return nil }
 func (noHistory) Diff(*manifest.Resource, string, *manifest.Content, *resource.Difference) {}
 
 func look(t testing.TB, kind resource.Kind, h *host.Host, r *manifest.Resource) (resource.Difference, error) {
