@@ -10,6 +10,7 @@ curl
 debootstrap
 debian-archive-keyring
 git
+iproute2
 jq
 openssh-client
 postgresql

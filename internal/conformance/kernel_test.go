@@ -24,6 +24,11 @@ func TestSysctl(t *testing.T) {
 				has("Sysctl[net.ipv4.tcp_available_congestion_control]", "create failed", "read-only")
 			n.sh(`not grep -rE 'such|ttl|rmem|available' /etc/sysctl.d; same "$(cat /proc/sys/net/ipv4/tcp_rmem)" '` + before + `'`)
 		},
+		"a list of ranges is set once": func(n *node) {
+			n.apply(declare("Sysctl[net.ipv4.ip_local_reserved_ports]", `value: "1-5,10-20"`)).succeeded()
+			n.sh(`same "$(sysctl -n net.ipv4.ip_local_reserved_ports)" 1-5,10-20`)
+			n.apply().isSilent()
+		},
 		"a read-only /proc/sys is named": func(n *node) {
 			n.declare(declare("Sysctl[net.ipv4.tcp_fin_timeout]", "value: 17"))
 			n.kedge(`unshare --mount sh -c 'mount --bind -o ro /proc/sys/net /proc/sys/net && exec "$@"' sh kedge apply`).

@@ -62,7 +62,7 @@ func TestSystemd(t *testing.T) {
 				declare("Service[dies]", running), declare("Service[loops]", running), declare("Service[refuses]", running), declare("Service[lives]", running),
 			).has("Service[dies]", "update failed", "did not stay up", "bad token").
 				has("Service[loops]", "update failed", "did not stay up").
-				has("Service[refuses]", "update failed", "/nowhere").
+				has("Service[refuses]", "update failed", "203/EXEC").
 				has("Service[lives]", "update converged")
 			n.sh(`systemctl stop loops`)
 		},

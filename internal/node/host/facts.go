@@ -2,8 +2,8 @@ package host
 
 import (
 	"maps"
-	"net"
 	"os"
+	"path"
 	"runtime"
 	"strings"
 
@@ -55,26 +55,10 @@ func (h *Host) Facts() map[string]any {
 	return facts
 }
 
-// primaryAddress is the first IPv4 address of the interface with the default route, or else of any.
-func primaryAddress() string {
-	addresses := net.InterfaceAddrs
-	routes, _ := os.ReadFile("/proc/net/route")
-	for line := range strings.Lines(string(routes)) {
-		const destination, mask = 1, 7
-		if fields := strings.Fields(line); len(fields) > mask && fields[destination] == "00000000" && fields[mask] == "00000000" {
-			if link, err := net.InterfaceByName(fields[0]); err == nil {
-				addresses = link.Addrs
-				break
-			}
-		}
-	}
-	found, _ := addresses()
-	for _, address := range found {
-		if network, ok := address.(*net.IPNet); ok && network.IP.To4() != nil && network.IP.IsGlobalUnicast() {
-			return network.IP.String()
-		}
-	}
-	return ""
+// BootsSystemd reports whether systemd runs the root, or will when it is booted.
+func (h *Host) BootsSystemd() bool {
+	program, _ := h.Resolve("/sbin/init")
+	return path.Base(program) == "systemd" || h.Live() && h.Exists("/run/systemd/system")
 }
 
 // BootID changes each time the running machine starts.

@@ -2,7 +2,9 @@ package file
 
 import (
 	"context"
+	"fmt"
 	"path"
+	"regexp"
 	"strings"
 
 	"kedge/internal/manifest"
@@ -23,12 +25,45 @@ func (p provider) validateUnits(ctx context.Context, batch []*resource.Change) (
 		}
 		for _, change := range batch {
 			if file := change.Desired.(*manifest.File); file.Validator == "systemd-unit" {
-				dir, unit := unitOf(file.Path)
-				verdicts[change] = p.run(ctx, []string{"SYSTEMD_UNIT_PATH=" + scratch + dir + ":"}, "systemd-analyze", "verify", "--man=no", "--", unit)
+				verdicts[change] = p.verifyUnit(ctx, scratch, file.Path)
 			}
 		}
 		return nil
 	})
+}
+
+// systemd goes on without a line that it cannot read, and only says so. Its words vary with its version.
+var (
+	droppedLine = regexp.MustCompile(`(?i)ignor|unknown|invalid|failed to`)
+	// These lose nothing: an option that no longer does anything, an escape that is kept, another kernel's system call.
+	harmless = regexp.MustCompile(`(?i)support for option \S+ has been (removed|disabled)|unknown escape sequence|system call \S+ is not known|failed to parse (system call|syscall)`)
+)
+
+// verifyUnit also rejects a file of which systemd would ignore a line. What it says of other files does not count.
+func (p provider) verifyUnit(ctx context.Context, scratch, file string) error {
+	dir, unit := unitOf(file)
+	output, err := p.Host.Run(ctx, host.Command{
+		Args: []string{"systemd-analyze", "verify", "--man=no", "--", unit},
+		Env:  []string{"SYSTEMD_UNIT_PATH=" + scratch + dir + ":", "SYSTEMD_LOG_TARGET=console"}, Timeout: validatorTimeout,
+	})
+	if err != nil {
+		return err
+	}
+	var dropped []string
+	for line := range strings.Lines(string(output.Stderr)) {
+		_, remark, ours := strings.Cut(strings.TrimSpace(line), scratch+file+":")
+		if !ours || !droppedLine.MatchString(remark) || harmless.MatchString(remark) {
+			continue
+		}
+		if p.Secret(file) {
+			remark = remark[:len(remark)-len(strings.TrimLeft(remark, "0123456789"))]
+		}
+		dropped = append(dropped, "line "+remark)
+	}
+	if dropped != nil {
+		return fmt.Errorf("systemd would ignore part of it:\n%s", strings.Join(dropped, "\n"))
+	}
+	return nil
 }
 
 func (p provider) copyUnits(scratch string) error {

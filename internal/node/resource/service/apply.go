@@ -1,8 +1,12 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,6 +19,8 @@ const (
 	settleTime = time.Second
 	// jobLimit ends the wait for a service that has no time limit of its own.
 	jobLimit = 15 * time.Minute
+	// refusedDir, in the state directory, has the incarnation of each service that has refused a restart.
+	refusedDir = "native/refused"
 )
 
 // job is one service's share of a batch.
@@ -22,6 +28,7 @@ type job struct {
 	*resource.Change
 	work
 	incarnation string
+	refused     bool
 }
 
 // ApplyAll stops before it starts, as one service may free a port for another. All that it starts
@@ -31,15 +38,13 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	jobs := make([]*job, len(changes))
 	for i, change := range changes {
 		jobs[i] = &job{Change: change, work: change.Detail.(work)}
-		if enable := jobs[i].enable; enable != nil {
-			change.Err = p.init.setEnabled(ctx, jobs[i].name, *enable)
+		if jobs[i].enable != nil {
+			change.Err = p.setEnabled(ctx, jobs[i])
 		}
 	}
 	if p.manager == nil {
 		return
 	}
-	p.refresh(ctx, jobs)
-
 	var stops, starts []*job
 	for _, j := range jobs {
 		switch {
@@ -53,25 +58,109 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 			starts = append(starts, j)
 		}
 	}
-	perform := func(j *job) error {
-		ctx, cancel := context.WithTimeoutCause(ctx, jobLimit, fmt.Errorf("it timed out after %s", jobLimit))
-		defer cancel()
-		err := p.manager.perform(ctx, j.name, j.verb)
-		if err == nil && j.restores && j.verb == stop {
-			p.manager.forget(ctx, j.name)
+	perform := func(j *job) error { return p.perform(ctx, j) }
+	// Until it reads its units again, systemd remembers how to stop one whose file has gone.
+	var gone, defined []*job
+	for _, j := range stops {
+		if _, exists := p.init.resolve(j.name); exists {
+			defined = append(defined, j)
+		} else {
+			gone = append(gone, j)
 		}
-		return err
 	}
-	together(stops, perform)
-	together(starts, perform)
+	activatorsFirst(gone, perform)
+	p.refresh(ctx, jobs)
+	activatorsFirst(defined, perform)
+	activatorsFirst(starts, perform)
 	p.settle(ctx, starts)
 
 	for _, j := range append(stops, starts...) {
-		if j.Err == nil {
-			continue
+		switch skip, skipped := asSkip(j.Err); {
+		case skipped && (j.enable != nil || j.verb != start && !j.refused):
+			j.Err = resource.Partly(skip)
+		case j.Err != nil && !skipped:
+			j.Err = p.withLastWords(ctx, fmt.Errorf("cannot %s %s: %w", j.verb, j.name, j.Err), j.name, began)
 		}
-		j.Err = p.withLastWords(ctx, fmt.Errorf("cannot %s %s: %w", j.verb, j.name, j.Err), j.name, began)
 	}
+}
+
+func asSkip(err error) (resource.Skip, bool) { return errors.AsType[resource.Skip](err) }
+
+// setEnabled spares the companions that are declared by themselves, or that a restoration finds as they were.
+func (p *provider) setEnabled(ctx context.Context, j *job) error {
+	if !*j.enable {
+		if err := p.rememberAlias(desired(j.Resource).Name, j.name); err != nil {
+			return err
+		}
+	}
+	return p.init.setEnabled(ctx, j.name, *j.enable, func(unit string) bool {
+		return p.declaration(unit).Enabled != nil || j.restores && names(j.former, aspectCompanions, unit) != *j.enable
+	})
+}
+
+func (p *provider) perform(ctx context.Context, j *job) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, jobLimit, fmt.Errorf("it timed out after %s", jobLimit))
+	defer cancel()
+	if j.verb == stop {
+		return p.stop(ctx, j)
+	}
+	// A socket refuses to start beside its service, which could not be handed it anyway.
+	var paused []string
+	var err error
+	if path.Ext(j.name) == ".socket" {
+		paused = slices.DeleteFunc(p.manager.started(ctx, j.name), func(unit string) bool {
+			return !is(p.declaration(unit).Running, true) || p.manager.holdsKedge(ctx, unit)
+		})
+	}
+	for _, unit := range paused {
+		err = cmp.Or(err, p.manager.perform(ctx, unit, stop))
+	}
+	if err == nil {
+		err = p.manager.perform(ctx, j.name, j.verb)
+	}
+	for _, unit := range paused {
+		j.Note("restart " + unit)
+		err = cmp.Or(err, p.manager.perform(context.WithoutCancel(ctx), unit, start))
+	}
+	if j.refused = errors.Is(err, errRefused) && j.verb != start; j.refused {
+		return p.awaitRestart(ctx, j.name)
+	}
+	return err
+}
+
+// stop takes along what a timer or a socket has started, if that is on its way out too.
+func (p *provider) stop(ctx context.Context, j *job) error {
+	started := p.manager.started(ctx, j.name)
+	started = slices.DeleteFunc(started, func(unit string) bool {
+		leaves := j.restores && !names(j.former, aspectStarted, unit) || p.isRetired(unit)
+		return !leaves || p.declaration(unit).Running != nil || p.manager.holdsKedge(ctx, unit)
+	})
+	for i, name := range append([]string{j.name}, started...) {
+		if err := p.manager.perform(ctx, name, stop); err != nil {
+			return err
+		}
+		if _, exists := p.init.resolve(name); j.restores || i > 0 || !exists {
+			p.manager.forget(ctx, name)
+		}
+	}
+	return nil
+}
+
+// awaitRestart keeps a restart owed to a service that refuses it, until something else has started it anew.
+func (p *provider) awaitRestart(ctx context.Context, name string) error {
+	record := path.Join(refusedDir, name)
+	now, err := p.incarnation(ctx, name)
+	var refuser string
+	known, unread := p.env.State.Read(record, &refuser)
+	switch err = cmp.Or(err, unread); {
+	case err != nil:
+		return err
+	case known && refuser != now:
+		return p.env.State.Remove(record)
+	case !known:
+		err = p.env.State.Write(record, now)
+	}
+	return cmp.Or[error](err, resource.Skip("it needs a restart, but "+errRefused.Error()+": restart it in its own way, or reboot"))
 }
 
 func (p *provider) withLastWords(ctx context.Context, err error, name string, since time.Time) error {
@@ -128,10 +217,21 @@ func (p *provider) alive(ctx context.Context, name string) (now status, incarnat
 		return now, "", err
 	}
 	if now.phase != running && now.phase != finished {
-		return now, "", fmt.Errorf("it did not stay up: it is %s", now.phase)
+		return now, "", fmt.Errorf("it did not stay up: it is %s", now)
 	}
 	incarnation, err = p.manager.incarnation(ctx, name)
 	return now, incarnation, err
+}
+
+// activatorsFirst is together, with the timers, paths and sockets ahead of the services that they may start.
+func activatorsFirst(jobs []*job, step func(*job) error) {
+	for _, first := range []bool{true, false} {
+		together(slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return isActivator(j.name) != first }), step)
+	}
+}
+
+func isActivator(unit string) bool {
+	return slices.Contains([]string{".timer", ".path", ".socket"}, path.Ext(unit))
 }
 
 // together runs a step for every job that has not failed yet.

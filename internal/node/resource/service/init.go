@@ -10,8 +10,12 @@ var errNoService = errors.New("there is no such service")
 // initSystem decides what starts at boot. It need not be running.
 type initSystem interface {
 	name() string
+	// resolve sees through an alias.
+	resolve(service string) (own string, exists bool)
 	enablement(ctx context.Context, service string) (enablement, error)
-	setEnabled(ctx context.Context, service string, on bool) error
+	// companions are the enabled ones of the services that are enabled and disabled along with this one.
+	companions(service string) []string
+	setEnabled(ctx context.Context, service string, on bool, spare func(companion string) bool) error
 }
 
 // manager is an init system that runs this machine. It is safe for concurrent use.
@@ -19,9 +23,14 @@ type manager interface {
 	status(ctx context.Context, service string) (status, error)
 	// caveat says why a status or a verb means less than it seems to, if it does.
 	caveat(ctx context.Context, service string, now status, next verb) string
+	// obstacle says why the init system would skip a start, if that can be known without trying.
+	obstacle(ctx context.Context, service string) string
+	// started lists the running services of those that a timer, a path or a socket starts.
+	started(ctx context.Context, service string) []string
 	// refresh reads the definitions of services again if they changed, or if suspect says that they may have.
 	refresh(ctx context.Context, services []string, suspect bool) error
 	// perform returns when the init system is done. A service that cannot reload is restarted.
+	// The error is a resource.Skip if the init system chose not to start it.
 	perform(ctx context.Context, service string, do verb) error
 	// holdsKedge reports whether stopping the service would end this process.
 	holdsKedge(ctx context.Context, service string) bool
@@ -46,7 +55,16 @@ const (
 	enabled  enablement = "enabled"
 	disabled enablement = "disabled"
 	masked   enablement = "masked"
+	// partly has some links, but not all that it asks for. orphaned has links, and is not installed.
+	partly   enablement = "partly enabled"
+	orphaned enablement = "removed, but still enabled"
+	// What a generator makes is enabled, or not, by the generator's source.
+	generatedOn  enablement = "generated as enabled"
+	generatedOff enablement = "generated as disabled"
 )
+
+// startsAtBoot reports whether a service exists, and anything has it started.
+func (e enablement) startsAtBoot() bool { return e == enabled || e == partly || e == generatedOn }
 
 type verb string
 
@@ -62,6 +80,15 @@ type status struct {
 	masked bool
 	// hollow means that the service counts as running and has no process that could die.
 	hollow bool
+	// part says what makes it partial.
+	part string
+}
+
+func (s status) String() string {
+	if s.phase == partial {
+		return string(partial) + " (" + s.part + ")"
+	}
+	return string(s.phase)
 }
 
 type phase string
@@ -74,6 +101,8 @@ const (
 	respawning phase = "crashing"
 	stopped    phase = "stopped"
 	crashed    phase = "crashed"
+	// partial is a service that consists of others, of which some are not as it is.
+	partial phase = "partly running"
 	// finished is a one-off job that has succeeded since boot.
 	finished phase = "finished"
 )

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -23,6 +23,9 @@ const (
 // bootLevels are the runlevels that a machine passes through by itself. Debian calls the last one "off".
 var bootLevels = []string{"sysinit", "boot", "default", "shutdown", "off"}
 
+// offersReload finds the command in a script's description, or in the usage that a SysV script prints instead.
+var offersReload = regexp.MustCompile(`\* reload: |[{|]reload[|}]`)
+
 // openRC reads OpenRC's own records, which takes no process, and leaves starting and stopping to rc-service.
 type openRC struct {
 	host *host.Host
@@ -34,19 +37,31 @@ func openRCRuns(h *host.Host) bool { return h.Live() && h.Exists(openRCState+"/s
 
 func (*openRC) name() string { return "openrc" }
 
+func (o *openRC) resolve(service string) (string, bool) { return service, true }
+
 func (o *openRC) enablement(_ context.Context, service string) (enablement, error) {
-	if !o.host.Exists(path.Join(openRCScripts, service)) {
-		return "", errNoService
+	installed := o.host.Exists(path.Join(openRCScripts, service))
+	linked := slices.ContainsFunc(bootLevels, func(level string) bool {
+		info, _ := o.host.Lstat(path.Join(openRCLevels, level, service))
+		return info.Exists()
+	})
+	switch {
+	case installed && linked:
+		return enabled, nil
+	case installed:
+		return disabled, nil
+	case linked:
+		return orphaned, nil
 	}
-	for _, level := range bootLevels {
-		if o.host.Exists(path.Join(openRCLevels, level, service)) {
-			return enabled, nil
-		}
-	}
-	return disabled, nil
+	return "", errNoService
 }
 
-func (o *openRC) setEnabled(_ context.Context, service string, on bool) (err error) {
+// A script has no companions or conditions, and starts no others.
+func (*openRC) companions(string) []string               { return nil }
+func (*openRC) obstacle(context.Context, string) string  { return "" }
+func (*openRC) started(context.Context, string) []string { return nil }
+
+func (o *openRC) setEnabled(_ context.Context, service string, on bool, _ func(string) bool) (err error) {
 	if on {
 		return o.host.Symlink(path.Join(openRCLevels, "default", service), path.Join(openRCScripts, service), host.Attrs{})
 	}
@@ -115,10 +130,13 @@ func (o *openRC) perform(ctx context.Context, service string, do verb) error {
 			return err
 		}
 	}
-	output, err := run(service, string(do))
-	if do == reload && err != nil && strings.Contains(string(output.Stderr), "unknown function") {
-		_, err = run(service, string(restart))
+	// Some versions of OpenRC let the reload of a script that has none succeed.
+	if do == reload {
+		if commands, _ := run(service, "describe"); !offersReload.Match(slices.Concat(commands.Stdout, commands.Stderr)) {
+			do = restart
+		}
 	}
+	_, err = run(service, string(do))
 	return err
 }
 

@@ -15,16 +15,32 @@ import (
 	"kedge/internal/node/resource"
 )
 
+// What is observed of the units that belong to a service, so that a restoration leaves them as they were.
+const (
+	aspectCompanions = "companions"
+	aspectStarted    = "started"
+)
+
+func names(state resource.State, aspect, unit string) bool {
+	return slices.Contains(strings.Fields(state[aspect]), unit)
+}
+
 // Observe implements resource.Restorer.
 func (p *provider) Observe(ctx context.Context, r *manifest.Resource) (resource.State, error) {
-	name, state := desired(r).Name, resource.State{}
+	name, state := p.resolved(r).Name, resource.State{}
 	boot, err := p.init.enablement(ctx, name)
 	if err != nil && !errors.Is(err, errNoService) {
 		return nil, err
 	}
-	state[manifest.AspectExists], state[manifest.AspectEnabled] = resource.Flag(err == nil), resource.Flag(boot == enabled)
+	state[manifest.AspectExists], state[manifest.AspectEnabled] = resource.Flag(err == nil && boot != orphaned), resource.Flag(boot.startsAtBoot())
+	if companions := p.init.companions(name); companions != nil {
+		state[aspectCompanions] = strings.Join(companions, " ")
+	}
 	if p.manager == nil {
 		return state, nil
+	}
+	if started := p.manager.started(ctx, name); started != nil {
+		state[aspectStarted] = strings.Join(started, " ")
 	}
 	now, err := p.manager.status(ctx, name)
 	switch {
@@ -50,7 +66,7 @@ func (p *provider) incarnation(ctx context.Context, name string) (string, error)
 
 // Restore implements resource.Restorer. It never stops Kedge's own service.
 func (p *provider) Restore(ctx context.Context, to resource.Restoration) (resource.Difference, error) {
-	want := &manifest.Service{Name: desired(to.Resource).Name}
+	want := &manifest.Service{Name: p.resolved(to.Resource).Name}
 	now, err := p.Observe(ctx, to.Resource)
 	if err != nil || !now.Exists() {
 		return resource.Difference{}, err
@@ -70,10 +86,10 @@ func (p *provider) Restore(ctx context.Context, to resource.Restoration) (resour
 			to.Trigger = resource.NoTrigger
 		}
 	}
-	found := &findings{work: work{name: want.Name, restores: true}}
+	found := &findings{work: work{name: want.Name, restores: true, former: to.Former}}
 	err = p.lookAtBoot(ctx, want, found)
 	if err == nil {
-		err = p.lookAtProcess(ctx, resource.Request{Resource: &manifest.Resource{Desired: want}, Trigger: to.Trigger}, found)
+		err = p.lookAtProcess(ctx, want, to.Trigger, found)
 	}
 	if errors.Is(err, errNoService) || errors.Is(err, errMasked) {
 		return resource.Difference{}, nil // it went with its package
@@ -100,13 +116,13 @@ func (p *provider) Outlast(ctx context.Context, services []*manifest.Resource, p
 	for {
 		deaths := map[manifest.Ref]error{}
 		for _, r := range services {
-			death, err := p.death(ctx, desired(r), incarnations)
+			death, err := p.death(ctx, p.resolved(r), incarnations)
 			if err != nil {
 				return nil, err
 			}
 			if death != "" {
 				cause := fmt.Errorf("%s did not stay up: after %s it %s", desired(r).Name, time.Since(began).Round(time.Second), death)
-				deaths[r.Ref] = p.withLastWords(ctx, cause, desired(r).Name, began.Add(-2*settleTime))
+				deaths[r.Ref] = p.withLastWords(ctx, cause, p.resolved(r).Name, began.Add(-2*settleTime))
 			}
 		}
 		left := period - time.Since(began)
@@ -129,8 +145,8 @@ func (p *provider) death(ctx context.Context, want *manifest.Service, incarnatio
 		return "is gone", nil
 	case err != nil:
 		return "", err
-	case now.phase == crashed, now.phase == respawning, now.phase == stopped && is(want.Running, true):
-		return "is " + string(now.phase), nil
+	case now.phase == crashed, now.phase == respawning, (now.phase == stopped || now.phase == partial) && is(want.Running, true):
+		return "is " + now.String(), nil
 	case now.phase != running || now.hollow:
 		return "", nil
 	}
@@ -150,7 +166,7 @@ func reread(ctx context.Context, h *host.Host, paths []string) error {
 	if !slices.ContainsFunc(paths, isUnit) || !systemdRuns(h) {
 		return nil
 	}
-	manager, err := connectSystemd(ctx, h)
+	manager, err := connectSystemd(ctx, h, nil)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,7 +26,7 @@ func Kind() resource.Kind {
 		Reread: reread,
 		// A unit may be declared by an alias, as sshd is one of ssh.
 		Succeeds: func(h *host.Host, next, old *manifest.Resource) bool {
-			return systemctl{h}.ownName(desired(next).Name) == systemctl{h}.ownName(desired(old).Name)
+			return findUnit(h, desired(next).Name).name == findUnit(h, desired(old).Name).name
 		},
 	}
 }
@@ -39,17 +40,10 @@ func bootLinks(env *resource.Env, r *manifest.Resource) (links []string) {
 	for _, level := range bootLevels {
 		links = append(links, path.Join(openRCLevels, level, want.Name))
 	}
-	const units = "/etc/systemd/system"
-	unit := systemctl{env.Host}.ownName(want.Name)
-	names, _ := env.Host.List(units)
-	for _, name := range names {
-		if kind := path.Ext(name); kind == ".wants" || kind == ".requires" || kind == ".upholds" {
-			links = append(links, path.Join(units, name, unit))
-		} else if name == unitName(want.Name) && name != unit {
-			links = append(links, path.Join(units, name)) // the alias by which it is declared
-		}
+	if alias := manifest.UnitName(want.Name); alias != findUnit(env.Host, alias).name {
+		links = append(links, path.Join(adminUnits, alias))
 	}
-	return links
+	return append(links, unitLinks{env.Host}.claimed(want.Name)...)
 }
 
 func desired(r *manifest.Resource) *manifest.Service { return r.Desired.(*manifest.Service) }
@@ -67,18 +61,20 @@ func open(ctx context.Context, env *resource.Env) (resource.Provider, error) {
 	h := env.Host
 	switch {
 	case systemdRuns(h):
-		running, err := connectSystemd(ctx, h)
+		p := &provider{env: env}
+		running, err := connectSystemd(ctx, h, func(unit string) bool { return p.declaration(unit).Running != nil })
 		if err != nil {
 			return nil, err
 		}
-		return &provider{env: env, init: running, manager: running}, nil
+		p.init, p.manager = running, running
+		return p, nil
 	case openRCRuns(h):
 		running := &openRC{host: h}
 		return &provider{env: env, init: running, manager: running}, nil
-	case h.Exists(openRCLevels) && !bootsSystemd(h):
+	case h.Exists(openRCLevels) && !h.BootsSystemd():
 		return &provider{env: env, init: &openRC{host: h}}, nil
 	case h.Has("systemctl"):
-		return &provider{env: env, init: systemctl{h}}, nil
+		return &provider{env: env, init: unitLinks{h}}, nil
 	}
 	return nil, resource.NoProvider(h, manifest.TypeService)
 }
@@ -93,6 +89,8 @@ type work struct {
 	verb   verb
 	// restores means that files may have gone back behind the pass's back.
 	restores bool
+	// former is the state that is restored.
+	former resource.State
 }
 
 // findings collects a Difference.
@@ -104,11 +102,15 @@ type findings struct {
 var errMasked = errors.New("it is masked, and Kedge does not undo that: unmask it by hand")
 
 func (p *provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
-	want := desired(request.Resource)
+	want := p.resolved(request.Resource)
 	found := &findings{work: work{name: want.Name}}
 	err := p.lookAtBoot(ctx, want, found)
-	if err == nil {
-		err = p.lookAtProcess(ctx, request, found)
+	// A service whose file has gone may still be running, or still have its links.
+	if gone := errors.Is(err, errNoService); err == nil || gone && onlyKeptDown(want) && p.manager != nil {
+		err = cmp.Or(p.lookAtProcess(ctx, want, request.Trigger, found), err)
+	}
+	if errors.Is(err, errNoService) && onlyKeptDown(want) && (found.verb == stop || found.enable != nil) {
+		err = nil
 	}
 	if err == nil && p.env.OnTrial && (found.verb == stop || is(found.enable, false)) && p.manager != nil && p.manager.holdsKedge(ctx, want.Name) {
 		err = errors.New("it is the agent's own service, and no release could start that again; stop it on the machine")
@@ -156,10 +158,12 @@ func (p *provider) lookAtBoot(ctx context.Context, want *manifest.Service, found
 		next = enabled
 	}
 	switch {
-	case now == next, now == masked && next == disabled:
+	case now == next, next == enabled && now == generatedOn, next == disabled && (now == masked || now == generatedOff):
 	case now == masked:
 		return errMasked
-	case now == enabled, now == disabled:
+	case now == orphaned && next == enabled:
+		return errNoService
+	case now == enabled, now == disabled, now == partly, now == orphaned:
 		found.enable = want.Enabled
 		found.Note(fmt.Sprintf("%s → %s", now, next))
 	default:
@@ -168,8 +172,7 @@ func (p *provider) lookAtBoot(ctx context.Context, want *manifest.Service, found
 	return nil
 }
 
-func (p *provider) lookAtProcess(ctx context.Context, request resource.Request, found *findings) error {
-	want := desired(request.Resource)
+func (p *provider) lookAtProcess(ctx context.Context, want *manifest.Service, trigger resource.Trigger, found *findings) error {
 	if p.manager == nil {
 		if want.Running != nil && p.env.Host.Live() {
 			found.Skipped = p.Name() + " is not running, so it can neither start nor stop " + want.Name
@@ -187,21 +190,26 @@ func (p *provider) lookAtProcess(ctx context.Context, request resource.Request, 
 	case is(want.Running, false):
 		if !now.phase.atRest() {
 			found.verb = stop
-			found.Note(fmt.Sprintf("%s → %s", now.phase, stopped))
+			found.Note(fmt.Sprintf("%s → %s", now, stopped))
 		}
 	case is(want.Running, true) && now.phase != running && now.phase != finished:
 		if now.masked {
 			return errMasked
 		}
+		if p.env.Plan && len(p.env.Changed) == 0 {
+			if found.Skipped = p.manager.obstacle(ctx, want.Name); found.Skipped != "" {
+				return nil
+			}
+		}
 		found.verb = start
-		// One that is on its way up has read its configuration already.
-		if now.phase == starting && request.Trigger != resource.NoTrigger {
+		// One that is on its way up, or up in part, has read its configuration already.
+		if (now.phase == starting || now.phase == partial) && trigger != resource.NoTrigger {
 			found.verb = restart
 		}
-		found.Note(fmt.Sprintf("%s → %s", now.phase, running))
-	case request.Trigger != resource.NoTrigger && (want.Running != nil || !now.phase.atRest() && now.phase != stopping):
+		found.Note(fmt.Sprintf("%s → %s", now, running))
+	case trigger != resource.NoTrigger && (want.Running != nil || !now.phase.atRest() && now.phase != stopping):
 		found.verb = restart
-		if request.Trigger == resource.Reload {
+		if trigger == resource.Reload {
 			found.verb = reload
 		}
 		found.Note(string(found.verb))

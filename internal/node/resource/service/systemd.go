@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -12,67 +11,36 @@ import (
 
 	"github.com/godbus/dbus/v5"
 
+	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 )
 
 // ranDir marks the one-off services that have run since boot. systemd forgets those that nothing refers to.
 const ranDir = "/run/kedge/ran"
 
-var jobMethods = map[verb]string{start: "StartUnit", stop: "StopUnit", restart: "RestartUnit", reload: "ReloadOrRestartUnit"}
-
 // systemd is the running systemd, reached over D-Bus.
 type systemd struct {
-	systemctl
+	unitLinks
 	bus *bus
+	// declared reports whether the state of a unit is declared by itself.
+	declared func(unit string) bool
 }
 
 func systemdRuns(h *host.Host) bool { return h.Live() && h.Exists("/run/systemd/system") }
 
-func connectSystemd(ctx context.Context, h *host.Host) (*systemd, error) {
-	connection, err := dial(ctx, dbus.WithSignalHandler(dbus.NewSequentialSignalHandler()))
-	return &systemd{systemctl{h}, connection}, err
+func connectSystemd(ctx context.Context, h *host.Host, declared func(unit string) bool) (*systemd, error) {
+	connection, err := dialLasting(ctx)
+	return &systemd{unitLinks{h}, connection, declared}, err
 }
 
 func (s *systemd) close() { s.bus.close() }
 
 func (s *systemd) unit(ctx context.Context, service string) (unit, error) {
-	units, _, err := s.bus.units(ctx, unitName(service))
+	units, _, err := s.bus.units(ctx, manifest.UnitName(service))
 	if err != nil {
 		return unit{}, err
 	}
 	return units[0], nil
-}
-
-// enablement asks about the files. A unit's own property misses a link that was removed by hand.
-func (s *systemd) enablement(ctx context.Context, service string) (enablement, error) {
-	if s.plainlyEnabled(s.ownName(service)) {
-		return enabled, nil
-	}
-	word, err := s.fileState(ctx, service)
-	if err != nil {
-		return "", err
-	}
-	if word == "generated" {
-		return s.systemctl.enablement(ctx, service)
-	}
-	return s.interpret(service, word)
-}
-
-// plainlyEnabled sees the usual case without systemd, whose search of every unit directory takes a
-// millisecond: the unit is a file, nothing masks it, and the default target wants it.
-func (s *systemd) plainlyEnabled(name string) bool {
-	_, file := s.unitFile(name)
-	link, _ := s.host.Lstat("/etc/systemd/system/multi-user.target.wants/" + name)
-	override, _ := s.host.Lstat("/run/systemd/system/" + name)
-	return file.IsFile() && file.Size > 0 && link.IsLink() && !override.Exists()
-}
-
-func (s *systemd) fileState(ctx context.Context, service string) (word string, err error) {
-	err = s.bus.call(ctx, "GetUnitFileState", s.ownName(service)).Store(&word)
-	if refusal, ok := errors.AsType[dbus.Error](err); ok && (strings.HasSuffix(refusal.Name, ".FileNotFound") || strings.HasSuffix(refusal.Name, ".NoSuchUnit")) {
-		return "", errNoService
-	}
-	return word, err
 }
 
 func (u unit) phase() phase {
@@ -94,6 +62,10 @@ func (u unit) phase() phase {
 func (u unit) isService() bool { return path.Ext(u.ID) == ".service" }
 
 func (s *systemd) status(ctx context.Context, service string) (status, error) {
+	// A template can be enabled, but only its instances run.
+	if strings.Contains(manifest.UnitName(service), "@.") {
+		return status{phase: stopped}, nil
+	}
 	u, err := s.unit(ctx, service)
 	if err != nil {
 		return status{}, err
@@ -102,15 +74,19 @@ func (s *systemd) status(ctx context.Context, service string) (status, error) {
 	switch {
 	case u.LoadState != "loaded" && now.phase.atRest():
 		// What systemd has loaded may be older than the files.
-		word, err := s.fileState(ctx, service)
-		now.masked = strings.HasPrefix(word, string(masked))
-		return now, err
+		file := findUnit(s.host, service)
+		if now.masked = file.masked; file.path == "" && !s.isScript(file) {
+			return now, errNoService
+		}
+		return now, nil
 	case now.phase == stopped && s.isOneOff(ctx, u):
 		var exited uint64
 		err = s.bus.property(ctx, u.Path, serviceInterface, "ExecMainExitTimestampMonotonic", &exited)
 		if s.host.Exists(path.Join(ranDir, u.ID)) || exited != 0 && s.serviceText(ctx, u, "Result") == "success" {
 			now.phase = finished
 		}
+	default:
+		err = s.judgeParts(ctx, u, &now)
 	}
 	return now, err
 }
@@ -144,11 +120,7 @@ func (s *systemd) caveat(ctx context.Context, service string, now status, next v
 		}
 		return "systemd sees no process of it, and cannot tell whether it is alive"
 	}
-	var names []string
-	if s.bus.property(ctx, u.Path, unitInterface, "TriggeredBy", &names) != nil || len(names) == 0 {
-		return ""
-	}
-	triggers, _, _ := s.bus.units(ctx, names...)
+	triggers, _ := s.related(ctx, u, "TriggeredBy")
 	for _, trigger := range triggers {
 		switch {
 		case trigger.phase() != running:
@@ -176,32 +148,6 @@ func (s *systemd) refresh(ctx context.Context, services []string, suspect bool) 
 	return nil
 }
 
-func (s *systemd) perform(ctx context.Context, service string, do verb) error {
-	u, err := s.unit(ctx, service)
-	if err != nil {
-		return err
-	}
-	ran := path.Join(ranDir, u.ID)
-	if do != stop {
-		// This lifts the limit on starts, which the crashes of a broken version may have used up.
-		// It fails for a unit that is not loaded, which has no count either.
-		_ = s.bus.call(ctx, "ResetFailedUnit", u.ID)
-		if err := s.host.Remove(ran); err != nil {
-			return err
-		}
-	}
-	result, err := s.bus.runJob(ctx, jobMethods[do], u.ID)
-	switch {
-	case err != nil:
-		return err
-	case result != "done":
-		return fmt.Errorf("its job ended with the result %q", result)
-	case do != stop && s.isOneOff(ctx, u):
-		return s.host.WriteFile(ran, nil, host.Attrs{})
-	}
-	return nil
-}
-
 func (s *systemd) holdsKedge(ctx context.Context, service string) bool {
 	u, err := s.unit(ctx, service)
 	var holder dbus.ObjectPath
@@ -224,28 +170,41 @@ func (s *systemd) own(ctx context.Context) (name string, err error) {
 
 func (s *systemd) forget(ctx context.Context, service string) {
 	// Neither fails but for a unit of which nothing is on record.
-	_ = s.bus.call(ctx, "ResetFailedUnit", unitName(service))
-	_ = s.host.Remove(path.Join(ranDir, s.ownName(service)))
+	_ = s.bus.call(ctx, "ResetFailedUnit", manifest.UnitName(service))
+	_ = s.host.Remove(path.Join(ranDir, manifest.UnitName(service)))
 }
 
 func (s *systemd) queue(ctx context.Context, service string, do verb) error {
-	return s.bus.call(ctx, jobMethods[do], unitName(service), "replace").Err
+	return s.bus.call(ctx, jobMethods[do], manifest.UnitName(service), "replace").Err
 }
 
 func (s *systemd) incarnation(ctx context.Context, service string) (string, error) {
 	u, err := s.unit(ctx, service)
-	var id []byte
-	if err == nil {
-		err = s.bus.property(ctx, u.Path, unitInterface, "InvocationID", &id)
+	if err != nil {
+		return "", err
 	}
-	return string(id), err
+	parts, err := s.parts(ctx, u)
+	var ids []byte
+	for _, p := range append(parts, part{unit: u, needed: true}) {
+		var id []byte
+		if p.needed {
+			err = cmp.Or(err, s.bus.property(ctx, p.Path, unitInterface, "InvocationID", &id))
+		}
+		ids = append(ids, id...)
+	}
+	return string(ids), err
 }
 
 func (s *systemd) lastWords(ctx context.Context, service string, since int64) string {
 	// Without a journal there is nothing to add to the failure.
 	_, _ = s.host.Run(ctx, host.Command{Args: []string{"journalctl", "--sync"}})
-	output, _ := s.host.Run(ctx, host.Command{Args: []string{
-		"journalctl", "--quiet", "--output=cat", "--lines=20", fmt.Sprintf("--since=@%d", since), "--unit=" + s.ownName(service),
-	}})
+	args := []string{"journalctl", "--quiet", "--output=cat", "--lines=20", fmt.Sprintf("--since=@%d", since), "--unit=" + manifest.UnitName(service)}
+	if u, err := s.unit(ctx, service); err == nil {
+		parts, _ := s.parts(ctx, u)
+		for _, p := range parts {
+			args = append(args, "--unit="+p.ID)
+		}
+	}
+	output, _ := s.host.Run(ctx, host.Command{Args: args})
 	return strings.TrimSpace(string(output.Stdout))
 }

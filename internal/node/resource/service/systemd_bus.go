@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"maps"
 	"net"
 	"os"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/godbus/dbus/v5"
@@ -26,10 +29,43 @@ const (
 
 	// answerLimit bounds a call, which systemd answers without waiting for any service.
 	answerLimit = 90 * time.Second
+	// returnLimit bounds the wait for a systemd that is being executed anew, as it is when it is upgraded.
+	returnLimit = 20 * time.Second
+	retryPause  = 50 * time.Millisecond
 )
 
-// bus is one connection to systemd.
-type bus struct{ conn *dbus.Conn }
+// bus is a connection to systemd.
+type bus struct {
+	// lasting means that a connection which has ended is replaced, and a call that was lost with it made again.
+	lasting bool
+
+	mu   sync.Mutex
+	conn *dbus.Conn
+}
+
+func dialLasting(ctx context.Context) (*bus, error) {
+	b := &bus{lasting: true}
+	_, err := b.connection(ctx)
+	return b, err
+}
+
+func (b *bus) connection(ctx context.Context) (*dbus.Conn, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for deadline := time.Now().Add(returnLimit); b.conn == nil || b.lasting && !b.conn.Connected(); time.Sleep(retryPause) {
+		next, err := dial(ctx, dbus.WithSignalHandler(dbus.NewSequentialSignalHandler()))
+		if err == nil {
+			b.conn = next.conn
+			break
+		}
+		// The socket's file outlasts an execution, so where none ever was there is nothing to wait for.
+		if b.conn == nil && errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || ctx.Err() != nil || time.Now().After(deadline) {
+			b.lasting = false
+			return nil, err
+		}
+	}
+	return b.conn, nil
+}
 
 // signalFunc hears signals in order, each before any later reply is handed over. It must not block.
 type signalFunc func(*dbus.Signal)
@@ -64,7 +100,7 @@ func dial(ctx context.Context, options ...dbus.ConnOption) (*bus, error) {
 		socket.Close()
 		return nil, fmt.Errorf("cannot reach systemd: %w", err)
 	}
-	return &bus{conn}, nil
+	return &bus{conn: conn}, nil
 }
 
 // awaitRead returns once the peer has read all that was sent. A call that systemd reads together with
@@ -88,9 +124,39 @@ func awaitRead(socket *net.UnixConn) error {
 func (b *bus) close() { b.conn.Close() }
 
 func (b *bus) callOn(ctx context.Context, path dbus.ObjectPath, method string, args ...any) *dbus.Call {
+	var call *dbus.Call
+	err := b.use(ctx, func(conn *dbus.Conn) error {
+		call = callWith(ctx, conn, path, method, args...)
+		return call.Err
+	})
+	if err != nil {
+		return &dbus.Call{Err: err}
+	}
+	return call
+}
+
+func callWith(ctx context.Context, conn *dbus.Conn, path dbus.ObjectPath, method string, args ...any) *dbus.Call {
 	ctx, cancel := context.WithTimeout(ctx, answerLimit)
 	defer cancel()
-	return b.conn.Object(systemdName, path).CallWithContext(ctx, method, 0, args...)
+	return conn.Object(systemdName, path).CallWithContext(ctx, method, 0, args...)
+}
+
+// use lends the connection, and lends the next one if it ends meanwhile.
+func (b *bus) use(ctx context.Context, do func(*dbus.Conn) error) (err error) {
+	const tries = 5
+	for range tries {
+		var conn *dbus.Conn
+		if conn, err = b.connection(ctx); err != nil {
+			return err
+		}
+		err = do(conn)
+		_, broken := errors.AsType[*net.OpError](err)
+		if err == nil || !broken && !errors.Is(err, io.EOF) && conn.Connected() {
+			return err
+		}
+		conn.Close()
+	}
+	return err
 }
 
 // call invokes a method of the manager.
@@ -146,26 +212,60 @@ func parseEndedJob(signal *dbus.Signal) (job endedJob, ok bool) {
 	return job, ok
 }
 
-// runJob queues a job with a method such as StartUnit, and returns its result: done, failed, dependency...
-func (b *bus) runJob(ctx context.Context, method, name string) (string, error) {
-	signals := make(chan *dbus.Signal, 64)
-	b.conn.Signal(signals)
-	defer b.conn.RemoveSignal(signals)
+// jobEnd is how a job ended.
+type jobEnd struct {
+	// result is done, failed, dependency...
+	result string
+	// announced has the unit's properties as systemd last signalled them. By the time that they
+	// could be asked for, it may have forgotten a unit that is down.
+	announced map[string]dbus.Variant
+}
 
-	var path dbus.ObjectPath
-	if err := b.call(ctx, method, name, "replace").Store(&path); err != nil {
-		return "", err
-	}
+// runJob queues a job with a method such as StartUnit, and waits for it.
+func (b *bus) runJob(ctx context.Context, method string, u unit) (end jobEnd, err error) {
+	var job dbus.ObjectPath
+	end.announced = map[string]dbus.Variant{}
+	err = b.use(ctx, func(conn *dbus.Conn) error {
+		signals := make(chan *dbus.Signal, 64)
+		conn.Signal(signals)
+		defer conn.RemoveSignal(signals)
+		if !conn.Connected() {
+			return io.EOF // and the channel would never be closed
+		}
+		if job == "" {
+			if err := callWith(ctx, conn, systemdPath, managerInterface+"."+method, u.ID, "replace").Store(&job); err != nil {
+				return err
+			}
+		} else if units, _, err := b.units(ctx, u.ID); err != nil {
+			return err
+		} else if units[0].JobPath != job {
+			// A job outlasts the connection, and this one has ended unheard.
+			if end.result = "done"; units[0].phase() == crashed {
+				end.result = "failed"
+			}
+			return nil
+		}
+		return end.await(ctx, signals, job, u)
+	})
+	return end, err
+}
+
+func (end *jobEnd) await(ctx context.Context, signals <-chan *dbus.Signal, job dbus.ObjectPath, u unit) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return "", context.Cause(ctx)
+			return context.Cause(ctx)
 		case signal, open := <-signals:
 			if !open {
-				return "", io.ErrUnexpectedEOF
+				return io.EOF
 			}
-			if job, ok := parseEndedJob(signal); ok && job.path == path {
-				return job.result, nil
+			if ended, ok := parseEndedJob(signal); ok && ended.path == job {
+				end.result = ended.result
+				return nil
+			}
+			if signal.Path == u.Path && len(signal.Body) > 1 {
+				changed, _ := signal.Body[1].(map[string]dbus.Variant)
+				maps.Copy(end.announced, changed)
 			}
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/godbus/dbus/v5"
+
+	"kedge/internal/manifest"
 )
 
 // reconnectPause is the wait for a systemd that has dropped the connection, as it does when it is upgraded.
@@ -120,7 +122,7 @@ func (w *unitWatch) follow(ctx context.Context, connection *bus) {
 func (w *unitWatch) look(ctx context.Context, connection *bus) error {
 	names := make([]string, len(w.names))
 	for i, name := range w.names {
-		names[i] = unitName(name)
+		names[i] = manifest.UnitName(name)
 	}
 	units, at, err := connection.units(ctx, names...)
 	if err != nil {

@@ -66,7 +66,8 @@ func readSaved(h *host.Host) (*saved, error) {
 	return files, nil
 }
 
-// laterFiles are in the order in which they are applied. procps and OpenRC end with /etc/sysctl.conf.
+// laterFiles are in the order in which they are applied. procps and OpenRC end with /etc/sysctl.conf,
+// which systemd reads only through a link in sysctl.d.
 func laterFiles(h *host.Host) (files []string) {
 	byName := map[string]string{}
 	for _, dir := range []string{"/lib", "/usr/lib", "/usr/local/lib", "/run", "/etc"} {
@@ -79,6 +80,9 @@ func laterFiles(h *host.Host) (files []string) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(byName)) {
 		files = append(files, byName[name])
+	}
+	if h.BootsSystemd() {
+		return files
 	}
 	return append(files, "/etc/sysctl.conf")
 }
