@@ -15,6 +15,8 @@ type Mount struct {
 	Device  string   `json:"device,omitempty"`
 	FSType  string   `json:"fstype,omitempty"`
 	Options []string `json:"options,omitempty"`
+	// AllowHiding lets it cover the files and mounts that are at Path.
+	AllowHiding bool `json:"allow_hiding,omitempty"`
 }
 
 // AspectOptions is the options of a Mount.
@@ -27,9 +29,13 @@ var mountDefinition = Definition{
 		{Name: "device", Kind: schema.TextOf(schema.Matching("a device", isDevice)), About: "A device, UUID=, LABEL= or remote path.", Flags: schema.Required},
 		{Name: "fstype", Kind: schema.TextOf(schema.NameOf("a file system type", ".-")), About: "The type of file system.", Flags: schema.Required},
 		{Name: "options", Kind: schema.ListOf(schema.Matching("one word that does not start with - or #", isMountOption), ", "), About: "The mount options."},
+		{Name: "allowHiding", Kind: schema.Boolean, About: "Permits mounting over files, or over other mounts."},
 	},
 	build: func(v schema.Values) Desired {
-		return &Mount{Path: v.Text("path"), Absent: v.Absent(), Device: v.Text("device"), FSType: v.Text("fstype"), Options: v.List("options")}
+		return &Mount{
+			Path: v.Text("path"), Absent: v.Absent(), Device: v.Text("device"), FSType: v.Text("fstype"), Options: v.List("options"),
+			AllowHiding: v["allowHiding"] == true,
+		}
 	},
 }
 

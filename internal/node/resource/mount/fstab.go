@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
 	"kedge/internal/node/host"
+	"kedge/internal/node/resource"
 )
 
 const fstabFile = "/etc/fstab"
@@ -31,6 +33,16 @@ func readFstab(h *host.Host) (fstab, error) {
 		table.entries[e.path] = append(table.entries[e.path], e)
 	}
 	return table, nil
+}
+
+// withLine puts a mount point's line before those of the mounts below it, which mount -a would otherwise hide.
+func withLine(text, point, line string) string {
+	isOurs := func(line string) bool { return parseEntry(line).path == point }
+	lines := slices.Collect(strings.Lines(text))
+	if first := slices.IndexFunc(lines, func(line string) bool { return host.Within(parseEntry(line).path, point) }); first >= 0 && line != "" && point != "/" {
+		text = strings.Join(slices.Insert(lines, first, line+"\n"), "")
+	}
+	return resource.ReplaceLines(text, isOurs, line)
 }
 
 // entry is a line of fstab, unescaped.

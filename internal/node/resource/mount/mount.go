@@ -40,7 +40,7 @@ type provider struct {
 
 func (*provider) Name() string { return "fstab" }
 
-func (p *provider) Look(_ context.Context, request resource.Request) (resource.Difference, error) {
+func (p *provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
 	want, h := request.Desired.(*manifest.Mount), p.env.Host
 	point := want.Path
 	if request.Sensitive {
@@ -75,7 +75,7 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 	if !h.Live() {
 		return found, nil
 	}
-	err = p.lookAtKernel(want.Absent, old, next, &found)
+	err = p.lookAtKernel(ctx, request.Resource, old, next, &found)
 	return found, err
 }
 
@@ -85,46 +85,46 @@ func (p *provider) table() (fstab, error) {
 
 // rewrite makes line the resource's only one in fstab. An empty line drops it.
 func (p *provider) rewrite(r *manifest.Resource, line string, action protocol.Action, reason string) resource.Difference {
-	isOurs := func(line string) bool { return parseEntry(line).path == r.Desired.(*manifest.Mount).Path }
-	found := p.env.Rewrite(r, fstabFile, func(text string) string { return resource.ReplaceLines(text, isOurs, line) }, action, reason)
+	found := p.env.Rewrite(r, fstabFile, func(text string) string { return withLine(text, r.Desired.(*manifest.Mount).Path, line) }, action, reason)
 	found.Then(p.tellSystemd)
 	return found
 }
 
 // live returns what is mounted at a path, and the path without links.
 func (p *provider) live(path string) (now entry, point string, err error) {
-	h := p.env.Host
-	table, err := p.mounted.Get(h, func() (mounted, error) { return readMounted(h) })
+	table, err := p.kernel()
 	if err != nil {
 		return now, "", err
 	}
-	return table.at(h, path)
+	return table.at(p.env.Host, path)
+}
+
+func (p *provider) kernel() (mounted, error) {
+	return p.mounted.Get(p.env.Host, func() (mounted, error) { return readMounted(p.env.Host) })
 }
 
 // lookAtKernel puts the live change first: a line that does not mount could stop the next boot.
-func (p *provider) lookAtKernel(absent bool, old, next entry, found *resource.Difference) error {
-	h := p.env.Host
+func (p *provider) lookAtKernel(ctx context.Context, r *manifest.Resource, old, next entry, found *resource.Difference) error {
+	h, absent := p.env.Host, r.Desired.(*manifest.Mount).Absent
 	now, point, err := p.live(next.path)
 	if err != nil {
 		return err
 	}
 	next.path = point
-	switch isMounted, unmet := now.path != "", unmetFlags(now, next); {
+	switch isMounted := now.path != ""; {
 	case absent && isMounted:
 		found.Note("mounted")
-		found.First(func(ctx context.Context) error { return p.run(ctx, "unmount", point, "umount", point) })
+		found.First(func(ctx context.Context) error { return p.unmountAll(ctx, point) })
 		found.Action = protocol.ActionRemove
 	case absent:
 	case !isMounted:
 		found.Note("not mounted")
 		found.First(func(ctx context.Context) error { return p.mount(ctx, next) })
-	case isOther(h, now, next):
+		return p.refuseHiding(r, next, old.path != "")
+	case isOther(h, now, next), isOpaque(now, next) && old.path != "" && old.device != next.device:
 		return fmt.Errorf("cannot mount %s on %s: %s (%s) is mounted there, and Kedge does not swap a file system under its users", next.device, point, now.device, now.fsType)
-	case len(unmet) > 0:
-		found.Note("mounted without " + strings.Join(unmet, ","))
-		fallthrough
-	case old.path != "" && old.options != next.options:
-		found.First(func(ctx context.Context) error { return p.remount(ctx, old, next) })
+	default:
+		p.lookAtOptions(ctx, now, old, next, found)
 	}
 	return nil
 }
@@ -153,15 +153,23 @@ func (p *provider) mount(ctx context.Context, e entry) error {
 	return err
 }
 
-// remount undoes by name the flags that are no longer declared, since mount may carry them over.
-func (p *provider) remount(ctx context.Context, old, next entry) error {
-	options := []string{"remount"}
-	for _, flag := range flags {
-		if old.has(flag[0]) && !next.has(flag[0]) {
-			options = append(options, flag[1])
+// unmountAll also takes the file systems that the topmost one covers.
+func (p *provider) unmountAll(ctx context.Context, point string) error {
+	const mostStacked = 64
+	for range mostStacked {
+		if table, err := readMounted(p.env.Host); err != nil || table[point].path == "" {
+			return err
+		}
+		if err := p.run(ctx, "unmount", point, "umount", point); err != nil {
+			return err
 		}
 	}
-	return p.run(ctx, "remount", next.path, "mount", "-o", strings.Join(append(options, next.options), ","), "--", next.device, next.path)
+	return nil
+}
+
+func (p *provider) remount(ctx context.Context, old, next entry) error {
+	options := slices.Concat([]string{"remount"}, resets(old, next), []string{next.options})
+	return p.run(ctx, "remount", next.path, "mount", "-o", strings.Join(options, ","), "--", next.device, next.path)
 }
 
 // tellSystemd makes systemd read fstab again. It acts on the mount units that it made from the old one.

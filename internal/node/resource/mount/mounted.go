@@ -2,21 +2,33 @@ package mount
 
 import (
 	"os"
+	"path"
 	"slices"
 	"strings"
 
+	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 )
 
-// mounted maps each mount point to the topmost file system there.
+// mounted maps each mount point to the topmost file system there. It lacks those that a mount further up hides.
 type mounted map[string]entry
 
 func readMounted(h *host.Host) (mounted, error) {
 	// This table has the format of fstab, and lists a mount after what it covers.
 	data, err := h.ReadFile("/proc/self/mounts")
 	table := mounted{}
-	for line := range strings.Lines(string(data)) {
-		if e := parseEntry(line); e.path != "" {
+	later := map[string]bool{}
+	for _, line := range slices.Backward(slices.Collect(strings.Lines(string(data)))) {
+		e := parseEntry(line)
+		if e.path == "" || later[e.path] {
+			continue
+		}
+		// The order alone proves nothing, since a mount can be moved.
+		covered := false
+		for dir := path.Dir(e.path); len(dir) > 1 && !covered; dir = path.Dir(dir) {
+			covered = later[dir]
+		}
+		if later[e.path] = true; !covered || h.IsMountPoint(e.path) {
 			table[e.path] = e
 		}
 	}
@@ -25,11 +37,11 @@ func readMounted(h *host.Host) (mounted, error) {
 
 // at also returns the mount point without links. It touches the path only if it must, as a dead
 // network file system hangs whoever does.
-func (m mounted) at(h *host.Host, path string) (now entry, point string, err error) {
-	if now, ok := m[path]; ok {
-		return now, path, nil
+func (m mounted) at(h *host.Host, name string) (now entry, point string, err error) {
+	if now, ok := m[name]; ok {
+		return now, name, nil
 	}
-	point, err = h.Resolve(path)
+	point, err = h.Resolve(name)
 	return m[point], point, err
 }
 
@@ -50,11 +62,12 @@ func isOther(h *host.Host, now, want entry) bool {
 		device = "/dev/disk/" + tagDirectories[tag] + "/" + strings.Trim(value, `"`)
 	}
 	switch {
+	case isOpaque(now, want):
+		return strings.HasPrefix(device, "/dev/") && h.Exists(device)
 	case !strings.HasPrefix(now.device, "/dev/"):
-		// A virtual file system's source is a mere label. That of a network one has a colon or a slash.
-		remote := strings.ContainsAny(now.device, ":/") && !strings.HasPrefix(now.fsType, "fuse")
+		// A virtual file system's source is a mere label.
 		return strings.HasPrefix(device, "/dev/") && h.Exists(device) || !sameType(now.fsType, want.fsType) ||
-			remote && strings.TrimRight(now.device, "/") != strings.TrimRight(device, "/")
+			now.isForeign() && (manifest.IsLocalFileSystem(want.fsType) || shareOf(now.device) != shareOf(device))
 	case strings.HasPrefix(device, "/dev/") && h.Exists(device) && h.Exists(now.device):
 		wanted, _ := h.Resolve(device)
 		actual, _ := h.Resolve(now.device)
@@ -65,33 +78,30 @@ func isOther(h *host.Host, now, want entry) bool {
 	return !sameType(now.fsType, want.fsType)
 }
 
+// isForeign reports whether the kernel's entry is that of a network or FUSE file system.
+func (e entry) isForeign() bool {
+	return strings.HasPrefix(e.fsType, "fuse") || !strings.HasPrefix(e.device, "/dev/") && strings.ContainsAny(e.device, `:/\`)
+}
+
+// isOpaque reports whether the kernel's entry cannot be traced to a declared one. Most helpers mount
+// another type or source than they are given: that of EFS mounts NFS from a tunnel on 127.0.0.1.
+func isOpaque(now, want entry) bool {
+	literal := slices.Contains([]string{"nfs", "nfs4", "cifs", "smb3"}, want.fsType) || want.fsType == "auto" && !strings.HasPrefix(now.fsType, "fuse")
+	return now.isForeign() && !strings.HasPrefix(now.device, "/dev/") && !literal && !want.binds() && !manifest.IsLocalFileSystem(want.fsType)
+}
+
+// shareOf is a remote source without the differences that mean nothing.
+func shareOf(device string) string {
+	return strings.TrimRight(path.Clean(strings.ReplaceAll(device, `\`, "/")), "/")
+}
+
 // sameType allows for the kernel's names: nfs4 for nfs, fuse.sshfs for sshfs, fuseblk for many.
 func sameType(actual, declared string) bool {
 	return declared == "auto" || strings.HasPrefix(actual, "fuse") || slices.ContainsFunc(strings.Split(declared, ","), func(name string) bool {
-		return strings.TrimRight(name, "0123456789") == strings.TrimRight(actual, "0123456789")
+		return family(name) == family(actual)
 	})
 }
 
-// flags pairs each option that the kernel shows for every file system with the one that undoes it.
-var flags = [][2]string{{"ro", "rw"}, {"nosuid", "suid"}, {"nodev", "dev"}, {"noexec", "exec"}, {"noatime", "atime"}}
-
-// unmetFlags lists the declared flags that are not in force. The kernel rewrites other options at
-// will, so they cannot be compared.
-func unmetFlags(now, want entry) (unmet []string) {
-	if now.fsType == "autofs" {
-		return nil
-	}
-	options := strings.Split(want.options, ",")
-	for _, flag := range flags {
-		for _, option := range slices.Backward(options) {
-			if option != flag[0] && option != flag[1] {
-				continue
-			}
-			if now.has(flag[0]) != (option == flag[0]) {
-				unmet = append(unmet, option)
-			}
-			break
-		}
-	}
-	return unmet
+func family(fsType string) string {
+	return strings.TrimRight(strings.Replace(fsType, "smb3", "cifs", 1), "0123456789")
 }

@@ -44,6 +44,12 @@ func TestWhatCountsAsAnotherFileSystem(t *testing.T) {
 		{"nas:/export /m nfs4", "nas:/export/ /m nfs", false},
 		{"nas:/export /m nfs4", "nas:/other /m nfs", true},
 		{"systemd-1 /m autofs", "nas:/export /m nfs", false},
+		{"127.0.0.1:/ /m nfs4", "fs-1:/ /m efs", false},
+		{"127.0.0.1:/ /m nfs4", "tmpfs /m tmpfs", true},
+		{"10.0.0.1:6789:/ /m ceph", "mon1:/ /m ceph", false},
+		{"/dev/sda1 /m ext4", "fs-1:/ /m efs", true},
+		{"//nas/share /m cifs", `\134\134nas\134share /m smb3`, false},
+		{"//nas/share /m cifs", "//nas/other /m cifs", true},
 	} {
 		if got := isOther(h, parseEntry(c.mounted), parseEntry(c.declared)); got != c.other {
 			t.Errorf("%s mounted, %s declared: got %v", c.mounted, c.declared, got)
