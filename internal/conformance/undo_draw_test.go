@@ -14,17 +14,21 @@ import (
 )
 
 var (
-	seeds     = flag.Int("seeds", 2, "how many seeds each property of undo and pruning is tried with")
+	seeds     = flag.Int("seeds", 2, "how many seeds each property is tried with")
 	firstSeed = flag.Int("first-seed", 1, "the first of those seeds")
 )
 
 // forEachSeed tries a property on a furnished machine for each seed.
 func forEachSeed(t *testing.T, property func(*node, *rand.Rand)) {
+	forEachSeedOn(t, furnished, property)
+}
+
+func forEachSeedOn(t *testing.T, boot func(*testing.T) *node, property func(*node, *rand.Rand)) {
 	t.Parallel()
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			property(furnished(t), rand.New(rand.NewPCG(uint64(seed), 0)))
+			property(boot(t), rand.New(rand.NewPCG(uint64(seed), 0)))
 		})
 	}
 }
