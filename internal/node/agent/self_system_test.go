@@ -67,6 +67,11 @@ func TestTheAgentSurvivesItsProgramUnderOpenRC(t *testing.T) {
 	t.Parallel()
 	c := container{testbed.OpenRC(t)}
 	c.install("openrc/kedge-agent", "/etc/init.d/kedge-agent")
+	defer func() {
+		if t.Failed() {
+			t.Log(c.Try("kedge status; cat /var/log/kedge-agent.log; ps -ef; rc-status --all"))
+		}
+	}()
 	const enrolled = "confirm-timeout: 5s\n"
 	c.Write("/etc/kedge/agent.yaml", enrolled)
 	p := newPlane(t, c.Listen())
