@@ -2,9 +2,12 @@ package self
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
+	"syscall"
 
 	"kedge/internal/node/host"
 )
@@ -16,11 +19,15 @@ type openRC struct {
 
 // ownScript is empty unless supervise-daemon has started this process. Others may inherit the variable.
 func ownScript(h *host.Host) string {
-	parent, _ := h.ReadFile(fmt.Sprintf("/proc/%d/comm", os.Getppid()))
-	if !strings.HasPrefix(string(parent), "supervise-daemo") { // the kernel cuts the name short
+	if !isSupervisor(h, os.Getppid()) {
 		return ""
 	}
 	return os.Getenv("RC_SVCNAME")
+}
+
+func isSupervisor(h *host.Host, pid int) bool {
+	name, _ := h.ReadFile(fmt.Sprintf("/proc/%d/comm", pid))
+	return strings.HasPrefix(string(name), "supervise-daemo") // the kernel cuts the name short
 }
 
 func (o openRC) defines(path string) bool {
@@ -32,8 +39,15 @@ func (o openRC) AtRest(context.Context) bool { return !o.host.Exists("/run/openr
 // LastWords has none to give, as OpenRC keeps no log of a service.
 func (openRC) LastWords(context.Context) string { return "" }
 
+// Stop kills a supervisor that does not end. One whose program dies at once can miss that, and then waits for it.
 func (o openRC) Stop(ctx context.Context) error {
 	_, err := run(ctx, o.host, "rc-service", "--nodeps", o.name, "stop")
+	if err != nil {
+		text, _ := o.host.ReadFile("/run/supervise-" + o.name + ".pid") // without it, none is running
+		if pid, _ := strconv.Atoi(strings.TrimSpace(string(text))); isSupervisor(o.host, pid) {
+			err = errors.Join(err, syscall.Kill(pid, syscall.SIGKILL))
+		}
+	}
 	return err
 }
 

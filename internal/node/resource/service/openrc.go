@@ -173,7 +173,9 @@ func (o *openRC) forget(_ context.Context, service string) {
 }
 
 func (o *openRC) queue(ctx context.Context, service string, do verb) error {
-	_, err := o.host.Run(ctx, host.Command{Args: []string{"sh", "-c", `rc-service "$@" >/dev/null 2>&1 &`, "sh", service, string(do)}})
+	// The start of a restart fails while the old supervisor is still on its way out.
+	const script = `{ rc-service "$1" "$2" || { [ "$2" = restart ] && sleep 1 && rc-service "$1" start; }; } >/dev/null 2>&1 &`
+	_, err := o.host.Run(ctx, host.Command{Args: []string{"sh", "-c", script, "sh", service, string(do)}})
 	return err
 }
 
