@@ -173,8 +173,8 @@ func (o *openRC) forget(_ context.Context, service string) {
 }
 
 func (o *openRC) queue(ctx context.Context, service string, do verb) error {
-	// The start of a restart fails while the old supervisor is still on its way out.
-	const script = `{ rc-service "$1" "$2" || { [ "$2" = restart ] && sleep 1 && rc-service "$1" start; }; } >/dev/null 2>&1 &`
+	// A restart that has stopped the service must not leave it down for want of a dependency.
+	const script = `{ rc-service "$1" "$2" || { [ "$2" = restart ] && rc-service --nodeps "$1" start; }; } >/dev/null 2>&1 &`
 	_, err := o.host.Run(ctx, host.Command{Args: []string{"sh", "-c", script, "sh", service, string(do)}})
 	return err
 }
