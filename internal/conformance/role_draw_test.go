@@ -61,7 +61,7 @@ func (r *role) orBreak(good, bad, ref, cause string) string {
 }
 
 // drawRole also gives the machine the packages and the download that the role may name.
-func drawRole(n *node, random *rand.Rand, name string, uid int) *role {
+func drawRole(n *node, random *rand.Rand, name string, uid int, keys string) *role {
 	r := &role{drawing: drawing{Rand: random}, name: name}
 	n.AddDebs(
 		testbed.Package{Name: r.fill("APP-account"), PostInstall: r.fill("useradd --system --user-group APP")},
@@ -71,7 +71,7 @@ func drawRole(n *node, random *rand.Rand, name string, uid int) *role {
 	r.storage()
 	r.installation(n)
 	r.service()
-	r.operator()
+	r.operator(keys)
 	return r
 }
 
@@ -160,11 +160,11 @@ func (r *role) service() {
 }
 
 // operator logs in, and may read the role's configuration.
-func (r *role) operator() {
+func (r *role) operator(keys string) {
 	if r.IntN(2) == 0 {
 		return
 	}
-	r.add("User[APP-op]", "memberOf: [APP], authorizedKeys: ['{{ values.key }}'], "+r.someOf("home: "+r.oneOf("/srv/APP/home", "/var/home/APP")))
+	r.add("User[APP-op]", keys+", memberOf: [APP], "+r.someOf("home: "+r.oneOf("/srv/APP/home", "/var/home/APP")))
 	r.add("File[APP-profile]", "path: /etc/APP/profile, owner: APP-op, mode: '0600', content: hello")
 	r.judge(`same "$(login APP-op cat /etc/APP/conf /etc/APP/profile)" "${setting}hello"`)
 	r.retire("User[APP-op]", "state: absent", "not login APP-op true")

@@ -3,7 +3,6 @@
 package conformance_test
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"strings"
 	"testing"
@@ -12,22 +11,16 @@ import (
 	"kedge/internal/testbed"
 )
 
-const roleSetup = `apt-get -qy install openssh-server >/dev/null; echo 'UsePAM no' >/etc/ssh/sshd_config.d/test.conf; systemctl restart ssh
-ssh-keygen -q -t ed25519 -N '' -C test -f /root/key; printf %s "$(cat /root/key.pub)"`
-
-const loginFunction = `login() { user=$1; shift; ssh -q -i /root/key -o BatchMode=yes -o StrictHostKeyChecking=no "$user@127.0.0.1" "$@"; }
-`
-
 func TestRolesConvergeInOnePassOrFailWithTheirCause(t *testing.T) {
 	forEachSeedOn(t, func(t *testing.T) *node { return newNode(t, testbed.Debian) }, func(n *node, random *rand.Rand) {
-		key := n.sh(roleSetup)
+		keys := withSSH(n)
 		var roles []*role
 		// The names decide the order within a type, and the uids are those that the tools would give next.
 		for i, letter := range random.Perm(5) {
-			roles = append(roles, drawRole(n, random, "app"+string(rune('a'+letter)), 1000+2*i))
+			roles = append(roles, drawRole(n, random, "app"+string(rune('a'+letter)), 1000+2*i, keys))
 		}
 		for _, setting := range []string{"first", "second"} {
-			n.values = fmt.Sprintf("{key: %q, setting: %s}", key, setting)
+			n.values = "{setting: " + setting + "}"
 			var documents []document
 			var judges []string
 			var broken []*role
