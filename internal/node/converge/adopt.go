@@ -7,6 +7,7 @@ import (
 	"path"
 	"reflect"
 	"slices"
+	"unicode/utf8"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -244,7 +245,8 @@ func (p *pass) takeOver(r *manifest.Resource, names []string) error {
 	whole := p.inventory.Holdings[f.Target]
 	for _, name := range names {
 		target := manifest.PathTarget(name)
-		if whole.Inherited || p.inventory.Holdings[target] != nil || p.inventory.Made[name] {
+		// The records are JSON, in which a name that is not UTF-8 would become another.
+		if whole.Inherited || p.inventory.Holdings[target] != nil || p.inventory.Made[name] || !utf8.ValidString(name) {
 			continue
 		}
 		found, err := p.machine.host.Snapshot(name, true)
