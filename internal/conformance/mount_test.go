@@ -8,8 +8,8 @@ import (
 	"kedge/internal/testbed"
 )
 
-func memoryAt(path, options string, more ...string) document {
-	return declare("Mount["+path+"]", "path: "+path+", device: tmpfs, fstype: tmpfs, options: ["+options+"]", more...)
+func memoryAt(path, options string) document {
+	return declare("Mount["+path+"]", "path: "+path+", device: tmpfs, fstype: tmpfs, options: ["+options+"]")
 }
 
 func TestAMountHidesNothing(t *testing.T) {

@@ -79,6 +79,8 @@ func (s *systemd) status(ctx context.Context, service string) (status, error) {
 			return now, errNoService
 		}
 		return now, nil
+	case now.phase == stopped && u.isService() && s.serviceText(ctx, u, "Type") != "oneshot":
+		// There is no more to know, and each question makes systemd load a unit that is down anew.
 	case now.phase == stopped && s.isOneOff(ctx, u):
 		var exited uint64
 		err = s.bus.property(ctx, u.Path, serviceInterface, "ExecMainExitTimestampMonotonic", &exited)
