@@ -166,3 +166,14 @@ func TestOnlySignedRevisionsAreTaken(t *testing.T) {
 	allow(trusted.Signer() + stranger.Signer())
 	f.awaitFile("etc/app/motd", "by a stranger")
 }
+
+func TestAgentBringsBackADeadPartOfAService(t *testing.T) {
+	c := onSystemd(t,
+		`type: File, name: whole, desired: {path: /etc/systemd/system/db.service, content: "[Unit]\nWants=cluster.service\n[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=true\n"}`,
+		`type: File, name: part, desired: {path: /etc/systemd/system/cluster.service, content: "[Unit]\nPartOf=db.service\n[Service]\nExecStart=sleep infinity\n"}`,
+		"type: Service, name: db, desired: {state: running}")
+	const pid = "systemctl show -P MainPID cluster"
+	old := c.Run(pid)
+	c.Run(`kill -KILL "$1"`, old)
+	c.Await(`systemctl is-active -q cluster; [ "$(`+pid+`)" != "$1" ]`, old)
+}

@@ -3,18 +3,20 @@ package service
 import (
 	"context"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/godbus/dbus/v5"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/host"
 )
 
 // reconnectPause is the wait for a systemd that has dropped the connection, as it does when it is upgraded.
 const reconnectPause = 500 * time.Millisecond
 
-func watchSystemd(ctx context.Context, names []string, seen *transitions) error {
+func watchSystemd(ctx context.Context, h *host.Host, names []string, seen *transitions) error {
 	// Only root's connection carries every signal, and only root could act on them.
 	if os.Geteuid() != 0 {
 		return nil
@@ -23,7 +25,7 @@ func watchSystemd(ctx context.Context, names []string, seen *transitions) error 
 		w := &unitWatch{names: names, seen: seen, hint: make(chan struct{}, 1), units: map[dbus.ObjectPath]*watchedUnit{}}
 		connection, err := dial(ctx, dbus.WithSignalHandler(signalFunc(w.hear)))
 		if err == nil {
-			w.follow(ctx, connection)
+			w.follow(ctx, &systemd{unitLinks{h}, connection, w.isNamed})
 			connection.close()
 		} else if !connected && ctx.Err() == nil {
 			return err
@@ -107,38 +109,53 @@ func (w *unitWatch) hear(signal *dbus.Signal) {
 }
 
 // follow returns when ctx or the connection ends.
-func (w *unitWatch) follow(ctx context.Context, connection *bus) {
-	for w.look(ctx, connection) == nil {
+func (w *unitWatch) follow(ctx context.Context, s *systemd) {
+	for w.look(ctx, s) == nil {
 		select {
 		case <-ctx.Done():
 			return
-		case <-connection.conn.Context().Done():
+		case <-s.bus.conn.Context().Done():
 			return
 		case <-w.hint:
 		}
 	}
 }
 
-func (w *unitWatch) look(ctx context.Context, connection *bus) error {
+func (w *unitWatch) isNamed(unit string) bool {
+	return slices.ContainsFunc(w.names, func(name string) bool { return manifest.UnitName(name) == unit })
+}
+
+func (w *unitWatch) look(ctx context.Context, s *systemd) error {
 	names := make([]string, len(w.names))
 	for i, name := range w.names {
 		names[i] = manifest.UnitName(name)
 	}
-	units, at, err := connection.units(ctx, names...)
+	units, at, err := s.bus.units(ctx, names...)
 	if err != nil {
 		return err
 	}
+	// What happens to a needed part is news of its whole.
+	subjects := make([]subject, len(units))
+	for i, whole := range units {
+		subjects[i].service = w.names[i]
+		parts, _ := s.parts(ctx, whole) // the timed pass asks again
+		for _, p := range parts {
+			if p.needed {
+				units, subjects = append(units, p.unit), append(subjects, subject{w.names[i], p.ID})
+			}
+		}
+	}
 	// Signals about a unit are heard only from here on, so what was asked before may be out of date.
 	if w.adopt(units) {
-		return w.look(ctx, connection)
+		return w.look(ctx, s)
 	}
 	for i, u := range units {
 		for range w.takeRespawns(u) {
-			w.seen.notify(w.names[i], Respawned)
+			w.seen.notify(subjects[i].service, Respawned)
 		}
 		if now := u.phase(); u.JobID == 0 && (now == running || now.atRest()) {
 			asked := w.wasAsked(u, at)
-			w.seen.see(w.names[i], now == running, now == crashed && !asked)
+			w.seen.see(subjects[i], now == running, now == crashed && !asked)
 		}
 	}
 	return nil

@@ -26,11 +26,11 @@ const (
 //
 // It returns at once when no init system runs this root. notify is never called concurrently.
 func Watch(ctx context.Context, h *host.Host, names []string, notify func(name string, event Event)) error {
-	seen := &transitions{notify: notify, up: map[string]bool{}}
+	seen := &transitions{notify: notify, up: map[subject]bool{}}
 	switch {
 	case len(names) == 0:
 	case systemdRuns(h):
-		return watchSystemd(ctx, names, seen)
+		return watchSystemd(ctx, h, names, seen)
 	case openRCRuns(h):
 		watchOpenRC(ctx, &openRC{host: h}, names, seen)
 	}
@@ -40,19 +40,22 @@ func Watch(ctx context.Context, h *host.Host, names []string, notify func(name s
 // transitions turns what a watcher sees of services into notifications.
 type transitions struct {
 	notify func(name string, event Event)
-	up     map[string]bool
+	up     map[subject]bool
 }
+
+// subject is a service, or one of its parts.
+type subject struct{ service, part string }
 
 // see takes a service that is running or at rest. At first sight only a crash is news: it may have
 // come between the last pass and the start of the watch.
-func (t *transitions) see(name string, up, died bool) {
-	was, known := t.up[name]
-	t.up[name] = up
+func (t *transitions) see(s subject, up, died bool) {
+	was, known := t.up[s]
+	t.up[s] = up
 	switch {
 	case died && (was || !known):
-		t.notify(name, Died)
+		t.notify(s.service, Died)
 	case known && was != up:
-		t.notify(name, Handled)
+		t.notify(s.service, Handled)
 	}
 }
 
@@ -77,7 +80,7 @@ func watchOpenRC(ctx context.Context, rc *openRC, names []string, seen *transiti
 			}
 			// Being down counts the second time, since a restart passes through it.
 			if now.phase == running || now.phase.atRest() && now.phase == phases[name] {
-				seen.see(name, now.phase == running, now.phase == crashed)
+				seen.see(subject{service: name}, now.phase == running, now.phase == crashed)
 			}
 			phases[name] = now.phase
 		}
