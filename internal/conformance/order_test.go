@@ -3,6 +3,8 @@
 package conformance_test
 
 import (
+	"fmt"
+	"path"
 	"testing"
 
 	"kedge/internal/testbed"
@@ -25,6 +27,7 @@ func TestOrderThatOnlyTheMachineShows(t *testing.T) {
 		"a declared number goes to no sibling": func(n *node) {
 			next := n.sh(`cut -d: -f3 /etc/passwd /etc/group | awk '$1 < 60000 && $1 > top { top = $1 } END { printf "%d", (top < 1000 ? 1000 : top + 1) }'`)
 			n.apply(declare("Group[admins]", ""), declare("Group[zed]", "gid: "+next)).succeeded()
+			n.sh(`test "$(getent group admins | cut -d: -f3)" -ge 2000`)
 			n.apply(declare("User[abel]", "system: true"), declare("User[zoe]", "uid: 989"), declare("User[adam]", "system: true"),
 				declare("User[zach]", "uid: 988"), declare("User[alan]", "system: true"), declare("User[zora]", "uid: 987")).succeeded()
 			n.sh(`same "$(id -u zoe zach zora | xargs)" '989 988 987'`)
@@ -42,6 +45,33 @@ func TestOrderThatOnlyTheMachineShows(t *testing.T) {
 			n.apply(declare("User[zeno]", "uid: 4567")).succeeded()
 			n.apply(declare("User[abby]", "uid: 4567"), declare("User[zeno]", "state: absent")).succeeded()
 			n.sh(`same "$(id -un 4567)" abby`)
+		},
+	})
+}
+
+func TestOrdinaryThingsThatCouldBeMisjudged(t *testing.T) {
+	validated := func(name, text string) document {
+		return declare("File["+path.Base(name)+"]", fmt.Sprintf("path: /etc/systemd/system/%s, validate: systemd-unit, content: %q", name, text))
+	}
+	scenarios(t, testbed.Debian, map[string]func(*node){
+		"a drop-in for many units is validated": func(n *node) {
+			n.apply(validated("service.d/all.conf", "[Service]\nEnvironment=A=1\n"), validated("user-.slice.d/users.conf", "[Slice]\nTasksMax=999\n")).succeeded()
+			n.sh(`systemctl daemon-reload; same "$(systemctl show -P TasksMax user-7.slice)" 999`)
+			n.apply(validated("user-.slice.d/users.conf", "[Slice]\nTaskMax=999\n")).has("File[users.conf]", "update failed", "TaskMax")
+		},
+		"a unit is validated after the command that makes its program": func(n *node) {
+			n.apply(validated("built.service", "[Service]\nExecStart=/opt/built infinity\n"),
+				declare("Exec[build]", "command: cp /bin/sleep /opt/built, creates: /opt/built")).succeeded()
+			n.sh("systemctl start built")
+		},
+		"a person does not get a system group by name": func(n *node) {
+			n.apply(declare("User[shadow]", "")).has("User[shadow]", "none failed", "primaryGroup")
+			n.sh("not getent passwd shadow")
+		},
+		"keys in the second file are drift": func(n *node) {
+			withSSH(n)
+			n.sh(loginFunction + `useradd -m -p '*' old; install -D -o old /tmp/key.pub /home/old/.ssh/authorized_keys2; login old`)
+			n.apply(declare("User[old]", "authorizedKeys: []")).has("User[old]", "none drifted", "authorized_keys2")
 		},
 	})
 }

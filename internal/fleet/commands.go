@@ -3,6 +3,7 @@ package fleet
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -14,6 +15,12 @@ import (
 // isScript reports whether a shell reads the item of a setting that follows the given ones.
 func (s *setting) isScript(before []string) bool {
 	kind := s.field.Kind
+	if s.field.Name == "input" {
+		return slices.ContainsFunc(s.of.settings, func(other *setting) bool {
+			command, _ := other.value.([]string)
+			return other.field.Name == "command" && shell.ReadsInput(strings.Fields(strings.Join(command, " ")))
+		})
+	}
 	return kind.IsCommand && (s.shape == yaml.ScalarNode && kind == schema.Command || shell.ScriptFollows(before))
 }
 

@@ -144,3 +144,11 @@ func (s *Script) isQuotedWord(start, end int) bool {
 	}
 	return start == end
 }
+
+// ReadsInput reports whether a command is a shell that takes its script from its standard input.
+func ReadsInput(args []string) bool {
+	for len(args) > 0 && strings.HasPrefix(args[len(args)-1], "-") {
+		args = args[:len(args)-1]
+	}
+	return len(args) > 0 && ScriptFollows([]string{args[len(args)-1], "-c"})
+}

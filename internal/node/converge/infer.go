@@ -54,7 +54,7 @@ func (p *Program) linkInferred() {
 	in.orderStops()
 }
 
-// orderUnits puts a unit that is to be validated after the links that it names, and a drop-in after
+// orderUnits puts a unit that is to be validated after the links and the results of commands that it names, and a drop-in after
 // its unit, since systemd rejects either while the program is missing.
 func (in *inference) orderUnits() {
 	for i := range in.nodes {
@@ -69,7 +69,13 @@ func (in *inference) orderUnits() {
 		}
 		text, _ := file.Content.Bytes() // writing it will fail for the same reason
 		for j := range in.nodes {
-			if link := &in.nodes[j].footprint; link.Form == manifest.FormLink && !link.Absent && bytes.Contains(text, []byte(link.Path)) {
+			other, made := &in.nodes[j].footprint, ""
+			if other.Form == manifest.FormLink && !other.Absent {
+				made = other.Path
+			} else if in.nodes[j].Ref.Type == manifest.TypeExec {
+				made = other.Uses
+			}
+			if made != "" && bytes.Contains(text, []byte(made)) {
 				in.link(j, i)
 			}
 		}

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
@@ -28,6 +30,9 @@ type keeper struct {
 	state *host.State
 	// wrote reports whether a file is as Kedge wrote it, and so can be had again from a release.
 	wrote func(name string) bool
+
+	// pruned has the resources that the pass prunes.
+	pruned map[*manifest.Resource]bool
 
 	mu sync.Mutex
 	// pass is TIME, chosen by the first Keep.
@@ -53,7 +58,7 @@ type keptCopy struct {
 	info host.Info
 	// at is the copy's real path.
 	at string
-	// found is set for what a purge may have to put back.
+	// found is set for what a purge or pruning may have to put back.
 	found host.Snapshot
 }
 
@@ -137,11 +142,14 @@ func (k *keeper) admit(s *share, entries []keptCopy) ([]keptCopy, error) {
 }
 
 func (k *keeper) save(r *manifest.Resource, c keptCopy) error {
-	if c.at = k.state.Path(keptDir, k.pass, c.name); c.info.IsLink() {
-		c.at += ".link"
+	const linkSuffix = ".link"
+	if c.at = k.state.Path(keptDir, k.pass, c.name); c.info.IsLink() && len(filepath.Base(c.at)+linkSuffix) <= unix.NAME_MAX {
+		if c.at += linkSuffix; k.seen[c.name+linkSuffix] || k.host.Exists(c.name+linkSuffix) {
+			c.at += "~" // a sibling has that name
+		}
 	}
 	err := errors.Join(k.state.Create(), os.MkdirAll(filepath.Dir(c.at), 0o700))
-	if err == nil && r != nil && r.Ref.Type == manifest.TypeDirectory {
+	if err == nil && r != nil && (r.Ref.Type == manifest.TypeDirectory || k.pruned[r]) {
 		c.found, err = k.host.Snapshot(c.name, false)
 	}
 	switch {

@@ -90,7 +90,7 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 		Plan: options.Plan, NoExecution: options.NoExecution, Revert: options.Revert,
 		ByHand: options.New && options.Journal == "",
 	}
-	run.files = &files{keeper: &keeper{host: m.host, state: m.state, wrote: m.wrote}, pass: run}
+	run.files = &files{keeper: &keeper{host: m.host, state: m.state, wrote: m.wrote, pruned: map[*manifest.Resource]bool{}}, pass: run}
 	run.env.Files, run.planned = run.files, map[string]protocol.Action{}
 	if options.Journal != "" && !options.Plan {
 		if run.journal, err = undo.Open(m.host, m.state, options.Journal); err != nil {
@@ -128,7 +128,7 @@ func (p *pass) step(ctx context.Context, indexes []int) {
 			p.reached[it.index] = broken
 		}
 		if broken {
-			p.unpurge(ctx, it.node)
+			p.makeAmends(ctx, it.node)
 		}
 		// A container that was only looked at for the sake of its contents is no news.
 		if p.wanted == nil || p.wanted.asked[it.index] || broken || it.unit.Changed() {

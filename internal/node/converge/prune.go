@@ -33,7 +33,7 @@ type release struct {
 
 func (p *pass) addRelease(h *inventory.Holding, dropped []string) {
 	r := h.Resource()
-	r.RebootRequired = h.RebootRequired
+	r.RebootRequired, p.files.pruned[r] = h.RebootRequired, true
 	n := &node{Resource: r, container: -1}
 	if n.footprint = r.Desired.Footprint(); h.IsPath() {
 		n.footprint = manifest.Footprint{Path: h.Target.Name, Form: manifest.FormDirectory}
@@ -132,7 +132,7 @@ func (p *pass) releaseFormerMembers() {
 }
 
 // triedTwice are the types whose pruning may have to wait until the manifest has been applied.
-var triedTwice = []manifest.Type{manifest.TypeService, manifest.TypeMount, manifest.TypePackage, manifest.TypeUser, manifest.TypeGroup}
+var triedTwice = []manifest.Type{manifest.TypeService, manifest.TypeLine, manifest.TypeMount, manifest.TypePackage, manifest.TypeUser, manifest.TypeGroup}
 
 // due makes the items of the releases that are to be tried now.
 func (p *pass) due(matches func(*release) bool) (items []item) {

@@ -214,3 +214,13 @@ func TestNoPartOfASecretAddressIsQuotedOrPassedOn(t *testing.T) {
 		}
 	}
 }
+
+func TestANewVersionReplacesAMemberThatALineHasEdited(t *testing.T) {
+	m := foundMachine(t)
+	for version, tarball := range downloads {
+		m.apply(fmt.Sprintf("Archive[a] {path: /app, url: 'file:///%d.tar', sha256: %x}\nLine[l] {path: /app/lib/a, line: ours}", version, sha256.Sum256(tarball)))
+	}
+	text, err := os.ReadFile(m.root + "/app/lib/a")
+	must(t, err)
+	expect(t, "the member", string(text), "lib/a of lib/a+lib/b+share/doc/c\nours")
+}

@@ -21,6 +21,34 @@ func TestHistoriesAtTheEdgeOfPruning(t *testing.T) {
 			[]string{"File[a] {path: /made, content: a}\nFile[b] {path: /taken, content: b}", "File[a] {path: /made}\nFile[b] {path: /taken}", ""},
 			"made 0644 \"a\"\ntaken 0644 \"b\"",
 		},
+		"a header goes after its lines, and not from above those of others": {
+			`sshd_config 0644 "Port 22\n"
+			ini 0644 ""`,
+			[]string{
+				`Line[a] {path: /sshd_config, line: Match Group sftp}
+				Line[b] {path: /sshd_config, line: '  ForceCommand internal-sftp'}
+				Line[c] {path: /ini, line: '[main]'}`,
+				`put ini 0644 "[main]\ntheirs=1\n"`, "",
+			},
+			`ini 0644 "[main]\ntheirs=1\n"
+			sshd_config 0644 "Port 22\n"`,
+		},
+		"what is renamed with a mistake stays until that is mended": {
+			`x 0644 ""`,
+			[]string{
+				"File[s] {path: /sites/old, content: good, mode: '0640'}\nSymlink[s] {path: /on/old, target: /sites/old}",
+				"File[s] {path: /sites/new, content: bad, validate: [grep, good, '%s']}\nSymlink[s] {path: /on/new, target: /sites/new}",
+			},
+			"on/ 0755\non/old -> /sites/old\nsites/ 0755\nsites/old 0640 \"good\"\nx 0644 \"\"",
+		},
+		"and goes then": {
+			`x 0644 ""`,
+			[]string{
+				"File[s] {path: /old, content: good}", "File[s] {path: /new, content: bad, validate: [grep, good, '%s']}",
+				"File[s] {path: /new, content: good}",
+			},
+			"new 0644 \"good\"\nx 0644 \"\"",
+		},
 		"a directory with data is not opened up": {
 			`x 0644 ""`,
 			[]string{"Directory[d] {path: /d, mode: '0700'}", `put d/rows 0644 "1"`, "Directory[d] {path: /d}"},

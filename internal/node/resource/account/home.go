@@ -78,6 +78,10 @@ func (l *userLook) compareKeys(u user, owned func(manifest.Mode) host.Attrs) err
 		return err
 	}
 	filePath := path.Join(dirPath, keysFile)
+	// It may be somebody's way in for an emergency, so Kedge does not take it away.
+	if second, _ := h.Lstat(filePath + "2"); second.Size > 0 {
+		l.found.Unfixable = cmp.Or(l.found.Unfixable, "sshd by default also takes the keys in "+filePath+"2")
+	}
 	dir, dirErr := h.Lstat(dirPath)
 	file, fileErr := h.Lstat(filePath)
 	if err := errors.Join(dirErr, fileErr); err != nil || !file.Exists() && len(data) == 0 {

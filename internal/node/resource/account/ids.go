@@ -165,6 +165,10 @@ func (p *provider) freeID(ctx context.Context, kind string, system bool, ids ret
 	}
 	promised := p.promised()
 	free := func(id int) bool { return !taken[id] && !promised[id] && !p.isRemote(ctx, id) }
+	// Declared numbers tend to be a series that grows, so this one starts a thousand of its own.
+	if promised[top] || promised[top+1] {
+		top = (top+1)/1000*1000 + 999
+	}
 	for id := top + 1; !system && id <= highest; id++ {
 		if free(id) {
 			return &id, nil

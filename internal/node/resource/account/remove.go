@@ -57,11 +57,7 @@ func (l *userLook) shutOut(ctx context.Context) (changed bool, err error) {
 func (l *userLook) keepDeclaredGroup(ctx context.Context) error {
 	name := l.want.Name
 	own, existed := l.db.groups[name]
-	declared := slices.ContainsFunc(l.env.Manifest.Resources, func(r *manifest.Resource) bool {
-		g, isGroup := r.Desired.(*manifest.Group)
-		return isGroup && g.Name == name && !g.Absent
-	})
-	if !existed || !declared {
+	if !existed || !l.declaresGroup(name) {
 		return nil
 	}
 	db, err := readDatabase(l.env.Host)
@@ -69,4 +65,11 @@ func (l *userLook) keepDeclaredGroup(ctx context.Context) error {
 		return err
 	}
 	return l.tools.addGroup(ctx, name, &own.gid, false)
+}
+
+func (l *userLook) declaresGroup(name string) bool {
+	return slices.ContainsFunc(l.env.Manifest.Resources, func(r *manifest.Resource) bool {
+		g, isGroup := r.Desired.(*manifest.Group)
+		return isGroup && g.Name == name && !g.Absent
+	})
 }

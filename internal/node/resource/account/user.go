@@ -98,6 +98,10 @@ func (l *userLook) create(ctx context.Context) error {
 		return err
 	}
 	if own, exists := l.db.groups[want.Name]; exists && want.PrimaryGroup == "" {
+		// A group such as shadow, disk or docker is as good as root.
+		if !want.System && own.gid < l.loginDefs()("GID_MIN", 1000) && !l.declaresGroup(want.Name) {
+			return fmt.Errorf("cannot make %s: a system group has that name; say in primaryGroup whether it is meant", want.Name)
+		}
 		primary = &own
 	}
 	home := cmp.Or(want.Home, defaultHome(want.Name))

@@ -97,15 +97,21 @@ func (p provider) nested(top string) map[string]bool {
 	return names
 }
 
-// pristine tells which files are still as an archive brought them. Those can be fetched again, and
-// keeping them would crowd out the copies that cannot.
-func (p provider) pristine(store store, installed *index) func(name string, found host.Info) bool {
+// contentsOf has what an archive has put in each file. installed may be nil.
+func contentsOf(store store, installed *index) map[string]*manifest.Content {
 	brought := map[string]*manifest.Content{}
 	if installed != nil {
 		for _, entry := range installed.Entries {
 			brought[path.Join(installed.top(), entry.Path)] = store.treeEntry(installed, entry).Content
 		}
 	}
+	return brought
+}
+
+// pristine tells which files are still as an archive brought them. Those can be fetched again, and
+// keeping them would crowd out the copies that cannot.
+func (p provider) pristine(store store, installed *index) func(name string, found host.Info) bool {
+	brought := contentsOf(store, installed)
 	return func(name string, found host.Info) bool {
 		if brought[name] == nil {
 			return false
@@ -119,7 +125,7 @@ func (p provider) pristine(store store, installed *index) func(name string, foun
 func (p provider) install(ctx context.Context, r *manifest.Resource, store store, contents *index, owners host.Attrs) error {
 	archive := r.Desired.(*manifest.Archive)
 	pristine := p.pristine(store, contents)
-	isNew := !contents.is(archive)
+	isNew, before := !contents.is(archive), contentsOf(store, contents)
 	if isNew || !store.holds(contents) {
 		next, err := p.fetch(ctx, r, store)
 		if err == nil {
@@ -138,6 +144,13 @@ func (p provider) install(ctx context.Context, r *manifest.Resource, store store
 	}
 	wanted := p.tree(r, store, contents, owners)
 	wanted.Disposable, wanted.Redate = pristine, isNew
+	for _, entry := range wanted.Entries {
+		if old := before[path.Join(wanted.Top, entry.Path)]; isNew && entry.Content != nil && (old == nil || old.Sum != entry.Content.Sum) {
+			detail := wanted.Details[entry.Path]
+			detail.Renewed = true
+			wanted.Details[entry.Path] = detail
+		}
+	}
 	return p.place(ctx, wanted, store, contents)
 }
 

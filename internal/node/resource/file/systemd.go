@@ -42,6 +42,14 @@ var (
 // verifyUnit also rejects a file of which systemd would ignore a line. What it says of other files does not count.
 func (p provider) verifyUnit(ctx context.Context, scratch, file string) error {
 	dir, unit := unitOf(file)
+	if text, known := standIns[path.Ext(unit)]; strings.HasSuffix(unit, standIn+path.Ext(unit)) {
+		if !known {
+			return fmt.Errorf("systemd cannot verify a drop-in for many units of the type %s", path.Ext(unit)[1:])
+		}
+		if err := p.Host.WriteFile(path.Join(scratch, dir, unit), []byte(text), host.Attrs{}); err != nil {
+			return err
+		}
+	}
 	output, err := p.Host.Run(ctx, host.Command{
 		Args: []string{"systemd-analyze", "verify", "--man=no", "--", unit},
 		Env:  []string{"SYSTEMD_UNIT_PATH=" + scratch + dir + ":", "SYSTEMD_LOG_TARGET=console"}, Timeout: validatorTimeout,
@@ -80,10 +88,24 @@ func (p provider) copyUnits(scratch string) error {
 	return p.Host.Commit(files...)
 }
 
+const standIn = "kedgecheck"
+
+// standIns has the least that a unit of each type needs.
+var standIns = map[string]string{
+	".service": "[Service]\nType=oneshot\nExecStart=true\n", ".slice": "[Slice]\n", ".target": "[Unit]\n",
+}
+
 // unitOf names the unit that a file defines or extends, and the directory of units that holds it.
 func unitOf(file string) (dir, unit string) {
 	if extended, dropIn := strings.CutSuffix(path.Dir(file), ".d"); dropIn {
 		file = extended
 	}
-	return path.Dir(file), path.Base(file)
+	// A drop-in for all units of a type, or of a prefix, is judged on a made-up one.
+	switch unit = path.Base(file); {
+	case path.Ext(unit) == "":
+		unit = standIn + "." + unit
+	case strings.HasSuffix(strings.TrimSuffix(unit, path.Ext(unit)), "-") && !strings.HasPrefix(unit, "-."):
+		unit = strings.TrimSuffix(unit, path.Ext(unit)) + standIn + path.Ext(unit)
+	}
+	return path.Dir(file), unit
 }

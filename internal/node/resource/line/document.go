@@ -25,8 +25,8 @@ const (
 var headers = sync.OnceValue(func() map[syntax]*regexp.Regexp {
 	const criteria = `!?(?:all|user|group|host|address|localaddress|localport|rdomain|invalid-user|version)`
 	return map[syntax]*regexp.Regexp{
-		// The space in a shell's `[ -f x ]` keeps that out.
-		ini:  regexp.MustCompile(`^\s*\[([^\s\]].*?)\]\s*(?:[#;].*)?$`),
+		// A name with spaces around it, as in OpenSSL's `[ req ]`, is one word. That keeps a shell's `[ -f x ]` out.
+		ini:  regexp.MustCompile(`^\s*\[([^\s\]].*?|\s+\w[\w.-]*\s*)\]\s*(?:[#;].*)?$`),
 		sshd: regexp.MustCompile(`(?i)^\s*(match\s+` + criteria + `(?:[\s=][^#]*)?)(?:#.*)?$`),
 		ssh:  regexp.MustCompile(`(?i)^\s*((?:host|match)\s[^#]*)(?:#.*)?$`),
 	}
@@ -35,7 +35,7 @@ var headers = sync.OnceValue(func() map[syntax]*regexp.Regexp {
 // header returns the name of the section that a line opens.
 func (s syntax) header(text string) (name string, is bool) {
 	// Most lines are spared the expression.
-	if start := strings.TrimLeft(text, " \t"); start == "" || !strings.Contains([]string{ini: "[", sshd: "Mm", ssh: "HhMm"}[s], start[:1]) {
+	if start := strings.TrimLeft(text, " \t"); start == "" || strings.HasPrefix(start, "[[ ") || !strings.Contains([]string{ini: "[", sshd: "Mm", ssh: "HhMm"}[s], start[:1]) {
 		return "", false
 	}
 	found := headers()[s].FindStringSubmatch(text)
@@ -61,15 +61,19 @@ func parse(name, text string) *document {
 	body := strings.TrimPrefix(text, byteOrderMark)
 	d := &document{mark: text[:len(text)-len(body)], lines: slices.Collect(strings.Lines(body)), names: []string{""}}
 	d.syntax = d.detect(name)
-	section := 0
+	section, previous := 0, ""
 	for i := range d.lines {
 		switch title, opens := d.syntax.header(d.text(i)); {
+		case opens && isIndented(d.text(i)) && (strings.HasSuffix(previous, "[") || strings.HasSuffix(previous, ",")):
+		// It is a row of an array, as in TOML.
 		case opens && d.syntax == sshd && strings.EqualFold(title, "Match all"):
 			section = 0
 		case opens:
 			section, d.names = len(d.names), append(d.names, title)
 		}
-		d.in = append(d.in, section)
+		if d.in = append(d.in, section); !isRemark(d.lines[i]) {
+			previous = strings.TrimSpace(d.lines[i])
+		}
 	}
 	return d
 }
@@ -99,13 +103,27 @@ func withoutEnding(line string) string {
 	return strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
 }
 
-// isNamed ignores the case of ssh's keyword, and of nothing else.
+// sshKeywords are the words of a header whose case ssh ignores.
+var sshKeywords = strings.Fields("host match all user group address localaddress localport rdomain version exec originalhost localuser")
+
+// isNamed ignores the case of ssh's keywords, and of nothing else.
 func (d *document) isNamed(section int, name string) bool {
-	has, name := d.names[section], tidy(name)
-	if keyword, _, _ := strings.Cut(has, " "); d.syntax != ini && len(name) == len(has) {
-		return strings.EqualFold(keyword, name[:len(keyword)]) && has[len(keyword):] == name[len(keyword):]
+	return slices.EqualFunc(strings.Fields(d.names[section]), strings.Fields(name), func(a, b string) bool {
+		return a == b || d.syntax != ini && strings.EqualFold(a, b) && slices.Contains(sshKeywords, strings.ToLower(a))
+	})
+}
+
+// opensFilledSection reports whether a line is a header with settings below it.
+func (d *document) opensFilledSection(text string) bool {
+	if _, is := d.syntax.header(text); !is {
+		return false
 	}
-	return has == name
+	for i := range d.lines {
+		if d.text(i) == text && d.in[i] > 0 && slices.ContainsFunc(d.lines[i+1:d.end(d.in[i])], func(line string) bool { return !isRemark(line) }) {
+			return true
+		}
+	}
+	return false
 }
 
 // title is the header of a section with this name.

@@ -53,7 +53,7 @@ func (p provider) Look(_ context.Context, request resource.Request) (difference 
 	p.Diff(request.Resource, path, manifest.ContentOf(next), &difference)
 	difference.Apply = func(context.Context) error {
 		var attrs host.Attrs
-		if request.Sensitive {
+		if request.Sensitive || p.Secret(path) { // another Line may be about to add one
 			attrs.NewMode = 0o600
 		}
 		return p.Edit(request.Resource, path, edit, attrs)

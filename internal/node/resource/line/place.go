@@ -33,7 +33,7 @@ func (p provider) place(line *manifest.Line, path, text string) (placement, erro
 		name = *line.Section
 	}
 	// An indented line is meant for a block, and so may any be if the manifest builds blocks from Lines.
-	topLevel := at.syntax == sshd && !named && !isHeader && !line.Absent && strings.TrimLeft(line.Line, " \t") == line.Line
+	topLevel := at.syntax == sshd && !named && !isHeader && !line.Absent && !isIndented(line.Line)
 	unsure := topLevel && len(at.names) > 1 && p.declaresHeader(line.Path, at.syntax)
 	named = named || topLevel && !unsure
 
@@ -71,6 +71,8 @@ func (p provider) place(line *manifest.Line, path, text string) (placement, erro
 	}
 	return at, err
 }
+
+func isIndented(line string) bool { return strings.TrimLeft(line, " \t") != line }
 
 func matcher(line *manifest.Line) (func(string) bool, error) {
 	if line.Match == "" {
@@ -118,6 +120,10 @@ func (at *placement) findSection(name string) error {
 	}
 	if len(starts) > 1 {
 		return fmt.Errorf("cannot tell which section of %s is meant: lines %s open one of that name", at.line.Path, numbers(starts))
+	}
+	if similar := slices.IndexFunc(at.names, func(has string) bool { return strings.EqualFold(has, tidy(name)) }); similar > 0 {
+		return fmt.Errorf("cannot tell whether the section is the one at line %d of %s: their names differ only in case",
+			slices.Index(at.in, similar)+1, at.line.Path)
 	}
 	if read, _ := at.syntax.header(at.title(name)); read != tidy(name) || strings.EqualFold(read, "Match all") {
 		return fmt.Errorf("cannot add the section to %s: %s would not open one there", at.line.Path, at.title(name))

@@ -96,6 +96,13 @@ func (p provider) Restore(_ context.Context, to resource.Restoration) (resource.
 	if resource.GrantsAccess(path) {
 		originals = slices.DeleteFunc(originals, func(o original) bool { return string(o.Text) != line.Line })
 	}
+	// Without its header, what is left of a section would join the one above, or become global.
+	if len(originals) == 0 && !p.Plan && parse(path, text).opensFilledSection(line.Line) {
+		if to.Final {
+			return resource.Difference{}, resource.Stays("its section holds other lines")
+		}
+		return resource.Difference{}, resource.Skip("it goes after the lines of its section")
+	}
 	edit := func(text string) string { return parse(path, text).restored(line, to.Former, originals) }
 	if edit(text) == text {
 		return resource.Difference{}, nil
@@ -150,7 +157,7 @@ func (d *document) find(line *manifest.Line, recorded string) int {
 			return i
 		}
 	}
-	if len(copies) == 1 && d.syntax != sshd {
+	if len(copies) == 1 && (d.syntax != sshd || isIndented(line.Line)) {
 		return copies[0] // a repair has put it at the end of the file, or a header has come above it
 	}
 	return -1

@@ -39,6 +39,8 @@ type Detail struct {
 	ModTime time.Time
 	// Private stands in for an unknown Mode: only its owner may read the file when it is new.
 	Private bool
+	// Renewed marks a file with new content, which replaces even one that a Line has edited.
+	Renewed bool
 	// Foreign marks a directory that is somebody else's. It keeps its owner and mode, and may be a link.
 	Foreign bool
 }
@@ -137,7 +139,7 @@ func (t Tree) compare(entry *stale, claim resource.Claim) (right bool, err error
 	switch {
 	case !t.Replace && (directory && found.IsLink() || !directory && found.IsDir()):
 		return false, resource.InTheWay(name, found)
-	case claim == resource.Edited && found.Exists(), detail.Foreign && found.IsDir():
+	case claim == resource.Edited && found.Exists() && !detail.Renewed, detail.Foreign && found.IsDir():
 		return true, nil
 	case directory:
 		if entry.onlyAttrs = found.IsDir(); !entry.onlyAttrs {
