@@ -45,9 +45,10 @@ func buildPrograms(t *testing.T, source string) programs {
 func buildReleased(t *testing.T) programs {
 	t.Helper()
 	source, archive := t.TempDir(), filepath.Join(t.TempDir(), "source.tar")
-	if printed, err := exec.Command("git", "-C", "../..", "archive", "--output", archive, releasedCommit).CombinedOutput(); err != nil {
-		t.Fatalf("this test needs the released commit %s, and so a full clone (git fetch --unshallow): %v\n%s", releasedCommit, err, printed)
+	if exec.Command("git", "cat-file", "-e", releasedCommit).Run() != nil {
+		t.Skipf("this copy of the source lacks the released commit %s; use a full clone", releasedCommit)
 	}
+	output(t, exec.Command("git", "-C", "../..", "archive", "--output", archive, releasedCommit))
 	output(t, exec.Command("tar", "-xf", archive, "-C", source))
 	return buildPrograms(t, source)
 }
