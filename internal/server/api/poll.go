@@ -19,26 +19,18 @@ const (
 	wakeTurn         = 750 * time.Millisecond
 )
 
-// offersPerCore bounds the woken machines whose offer is being stored. Their turns therefore begin no faster than
-// commits go through, and other requests do not queue behind a whole crowd.
-const offersPerCore = 24
-
 // polls serves long polls.
 type polls struct {
-	plane         *control.Plane
-	parking       *Parking
-	log           *slog.Logger
-	turns, offers *limit.Turns
+	plane   *control.Plane
+	parking *Parking
+	log     *slog.Logger
+	turns   *limit.Turns
 	// woken maps each control.Agent that has had a turn since it last waited to the func() that ends it.
 	woken sync.Map
 }
 
 func newPolls(plane *control.Plane, parking *Parking, log *slog.Logger) *polls {
-	cores := runtime.GOMAXPROCS(0)
-	return &polls{
-		plane: plane, parking: parking, log: log,
-		turns: limit.NewTurns(wakeTurnsPerCore*cores, wakeTurn), offers: limit.NewTurns(offersPerCore*cores, wakeTurn),
-	}
+	return &polls{plane: plane, parking: parking, log: log, turns: limit.NewTurns(wakeTurnsPerCore*runtime.GOMAXPROCS(0), wakeTurn)}
 }
 
 func (p *polls) ServeHTTP(w http.ResponseWriter, request *http.Request) {
@@ -77,17 +69,12 @@ func (p *polls) await(ctx context.Context, agent control.Agent, wait *control.Wa
 		if woken, err := wait.Sleep(ctx); !woken {
 			return nil, err
 		}
-		endOffer, err := p.offers.Take(ctx)
+		endTurn, err := p.turns.Take(ctx)
 		if err != nil {
 			continue // Sleep knows what a hang-up means
 		}
-		endTurn, err := p.turns.Take(ctx)
-		if err != nil {
-			endOffer()
-			continue
-		}
 		assignment, err := wait.Check(ctx)
-		if endOffer(); assignment != nil {
+		if assignment != nil {
 			p.woken.Store(agent, endTurn)
 			return assignment, err
 		}

@@ -164,7 +164,7 @@ func (c *txn) noteLocalPause(m *machine, was bool) error {
 }
 
 // assignment returns nil while the machine's assignment has the ETag known.
-func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignment, error) {
+func (a Agent) assignment(ctx context.Context, known string, woken bool) (*protocol.Assignment, error) {
 	for {
 		var finish func() (*protocol.Assignment, error)
 		var unrecorded bool
@@ -185,16 +185,26 @@ func (a Agent) assignment(ctx context.Context, known string) (*protocol.Assignme
 		if !unrecorded {
 			return finish()
 		}
-		// An offer is durable before it is sent, so that a restart cannot forget who was given what.
-		err = a.write(ctx, func(c *txn, m *machine) error {
-			c.rules.SetDisconnected(m.UUID, false)
-			c.rules.Offer(m.UUID, c.now)
-			return nil
-		})
-		if err != nil {
+		if err := a.offer(ctx, woken); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// offer makes an offer durable before it is sent, so that a restart cannot forget who was given what.
+func (a Agent) offer(ctx context.Context, woken bool) error {
+	if woken {
+		end, err := a.account.offers.Take(ctx)
+		if err != nil {
+			return err
+		}
+		defer end()
+	}
+	return a.write(ctx, func(c *txn, m *machine) error {
+		c.rules.SetDisconnected(m.UUID, false)
+		c.rules.Offer(m.UUID, c.now)
+		return nil
+	})
 }
 
 // assignment returns the rest of its job, which needs no lock.

@@ -2,8 +2,11 @@ package control
 
 import (
 	"errors"
+	"runtime"
 	"sync/atomic"
+	"time"
 
+	"kedge/internal/server/limit"
 	"kedge/internal/server/rollout"
 	"kedge/internal/server/state"
 )
@@ -17,10 +20,15 @@ type account struct {
 	presence  presence
 	jobs      jobs
 	openPolls atomic.Int64
+	// offers paces the machines that are woken with news, so that other requests do not queue behind a whole crowd.
+	offers *limit.Turns
 }
 
+// offersPerCore is how many of those may have their offer stored at once.
+const offersPerCore = 24
+
 func newAccount(p *Plane, uuid string) *account {
-	a := &account{plane: p, uuid: uuid}
+	a := &account{plane: p, uuid: uuid, offers: limit.NewTurns(offersPerCore*runtime.GOMAXPROCS(0), time.Second)}
 	a.Cache = state.NewCache(p.config.Store, uuid, func() *model { return newModel(a) }, p.config.Log)
 	return a
 }

@@ -15,6 +15,7 @@ type Wait struct {
 	etag    string
 	until   time.Time
 	changed <-chan struct{}
+	woken   bool
 }
 
 // BeginPoll hears what the machine says of itself.
@@ -39,7 +40,7 @@ func (a Agent) Poll(ctx context.Context, poll protocol.Poll) (*protocol.Assignme
 // Check returns the machine's assignment, or nil while that has the poll's ETag.
 func (w *Wait) Check(ctx context.Context) (*protocol.Assignment, error) {
 	w.changed = w.agent.account.presence.subscribe(w.agent.uuid)
-	return w.agent.assignment(ctx, w.etag)
+	return w.agent.assignment(ctx, w.etag, w.woken)
 }
 
 // Sleep reports whether the assignment may have changed since Check, or else that the poll is over.
@@ -60,5 +61,6 @@ func (w *Wait) Sleep(ctx context.Context) (woken bool, err error) {
 		// A machine that has not hung up reads this.
 		return false, refuse(http.StatusServiceUnavailable, "the server is stopping")
 	}
+	w.woken = true
 	return true, nil
 }
