@@ -30,6 +30,19 @@ groups:
         annotations:
           summary: "The rollout in {{ $labels.account }} is not moving; its page says why"
 
+      - alert: KedgeChangeHalted
+        expr: max by (account) (kedge_changes{status="halted"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "A change in {{ $labels.account }} has halted; kedge change list says which"
+
+      - alert: KedgeChangeBlocked
+        expr: max by (account) (kedge_changes_blocked) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "A change in {{ $labels.account }} cannot move; kedge change show says why"
+
       - alert: KedgeApprovalDue
         expr: max by (account) (kedge_rollout_gate{gate="approval"}) == 1
         for: 4h

@@ -17,6 +17,10 @@ tests:
       - {series: 'kedge_rollout_gate{account="stuck",gate="approval"}', values: 0+0x60}
       - {series: 'kedge_rollout_stalled{account="gated"}', values: 1+0x60}
       - {series: 'kedge_rollout_gate{account="gated",gate="approval"}', values: 1+0x60}
+      - {series: 'kedge_changes{account="well",status="running"}', values: 1+0x60}
+      - {series: 'kedge_changes{account="ill",status="halted"}', values: 1+0x60}
+      - {series: 'kedge_changes_blocked{account="well"}', values: 0+0x60}
+      - {series: 'kedge_changes_blocked{account="stuck"}', values: 1+0x60}
       - {series: 'kedge_fleet_machines{account="well",state="failed"}', values: 0+0x60}
       - {series: 'kedge_fleet_machines{account="well",state="converged"}', values: 100+0x60}
       - {series: 'kedge_fleet_offline_machines{account="well"}', values: 5+0x60}
@@ -35,13 +39,16 @@ tests:
         exp_samples:
           - {labels: '{alertname="KedgeServerDown"}', value: 1}
           - {labels: '{alertname="KedgeRolloutHalted",account="ill"}', value: 1}
+          - {labels: '{alertname="KedgeChangeHalted",account="ill"}', value: 1}
       - expr: count by (alertname, account) (ALERTS{alertstate="firing"})
         eval_time: 5h
         exp_samples:
           - {labels: '{alertname="KedgeServerDown"}', value: 1}
           - {labels: '{alertname="KedgeCommitsFailing",account="ill"}', value: 1}
           - {labels: '{alertname="KedgeRolloutHalted",account="ill"}', value: 1}
+          - {labels: '{alertname="KedgeChangeHalted",account="ill"}', value: 1}
           - {labels: '{alertname="KedgeRolloutStalled",account="stuck"}', value: 1}
+          - {labels: '{alertname="KedgeChangeBlocked",account="stuck"}', value: 1}
           - {labels: '{alertname="KedgeApprovalDue",account="gated"}', value: 1}
           - {labels: '{alertname="KedgeMachinesFailing",account="ill"}', value: 1}
           - {labels: '{alertname="KedgeMachinesOffline",account="ill"}', value: 1}

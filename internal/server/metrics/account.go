@@ -53,8 +53,8 @@ func writeAccount(ctx context.Context, w io.Writer, session *control.Session) er
 
 func (e exposition) activity(a control.Activity) {
 	e.family("kedge_server_connected_agents", "Agents with a long poll open on this replica.")(float64(a.OpenPolls))
-	e.family("kedge_server_writes_total", "Changes that this replica has tried to commit.")(float64(a.Writes))
-	e.family("kedge_server_commits_total", "Transactions that those changes shared.")(float64(a.Commits))
+	e.family("kedge_server_writes_total", "Writes that this replica has tried to commit.")(float64(a.Writes))
+	e.family("kedge_server_commits_total", "Transactions that those writes shared.")(float64(a.Commits))
 	e.family("kedge_server_commit_failures_total", "Transactions that failed.")(float64(a.FailedCommits))
 	e.family("kedge_server_commit_seconds_total", "Time spent in transactions.")(a.CommitTime.Seconds())
 }
