@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 )
 
 // maxSilences is how many machines may fall silent in their turn before a change halts.
@@ -17,6 +18,9 @@ func (f *Fleet) advanceChanges(now time.Time) {
 		switch c.assessed = true; {
 		case c.Kept && c.behind == 0:
 			f.forget(c)
+		case c.Status == protocol.ChangeHalted && c.Scope.Kind == revision.Machine && f.machines[c.Scope.Name] == nil:
+			f.finishChange(c, protocol.ChangeSuperseded, "the machine was deleted", now)
+			f.endChange(c)
 		case c.Status != protocol.ChangeRunning:
 		case c.Immediate:
 			f.advanceImmediate(c, now)

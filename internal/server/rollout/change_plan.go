@@ -11,20 +11,29 @@ import (
 
 // view is what a machine is given for good, and with it the changes on trial.
 func (f *Fleet) view(m *Machine, env *environment, trials ...*change) (view revision.View) {
-	has := func(c *change) bool { return env != nil && c.givenIn(env) > 0 || m.part(c.Number).State == PartApplied }
 	// The newest is taken back first, since only the oldest knows whether the maps that they share were there.
 	for _, c := range slices.Backward(f.staged.of(m)) {
-		if !c.staged() || slices.Contains(trials, c) || !c.covers(placementOf(m)) || has(c) {
+		if !c.staged() || slices.Contains(trials, c) || !c.covers(placementOf(m)) || m.has(c, env) {
 			continue
 		}
 		view = append(view, c.overlay(true))
 		for _, number := range c.Supersedes {
-			if old := f.staged.all[number]; has(old) {
+			if old := f.staged.all[number]; m.has(old, env) {
 				view = append(view, old.overlay(false))
 			}
 		}
 	}
 	return view
+}
+
+// has reports whether a machine is given a change for good. The environment may be nil.
+func (m *Machine) has(c *change, env *environment) bool {
+	if applied := m.part(c.Number).State == PartApplied; applied || env == nil || c.givenIn(env) == 0 {
+		return applied
+	}
+	// That it altered nobody says nothing of a newcomer, who is spared a change that has come to a stop.
+	stage := c.Stages[env.UUID]
+	return stage.Exit != ExitSkipped || m.PlacedIn < stage.LeftIn || c.Status == protocol.ChangeRunning
 }
 
 func (c *change) overlay(reverse bool) revision.Overlay {
@@ -52,7 +61,7 @@ func (t *terms) effect(m *Machine, c *change) (alters bool, err error) {
 	switch {
 	case c.Status == protocol.ChangeUndone:
 		return t.differ(m, append(slices.Clip(now), c.overlay(false)), now)
-	case !c.staged() || c.givenIn(t.env) > 0:
+	case !c.staged() || m.has(c, t.env):
 		return t.differ(m, append(slices.Clip(now), c.overlay(true)), now)
 	default:
 		return t.differ(m, now, f.view(m, t.env, c))

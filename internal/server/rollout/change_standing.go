@@ -129,7 +129,10 @@ func (t *terms) stand(n *node, c *change, p *plan) standing {
 		return s
 	}
 	alters, err := t.effect(n.Machine, c)
-	since := c.givenIn(t.env)
+	var since int64
+	if n.has(c, t.env) {
+		since = c.givenIn(t.env)
+	}
 	switch {
 	case !alters:
 	case err != nil:

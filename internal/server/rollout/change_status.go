@@ -251,7 +251,7 @@ func (f *Fleet) Awaited(machineUUID string, now time.Time) (awaited []Awaited) {
 // awaitedBy lists the unfinished changes that alter a machine, and that it is not given for good.
 func (t *terms) awaitedBy(n *node) []*change {
 	return slices.DeleteFunc(slices.Clone(t.fleet.staged.of(n.Machine)), func(c *change) bool {
-		if t.env == nil || !c.staged() || c.givenIn(t.env) > 0 || n.part(c.Number).State == PartApplied {
+		if t.env == nil || !c.staged() || n.has(c, t.env) {
 			return true
 		}
 		alters, _ := t.effect(n.Machine, c)

@@ -121,6 +121,36 @@ func TestAnOfflineMachineTakesNoSlotFromTheNextChange(t *testing.T) {
 	w.wantValues("second second")
 }
 
+func TestANewcomerIsSparedAHaltedChangeThatSkippedItsEnvironment(t *testing.T) {
+	w := withValues(t, "staging-db-1 prod-web-1")
+	w.set(revision.Scope{Kind: revision.Ring, Name: "db"}, "a", "own")
+	w.converge()
+	w.set(accountScope, "a", "bad")
+	w.converge()
+	w.add("staging-web-1")
+	w.converge()
+	w.wantValues("own - -")
+	w.wantRunning("v1 v1 v1")
+}
+
+func TestAHaltedChangeEndsWithItsMachine(t *testing.T) {
+	w := withValues(t, "prod-web-1 prod-web-2")
+	number := w.set(revision.Scope{Kind: revision.Machine, Name: "prod-web-1"}, "a", "bad")
+	w.converge()
+	equal(w, "the change", w.change(number).Status, protocol.ChangeHalted)
+	w.leave("prod-web-1")
+	equal(w, "the change without the machine", w.change(number).Status, protocol.ChangeSuperseded)
+}
+
+func TestValuesFromBeforeTheFirstChangeMoveNoMachineThatHasGoneBack(t *testing.T) {
+	w := fleetOf(t, "prod-web-1")
+	w.deploy("v1")
+	w.breakOn("v2", "web")
+	w.deploy("v2")
+	w.rotateSecret()
+	w.wantTold("take:v2")
+}
+
 func TestAPickedMachineThatDoesNotAnswerIsNamed(t *testing.T) {
 	w := withValues(t, "prod-web-1")
 	number := w.set(accountScope, "a", "new")

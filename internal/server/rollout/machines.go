@@ -11,7 +11,7 @@ const SilentAfter = 10 * time.Minute
 
 // Join adds a new machine, and keeps the pointer. The caller fills in its identity, placement and Ephemeral.
 func (f *Fleet) Join(m *Machine, now time.Time) {
-	m.LastSeen = now
+	m.LastSeen, m.PlacedIn = now, f.staged.revision
 	m.GenerationOffset = -f.sharedGeneration(placementOf(m))
 	f.PutMachine(m)
 	f.saveMachine(f.machines[m.UUID])
@@ -38,7 +38,7 @@ func (f *Fleet) Place(machineUUID, environment, ring string) {
 	n.GenerationOffset += f.sharedGeneration(placementOf(n.Machine)) - f.sharedGeneration(to)
 	f.leaveCell(n)
 	n.Environment, n.Ring, n.Slot, n.PruneGeneration, n.Picked = environment, ring, nil, 0, 0
-	n.Parts = nil
+	n.Parts, n.PlacedIn = nil, f.staged.revision
 	for i := range n.Offers {
 		n.Offers[i].Trial, n.Offers[i].Moved = 0, true
 	}

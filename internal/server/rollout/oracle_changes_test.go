@@ -52,9 +52,9 @@ type edit struct {
 	// afterRollout is the Sequence of the last rollout before it.
 	afterRollout int64
 	// These are by environment slug. has says whether it was given to an environment that it has left.
-	approved, entered, has map[string]bool
-	convergedAt            time.Time
-	reached                map[[2]string]int
+	approved, entered, has, skipped map[string]bool
+	convergedAt                     time.Time
+	reached                         map[[2]string]int
 	// mustHalt and mayHalt follow a failure, until the next commit.
 	mustHalt, mayHalt bool
 }
@@ -77,8 +77,10 @@ type record struct {
 	failure *attempt
 	// These are its parts in changes. picked has the time.
 	applied, failed, first, excused map[*edit]bool
-	picked                          map[*edit]time.Time
-	told                            rollout.Decision
+	// late has those that had skipped its environment before it came.
+	late   map[*edit]bool
+	picked map[*edit]time.Time
+	told   rollout.Decision
 }
 
 // attempt is one piece of work as it was sent.
@@ -106,6 +108,10 @@ func (o *changeOracle) recordOf(a *agent) *record {
 		for _, work := range r.works {
 			work.trial = nil
 		}
+		r.late = map[*edit]bool{}
+		for _, e := range o.edits {
+			r.late[e] = e.skipped[a.env]
+		}
 	}
 	return r
 }
@@ -115,7 +121,8 @@ func (o *changeOracle) edited(number int64, scope revision.Scope, values map[str
 	e := &edit{
 		number: number, scope: scope, immediate: immediate, status: protocol.ChangeRunning, afterRollout: o.sequence,
 		values: map[slot]string{}, earlier: map[slot]string{},
-		approved: map[string]bool{}, entered: map[string]bool{}, has: map[string]bool{}, reached: map[[2]string]int{},
+		approved: map[string]bool{}, entered: map[string]bool{}, has: map[string]bool{}, skipped: map[string]bool{},
+		reached: map[[2]string]int{},
 	}
 	for key, text := range values {
 		e.values[slot{scope, key}] = text
@@ -209,7 +216,10 @@ func (o *changeOracle) due(a *agent, trial *edit) given {
 	return merge(a, func(s slot) string {
 		text := o.proven[s]
 		for _, e := range o.edits {
-			if e.scope == s.scope && (e.staged() || e.successor != nil) && e.values[s] != "" && (e == trial || e.has[a.env] || r.applied[e]) {
+			if e.scope != s.scope || !e.staged() && e.successor == nil || e.values[s] == "" {
+				continue
+			}
+			if e == trial || r.applied[e] || e.has[a.env] && (!r.late[e] || e.status == protocol.ChangeRunning && !e.mustHalt) {
 				text = e.values[s]
 			}
 		}

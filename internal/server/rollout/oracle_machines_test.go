@@ -139,7 +139,7 @@ func (o *oracle) reported(a *agent, result protocol.Result) {
 	}
 	if result.WorkID == l.sent && failed {
 		l.succeeded = time.Time{}
-	} else if result.WorkID == l.sent && l.succeeded.IsZero() && !o.w.interim(a, result.WorkID) {
+	} else if result.WorkID == l.sent && l.succeeded.IsZero() {
 		l.succeeded = o.w.now
 	}
 	if result.ReleaseUUID == l.given {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 	"kedge/internal/server/rollout"
 )
 
@@ -70,6 +71,9 @@ func (o *changeOracle) committed(changes rollout.Changes) {
 		if o.seen[string(event.Kind)]++; event.Kind == rollout.EventRingHalted {
 			o.checkRingHalt(event)
 		}
+	}
+	for _, a := range o.w.agents {
+		o.recordOf(a) // notes who has joined or moved
 	}
 	o.followPicks(false)
 	exits := o.followExits()
@@ -189,7 +193,7 @@ func (o *changeOracle) checkExit(e *edit, env *protocol.Environment) {
 		o.fail(8, "change %d passed %s before its soak was over", e.number, env.Slug)
 	}
 	o.seen["environment "+string(exit)]++
-	e.has[env.Slug], e.convergedAt = exit != rollout.ExitVacant, time.Time{}
+	e.has[env.Slug], e.skipped[env.Slug], e.convergedAt = exit != rollout.ExitVacant, exit == rollout.ExitSkipped, time.Time{}
 }
 
 func (o *changeOracle) checkCompletion(e *edit) {
@@ -218,6 +222,9 @@ func (o *changeOracle) followChange(e *edit) {
 	if e.status == protocol.ChangeRunning && (mustHalt || mayHalt && stored.Status == protocol.ChangeHalted) {
 		e.status = protocol.ChangeHalted
 		o.followBlame(e)
+	}
+	if e.status == protocol.ChangeHalted && e.scope.Kind == revision.Machine && o.w.machines[e.scope.Name] == nil {
+		o.end(e, protocol.ChangeSuperseded)
 	}
 	if stored.Status != e.status {
 		rule := map[protocol.ChangeState]int{protocol.ChangeSuperseded: 1, protocol.ChangeHalted: 4}

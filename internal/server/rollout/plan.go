@@ -242,7 +242,8 @@ func (t *terms) valuesFirst(m *Machine, p *plan, o *outlook) bool {
 	case o.hurried:
 		return true
 	case m.failedOn(release):
-		return t.untried(m, t.fleet.view(m, t.env, o.trial))
+		// Without any change, the values that it lacks are from a server that had none. An upgrade moves no machine.
+		return t.fleet.staged.number > 0 && t.untried(m, t.fleet.view(m, t.env, o.trial))
 	default:
 		return o.trial != nil && m.trying(o.trial) && t.fleet.releases[release].Fixes == ""
 	}

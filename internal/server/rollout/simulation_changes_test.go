@@ -346,18 +346,7 @@ func (s *changeSimulation) heal() {
 		s.editEnv(env.Slug, func(env *protocol.Environment) { env.ConfigPaused, env.MaintenanceWindows = false, nil })
 	}
 	s.staff()
-	// A bad value that no machine can have is corrected in waves, and any other at once.
-	for _, e := range slices.Clone(s.judge.edits) {
-		for _, key := range append([]string{"", "a", "b"}, envSlugs...) {
-			at := slot{e.scope, key}
-			spread := slices.ContainsFunc(s.judge.edits, func(old *edit) bool {
-				return faulty(old.values[at]) && (old.staged() || old.successor != nil) && len(old.has)+len(old.entered) > 0
-			})
-			if spread = spread || faulty(s.judge.proven[at]); spread || faulty(at.in(s.documents[e.scope])) {
-				s.set(e.scope, map[string]string{key: s.name("x")}, spread)
-			}
-		}
-	}
+	s.correctAll()
 	s.converge()
 	s.editRelease("v2.0.1", func(r *protocol.Release) { r.Fixes = s.releases[len(s.releases)-2].UUID })
 	s.until("the hotfix gets through", func() bool {
@@ -384,6 +373,21 @@ func (s *changeSimulation) heal() {
 	for _, c := range s.changes {
 		if c.EndedIn == 0 || c.Kept || c.Scope == secretScope && len(c.Before)+len(c.After) > 0 {
 			s.tb.Fatalf("no machine needs change %d, and it is still kept", c.Number)
+		}
+	}
+}
+
+// correctAll corrects in waves a bad value that no machine can have, and any other at once.
+func (s *changeSimulation) correctAll() {
+	for _, e := range slices.Clone(s.judge.edits) {
+		for _, key := range append([]string{"", "a", "b"}, envSlugs...) {
+			at := slot{e.scope, key}
+			spread := slices.ContainsFunc(s.judge.edits, func(old *edit) bool {
+				return faulty(old.values[at]) && (old.staged() || old.successor != nil) && len(old.has)+len(old.entered) > 0
+			})
+			if spread = spread || faulty(s.judge.proven[at]); spread || faulty(at.in(s.documents[e.scope])) {
+				s.set(e.scope, map[string]string{key: s.name("x")}, spread)
+			}
 		}
 	}
 }

@@ -142,6 +142,8 @@ type Machine struct {
 	// AppliedRevision is the Revision of that work's offer, and FailedRevision the highest of any that has failed.
 	AppliedRevision int64 `json:"applied_revision,omitempty"`
 	FailedRevision  int64 `json:"failed_revision,omitempty"`
+	// PlacedIn is the account's revision when it joined or last moved.
+	PlacedIn int64 `json:"placed_in,omitempty"`
 	// Parts is replaced, never changed in place.
 	Parts []Part `json:"parts,omitempty"`
 	// Result is the latest result for the release that it was given at the time. Passes over a release that
