@@ -70,7 +70,7 @@ func printReport(page *page, report *fleet.Report, withServer bool) error {
 	}
 	if !withServer {
 		page.unchecked(report.Unchecked)
-	} else if len(report.Unchecked) > 0 {
+	} else if len(report.Unchecked) > 0 && len(report.Errors) == 0 { // an error may be that one of them is missing
 		page.line(terminal.Dim, "Not checked, since only machines get to know them: %s.", strings.Join(report.Unchecked, ", "))
 	}
 	if len(report.Errors) > 0 {
