@@ -105,6 +105,9 @@ func followChange(c *call, number int64) (protocol.Change, error) {
 	if err != nil {
 		return ch, c.stopped(ctx, err, fmt.Sprintf("Change %d goes on. kedge change watch %[1]d follows it again, and kedge change undo %[1]d takes it back", number))
 	}
+	if ch.Status == protocol.ChangeCompleted && ch.Altered > 0 && ch.Machines.Applied == 0 {
+		return ch, fmt.Errorf("change %d is stored, and has reached none of its %s; kedge machine why says what holds one", number, machines(ch.Altered))
+	}
 	if ch.Status == protocol.ChangeCompleted {
 		c.say(terminal.Green, "Change %d is complete%s.", number, cmp.Or(when(ch.Altered == 0, ": it altered no machine"),
 			fmt.Sprintf(" after %s, on %d of %s", took(ch.CreatedAt, ch.FinishedAt), ch.Machines.Applied, machines(ch.Altered))))

@@ -91,6 +91,18 @@ func (keys Keys) Union(others Keys) (union Keys) {
 	return union
 }
 
+// MissingFrom returns those keys at which a document has nothing.
+func (keys Keys) MissingFrom(d Document) Keys {
+	return slices.DeleteFunc(slices.Clone(keys), func(key Key) bool {
+		level := map[string]any(d)
+		for _, name := range key[:len(key)-1] {
+			level, _ = level[name].(map[string]any)
+		}
+		_, has := level[key[len(key)-1]]
+		return has
+	})
+}
+
 // Graft returns the document with what from has, or lacks, at these keys. It shares the rest with both.
 func (d Document) Graft(from Document, keys Keys) Document { return graft(d, from, keys, 0) }
 

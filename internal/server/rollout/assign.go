@@ -167,12 +167,13 @@ func (f *Fleet) Record(machineUUID string, result protocol.Result, now time.Time
 		return false
 	}
 	failed := !Succeeded(result)
-	var other bool
+	var other, takenBack bool
 	var change int64
 	if index >= 0 {
 		offer := &n.Offers[index]
 		offer.Other = offer.Other || result.ReleaseUUID == n.Applied.ReleaseUUID && result.WorkID != n.Applied
 		other, change = offer.Other, f.settleChanges(n, *offer, failed, now)
+		takenBack = change != 0 && change == offer.Trial && f.takesBack(n.Machine, f.staged.all[change])
 		n.settleOffer(index, failed, now)
 	}
 	if result.ReleaseUUID != n.Given.ReleaseUUID {
@@ -180,7 +181,7 @@ func (f *Fleet) Record(machineUUID string, result protocol.Result, now time.Time
 	}
 	n.Result = Result{
 		ID: result.ID, ReleaseUUID: result.ReleaseUUID, Generation: result.Generation,
-		Failed: failed, Latched: failed && result.Latched, Other: other, Change: change,
+		Failed: failed, Latched: failed && result.Latched, Other: other, Change: change, TakenBack: takenBack,
 	}
 	if failed {
 		f.spoilSoak(n)

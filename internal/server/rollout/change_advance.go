@@ -79,8 +79,8 @@ func (f *Fleet) nextAltered(c *change) *environment {
 		if c.Stages[env.UUID].Exit != "" {
 			continue
 		}
-		for at := range c.cells {
-			if at.environment == env.Slug {
+		for at, sum := range c.cells {
+			if at.environment == env.Slug && (sum.reachable() || f.untestable(c, at)) {
 				return env
 			}
 		}
@@ -100,12 +100,13 @@ func (f *Fleet) leave(c *change, env *environment, exit Exit) {
 
 // advanceWithin opens the change's waves in an environment, and halts, soaks or passes it there.
 func (f *Fleet) advanceWithin(c *change, p *passage, now time.Time) {
-	env, done, silences := p.env, true, 0
+	env, done, tried, silences := p.env, true, false, 0
 	for at, sum := range c.cells {
 		if at.environment == env.Slug {
-			done, silences = done && sum.done(), silences+sum.silent
+			done, tried, silences = done && sum.done(), tried || sum.reachable(), silences+sum.silent
 		}
 	}
+	done = done && tried
 	soak := func(since time.Time) {
 		c.editStage(env, func(s *ChangeStage) { s.SoakingSince = since })
 		f.noteChange(c)
@@ -142,7 +143,7 @@ func (f *Fleet) openChangeWaves(c *change, env *environment, now time.Time) {
 			members: cell.members, applied: sum.states.Applied, pct: before, onlyPicks: sum.first > 0, bucket: bucket,
 			outside: func(n *node) bool {
 				s := n.standing(c)
-				return s.state != "" && s.state != protocol.MachineApplied && !s.chosen
+				return s.state != "" && s.state != protocol.MachineApplied && !s.chosen && !s.outOfReach
 			},
 			pickable: func(n *node) bool { return n.standing(c).pickable && (sum.first == 0 || n.standing(c).first) },
 			busy:     func(n *node) bool { return !n.lastOffer().Succeeded || n.inOtherWave() },

@@ -229,36 +229,6 @@ func (f *Fleet) changeFor(verb string, number int64, allowed ...protocol.ChangeS
 	return c, nil
 }
 
-// UndoChange puts back what a change replaced, on every machine at once. stored returns a document as it is now,
-// and restore stores another in its place, or refuses having changed nothing.
-func (f *Fleet) UndoChange(number int64, stored func(revision.Scope) revision.Document, restore func(revision.Scope, revision.Document) error, now time.Time) error {
-	c, err := f.changeFor("undo", number, protocol.ChangeRunning, protocol.ChangeHalted, protocol.ChangeCompleted)
-	if err != nil {
-		return err
-	}
-	current := stored(c.Scope)
-	switch {
-	case c.unfinished():
-	case c.isSecret() && !c.Kept:
-		return refuse(ErrConflict, "cannot undo change %d: no machine has the secret's earlier value, so it is gone; set it again", number)
-	case len(f.unfinishedAt(c.Scope, c.Keys)) > 0 || len(revision.Diff(c.After, current.Only(c.Keys))) > 0:
-		return refuse(ErrConflict, "cannot undo change %d: its keys have been edited since; undo the later change first", number)
-	}
-	if err := restore(c.Scope, current.Graft(c.Before, c.Keys)); err != nil {
-		return err
-	}
-	for _, later := range f.staged.live {
-		// It may have found maps in place that only this change had made.
-		if later.staged() && later.Scope == c.Scope && later.Number > c.Number {
-			later.Before = later.Before.Graft(c.Before, c.Keys).Only(later.Keys)
-			f.noteChange(later)
-		}
-	}
-	f.finishChange(c, protocol.ChangeUndone, "", now)
-	f.endChange(c)
-	return nil
-}
-
 // RetryChange starts a halted change again where it stopped, with the machines that failed on it. It also
 // takes a running one that machines have failed on which were failing already, since nothing else has them try again.
 func (f *Fleet) RetryChange(number int64) error {

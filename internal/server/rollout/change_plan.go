@@ -13,12 +13,12 @@ import (
 func (f *Fleet) view(m *Machine, env *environment, trials ...*change) (view revision.View) {
 	// The newest is taken back first, since only the oldest knows whether the maps that they share were there.
 	for _, c := range slices.Backward(f.staged.of(m)) {
-		if !c.staged() || slices.Contains(trials, c) || !c.covers(placementOf(m)) || m.has(c, env) {
+		if !c.staged() || slices.Contains(trials, c) || !c.covers(placementOf(m)) || m.has(c, env) || f.holdsFailure(m, c) {
 			continue
 		}
 		view = append(view, c.overlay(true))
 		for _, number := range c.Supersedes {
-			if old := f.staged.all[number]; m.has(old, env) {
+			if old := f.staged.all[number]; m.has(old, env) || f.holdsFailure(m, old) {
 				view = append(view, old.overlay(false))
 			}
 		}
@@ -56,25 +56,45 @@ func (t *terms) effect(m *Machine, c *change) (alters bool, err error) {
 	if t.basis(m) == "" || m.Agent.Observing || t.fleet.keepsWork(m) || !c.covers(placementOf(m)) {
 		return false, nil
 	}
-	f := t.fleet
-	now := f.view(m, t.env)
-	switch {
-	case c.Status == protocol.ChangeUndone:
-		return t.differ(m, append(slices.Clip(now), c.overlay(false)), now)
-	case !c.staged() || m.has(c, t.env):
-		return t.differ(m, append(slices.Clip(now), c.overlay(true)), now)
-	default:
-		return t.differ(m, now, f.view(m, t.env, c))
-	}
-}
-
-func (t *terms) differ(m *Machine, from, to revision.View) (bool, error) {
+	from, to := t.sides(m, c)
 	before, wasErr := t.fleet.inputs.Render(m, t.basis(m), from)
 	after, err := t.fleet.inputs.Render(m, t.basis(m), to)
 	if wasErr != nil {
 		return err == nil, nil
 	}
 	return err != nil || before.Manifest != after.Manifest, err
+}
+
+// sides are a machine's views without a change, and with it.
+func (t *terms) sides(m *Machine, c *change) (from, to revision.View) {
+	switch now := t.fleet.view(m, t.env); {
+	case c.Status == protocol.ChangeUndone:
+		return append(slices.Clip(now), c.overlay(false)), now
+	case !c.staged() || m.has(c, t.env):
+		return append(slices.Clip(now), c.overlay(true)), now
+	default:
+		return now, t.fleet.view(m, t.env, c)
+	}
+}
+
+// outOfReach is the state of a machine that a change has no effect on only because the machine can be given
+// nothing. It is empty for any other. If the values do not render, there is no telling what the change would do.
+func (t *terms) outOfReach(m *Machine, c *change, p *plan) protocol.MachineState {
+	release, cutOff := m.Applied.ReleaseUUID, t.basis(m) == "" || t.fleet.keepsWork(m)
+	if !cutOff && p.err == nil && !t.pauses(m) || t.fleet.releases[release] == nil || m.Agent.Observing || !c.covers(placementOf(m)) {
+		return ""
+	}
+	from, to := t.sides(m, c)
+	before, wasErr := t.fleet.inputs.Render(m, release, from)
+	after, err := t.fleet.inputs.Render(m, release, to)
+	switch {
+	case cutOff && (before.Manifest != after.Manifest || (wasErr == nil) != (err == nil)):
+		return protocol.MachineWaiting
+	// One that changes the error may be one of several cures, which must not wait for each other.
+	case !cutOff && wasErr != nil && err != nil && wasErr.Error() == err.Error():
+		return protocol.MachineErrored
+	}
+	return ""
 }
 
 // offline machines are left out of waves.
@@ -87,9 +107,24 @@ func (t *terms) withheld(m *Machine) bool {
 	return t.pauses(m) || m.Agent.Observing || t.fleet.keepsWork(m)
 }
 
-// failingBefore reports whether the machine is failing for some other reason than this change.
+// failingBefore reports whether the machine is failing for some other reason than this change, or than
+// another's trial that it goes back from.
 func (m *Machine) failingBefore(c *change) bool {
-	return m.Result.Failed && !c.continues(m.Result.Change)
+	return m.Result.Failed && !m.Result.TakenBack && !c.continues(m.Result.Change)
+}
+
+// takesBack reports whether a machine that has failed on a change is given its earlier values. c may be nil.
+func (f *Fleet) takesBack(m *Machine, c *change) bool {
+	return c == nil || !f.holdsFailure(m, c) && !m.has(c, f.environments[m.Environment])
+}
+
+// holdsFailure reports whether a machine keeps a change that it has failed on.
+func (f *Fleet) holdsFailure(m *Machine, c *change) bool {
+	if m.part(c.Number).State != PartFailed {
+		return false
+	}
+	ring := f.rings[m.Ring]
+	return ring != nil && ring.OnFailure == protocol.OnFailureHold
 }
 
 // excusedFrom reports whether the machine has failed on a change as it does on everything.
@@ -238,14 +273,6 @@ func (t *terms) awaitsWindow(m *Machine, work protocol.WorkID) bool {
 
 func onlyValuesDiffer(a, b protocol.WorkID) bool {
 	return a.ReleaseUUID == b.ReleaseUUID && a.Generation == b.Generation && a.ValuesHash != b.ValuesHash
-}
-
-// staysFailed reports whether work would only take back a halted change from a machine whose ring holds failures.
-func (t *terms) staysFailed(m *Machine, work protocol.WorkID) bool {
-	last := m.lastOffer()
-	c := t.fleet.staged.all[last.Trial]
-	return t.ring.OnFailure == protocol.OnFailureHold && c != nil && c.Status == protocol.ChangeHalted && last.Failed &&
-		onlyValuesDiffer(work, last.WorkID) && work.ValuesHash == m.Applied.ValuesHash
 }
 
 // settleChanges draws the consequences of a result for the changes in an offer. It returns a Result's Change.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"kedge/internal/protocol"
+	"kedge/internal/server/revision"
 )
 
 // standing is where one machine stands in a change that alters it, or in a kept one that it is behind.
@@ -16,6 +17,8 @@ type standing struct {
 	chosen, inWave, pickable, first bool
 	// working means that it needs only time. silent means that its turn had come when it fell silent.
 	working, settling, silent bool
+	// outOfReach means that it is only counted, and holds no wave.
+	outOfReach bool
 	// bucket is kept for the opening of a wave, which would otherwise hash every machine at once.
 	bucket uint8
 }
@@ -24,11 +27,22 @@ type standing struct {
 type changeTally struct {
 	states                                                      protocol.StateCounts
 	altered, inWave, pickable, first, working, settling, silent int
+	// outOfReach are among the altered, and unknown those of them whose values do not render.
+	outOfReach, unknown int
+}
+
+// reachable reports whether the change alters a machine that can be given it. The tally may be nil.
+func (t *changeTally) reachable() bool { return t != nil && t.altered > t.outOfReach }
+
+// untestable reports whether no machine of a ring can tell what a change does, as none has values that render.
+func (f *Fleet) untestable(c *change, at placement) bool {
+	sum := c.cells[at]
+	return sum != nil && sum.unknown > 0 && (sum.unknown == f.cells[at].tally.total || c.Scope.Kind == revision.Machine)
 }
 
 // done reports whether the ring holds the change up no longer. A nil tally has no machine that the change alters.
 func (t *changeTally) done() bool {
-	return t == nil || t.states.Applied > 0 && t.inWave+t.pickable+t.settling == 0
+	return !t.reachable() || t.states.Applied > 0 && t.inWave+t.pickable+t.settling == 0
 }
 
 // bookStandings replaces a machine's standings in the counts of their changes.
@@ -60,6 +74,8 @@ func (s *standing) count(at placement, sign int) {
 	count(&sum.working, s.working)
 	count(&sum.settling, s.settling)
 	count(&sum.silent, s.silent)
+	count(&sum.outOfReach, s.outOfReach)
+	count(&sum.unknown, s.outOfReach && s.state == protocol.MachineErrored)
 	if sum.altered += sign; sum.altered == 0 {
 		delete(s.change.cells, at)
 	}
@@ -135,6 +151,7 @@ func (t *terms) stand(n *node, c *change, p *plan) standing {
 	}
 	switch {
 	case !alters:
+		s.state, s.outOfReach = t.outOfReach(n.Machine, c, p), true
 	case err != nil:
 		s.state = protocol.MachineErrored
 	case since > 0 && (since <= n.AppliedRevision || t.upToDate(n.Machine)):

@@ -173,7 +173,7 @@ func (f *Fleet) blockage(c *change, now time.Time) string {
 			holders := f.namesIn(c, t.env, func(_ standing, n *node) bool { return n.cell == cell && n.verdict.holds })
 			return fmt.Sprintf("In %s, ring %s has no slot for it: %s one for work that has not succeeded.",
 				cell.environment, cell.ring, holders.does("holds", "hold"))
-		case c.activeIn(t.env) && !sum.done() && sum.pickable+sum.inWave == 0:
+		case c.activeIn(t.env) && (!sum.done() || f.untestable(c, cell.placement)) && sum.pickable+sum.inWave == 0:
 			return sentence(fmt.Sprintf("In %s, no machine of ring %s can try it: %s", cell.environment, cell.ring, t.explainAbsence(c, cell)))
 		}
 	}
@@ -187,7 +187,11 @@ func (t *terms) explainAbsence(c *change, cell *cell) string {
 	var errored, failing, paused, offline roll
 	var cause error
 	for _, n := range cell.members {
-		switch n.standing(c).state {
+		s := n.standing(c)
+		if s.outOfReach && !t.fleet.untestable(c, cell.placement) {
+			continue
+		}
+		switch s.state {
 		case "":
 		case protocol.MachineErrored:
 			if errored.add(n.Hostname); errored.first[0] == n.Hostname {

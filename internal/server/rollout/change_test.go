@@ -197,3 +197,72 @@ func TestALargeFleetIsLookedAtInSlicesAndOnlyAWaveIsWoken(t *testing.T) {
 	equal(w, "machines woken", len(slices.Compact(woken)), 1)
 	equal(w, "machines", w.change(number).Machines, protocol.StateCounts{Pending: 1, Waiting: 599})
 }
+
+func TestBadChangesInARowEachReachOneMachine(t *testing.T) {
+	w := withValues(t, numbered("prod-web", 6))
+	w.set(accountScope, "a", "bad")
+	w.set(accountScope, "b", "too bad")
+	reached := map[string]map[*agent]bool{"bad": {}, "too bad": {}}
+	for range 10 {
+		for _, a := range w.agents {
+			w.poll(a)
+			for _, value := range givenIn(a.told) {
+				if reached[value] != nil {
+					reached[value][a] = true
+				}
+			}
+			w.run(a)
+			w.report(a)
+		}
+	}
+	equal(w, "the machines that each has reached", fmt.Sprint(len(reached["bad"]), len(reached["too bad"])), "1 1")
+}
+
+func TestAnotherChangeDoesNotTakeBackOneThatIsHeld(t *testing.T) {
+	w := withValues(t, "prod-web-1")
+	w.editRing("web", func(ring *protocol.Ring) { ring.OnFailure = protocol.OnFailureHold })
+	w.set(accountScope, "a", "bad")
+	w.converge()
+	w.set(accountScope, "b", "new")
+	w.converge()
+	equal(w, "the values", w.agents[0].enforced.ValuesHash, "bad,new,")
+}
+
+func TestAChangeWaitsForAnEnvironmentWhoseMachinesAreAllErrored(t *testing.T) {
+	w := withValues(t, "staging-web-1 staging-web-2 prod-web-1")
+	w.deploy("v2")
+	staging := revision.Scope{Kind: revision.Environment, Name: "staging"}
+	w.propose(staging, map[string]string{"b": "unfit"}, true)
+	w.commit()
+	number := w.set(accountScope, "a", "bad")
+	w.converge()
+	equal(w, "blocked", w.change(number).Blocked, true)
+	w.propose(staging, map[string]string{"b": "mended"}, true)
+	w.commit()
+	w.converge()
+	equal(w, "the change", w.change(number).Status, protocol.ChangeHalted)
+	equal(w, "its machines", w.change(number).Machines, protocol.StateCounts{Failed: 1, Waiting: 2})
+	w.wantValues("- - -")
+}
+
+func TestAMachineThatCanBeGivenNothingIsCounted(t *testing.T) {
+	w := withValues(t, "staging-web-1 staging-web-2 prod-web-1")
+	w.editEnv("prod", func(env *protocol.Environment) { env.RequiresApproval = true })
+	w.deploy("v2")
+	w.move("staging-web-2", "prod", "web")
+	number := w.propose(secretScope, map[string]string{"": "rotated"}, true)
+	w.commit()
+	w.converge()
+	equal(w, "the change", w.change(number).Status, protocol.ChangeCompleted)
+	equal(w, "its machines", w.change(number).Machines, protocol.StateCounts{Applied: 2, Waiting: 1})
+}
+
+func TestAnUndoUncoversNoValueThatHasNotBeenTried(t *testing.T) {
+	w := withValues(t, "prod-web-1 prod-web-2")
+	number := w.set(revision.Scope{Kind: revision.Ring, Name: "web"}, "a", "own")
+	w.converge()
+	w.set(accountScope, "a", "bad")
+	w.converge()
+	w.wantRefusal(w.tryUndo(number), rollout.ErrConflict, "cannot undo change 1: that would give machines what change 2 has set since, "+
+		"which they have not tried; set the earlier values with an edit, which goes in waves")
+}

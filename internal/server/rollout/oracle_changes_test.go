@@ -37,6 +37,8 @@ type changeOracle struct {
 	admitted map[[2]string]bool
 	cursor   rollout.Cursor
 	sequence int64
+	// silencesBefore is as a commit began, for the changes that it halted.
+	silencesBefore map[*edit]int
 }
 
 // edit is the history of one change.
@@ -86,10 +88,13 @@ type record struct {
 // attempt is one piece of work as it was sent.
 type attempt struct {
 	protocol.WorkID
-	trial *edit
+	// trial is nil once its result no longer counts for the change that it tried.
+	trial, tried *edit
 	// brings means that its release was new to the machine, and excused that a failure says nothing of the trial.
 	brings, excused bool
-	blamed          *edit
+	// takenBack means that it failed as a trial, from which the machine goes back.
+	takenBack bool
+	blamed    *edit
 }
 
 func (o *changeOracle) fail(rule int, format string, args ...any) {
@@ -219,12 +224,17 @@ func (o *changeOracle) due(a *agent, trial *edit) given {
 			if e.scope != s.scope || !e.staged() && e.successor == nil || e.values[s] == "" {
 				continue
 			}
-			if e == trial || r.applied[e] || e.has[a.env] && (!r.late[e] || e.status == protocol.ChangeRunning && !e.mustHalt) {
+			if e == trial || r.applied[e] || o.holds(a, e) || e.has[a.env] && (!r.late[e] || e.status == protocol.ChangeRunning && !e.mustHalt) {
 				text = e.values[s]
 			}
 		}
 		return text
 	})
+}
+
+// holds reports whether a machine keeps a change that it has failed on.
+func (o *changeOracle) holds(a *agent, e *edit) bool {
+	return o.recordOf(a).failed[e] && o.placed(a) && o.w.ring(a.ring).OnFailure == protocol.OnFailureHold
 }
 
 func (o *changeOracle) placed(a *agent) bool { return o.w.env(a.env) != nil && o.w.ring(a.ring) != nil }
@@ -267,7 +277,7 @@ func (o *changeOracle) effect(a *agent, e *edit) (alters, unfit bool) {
 // failing reports whether a machine is failing, and not on this change or one that it supersedes.
 func (o *changeOracle) failing(a *agent, e *edit) bool {
 	failure := o.recordOf(a).failure
-	return failure != nil && (failure.blamed == nil || failure.blamed != e && !o.w.supersedes(e, failure.blamed))
+	return failure != nil && !failure.takenBack && (failure.blamed == nil || failure.blamed != e && !o.w.supersedes(e, failure.blamed))
 }
 
 func (w *world) supersedes(e, old *edit) bool {
@@ -307,7 +317,7 @@ func (o *changeOracle) sent(a *agent, d rollout.Decision) {
 		return
 	}
 	o.checkNewWork(a, d, trial)
-	work := &attempt{WorkID: d.Work, trial: trial, brings: release != r.good.ReleaseUUID}
+	work := &attempt{WorkID: d.Work, trial: trial, tried: trial, brings: release != r.good.ReleaseUUID}
 	work.excused = work.brings || trial != nil && o.failing(a, trial)
 	r.sent, r.verdict, r.works[d.Work] = d.Work, "", work
 }
@@ -384,6 +394,10 @@ func (o *changeOracle) reported(a *agent, result protocol.Result) {
 		for _, e := range o.edits {
 			e.mayHalt = e.mayHalt || e.immediate || e.has[a.env]
 		}
+	}
+	if e := work.tried; e != nil {
+		has := r.applied[e] || e.has[a.env] && (!r.late[e] || e.status == protocol.ChangeRunning)
+		work.takenBack = failed && !work.excused && !has && !(o.holds(a, e) && (e.staged() || e.successor != nil))
 	}
 	if !failed {
 		r.good = result.WorkID

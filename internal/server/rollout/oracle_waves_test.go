@@ -76,6 +76,15 @@ func (o *changeOracle) committed(changes rollout.Changes) {
 		o.recordOf(a) // notes who has joined or moved
 	}
 	o.followPicks(false)
+	// Silences are counted before the exits of other changes too, which may hide this one from the silent.
+	o.silencesBefore = map[*edit]int{}
+	for _, e := range o.edits {
+		if env := o.cursorOf(e); env != nil && e.status == protocol.ChangeRunning && o.w.changes[e.number].Status == protocol.ChangeHalted {
+			for _, ring := range o.w.rings {
+				o.silencesBefore[e] += o.count(e, env.Slug, ring.Slug).silent
+			}
+		}
+	}
 	exits := o.followExits()
 	o.followRollout()
 	// A release that has just entered an environment makes machines that it ran on elsewhere count, and one change
@@ -215,7 +224,7 @@ func (o *changeOracle) followChange(e *edit) {
 	stored := o.w.changes[e.number]
 	mustHalt, mayHalt := e.mustHalt, e.mayHalt
 	e.mustHalt, e.mayHalt = false, false
-	env := find(o.w.envs, func(env *protocol.Environment) bool { return env.UUID == stored.Cursor })
+	env := o.cursorOf(e)
 	if e.status == protocol.ChangeRunning && env != nil && stored.Stages[env.UUID].Entered {
 		o.checkWithin(e, env, mustHalt || mayHalt)
 	}
@@ -233,6 +242,10 @@ func (o *changeOracle) followChange(e *edit) {
 	if e.status == protocol.ChangeHalted && mayHalt {
 		o.followBlame(e)
 	}
+}
+
+func (o *changeOracle) cursorOf(e *edit) *protocol.Environment {
+	return find(o.w.envs, func(env *protocol.Environment) bool { return env.UUID == o.w.changes[e.number].Cursor })
 }
 
 // followBlame takes the Fleet's word for which change a machine failed on as it caught up with several.
@@ -259,7 +272,7 @@ func (o *changeOracle) checkWithin(e *edit, env *protocol.Environment, failed bo
 		o.checkWave(e, env, &ring, &c)
 		silent, done = silent+c.silent, done && c.done()
 	}
-	if (silent >= 2) != halted {
+	if (max(silent, o.silencesBefore[e]) >= 2) != halted {
 		o.fail(5, "change %d has had %d silences, and halted is %t", e.number, silent, halted)
 	}
 	if halted {

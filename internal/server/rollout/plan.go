@@ -161,7 +161,7 @@ func (t *terms) plan(n *node) (p plan) {
 		return p
 	}
 	if p.trial == nil {
-		if p.held = t.awaitsWindow(n.Machine, p.work); p.held || t.staysFailed(n.Machine, p.work) {
+		if p.held = t.awaitsWindow(n.Machine, p.work); p.held {
 			p.keep()
 			return p
 		}

@@ -3,6 +3,7 @@ package rollout_test
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -217,6 +218,7 @@ func (s *changeSimulation) undo(e *edit) {
 		allowed = false
 		s.judge.seen["a secret's undo is refused"]++
 	}
+	allowed = allowed && !s.hides(e)
 	s.note("undo", strconv.FormatInt(e.number, 10))
 	if err := s.tryUndo(e.number); allowed != (err == nil) || err != nil && !errors.Is(err, rollout.ErrConflict) {
 		s.judge.fail(8, "the undo of change %d gave %v", e.number, err)
@@ -225,6 +227,24 @@ func (s *changeSimulation) undo(e *edit) {
 		s.judge.undone(e)
 		s.commit()
 	}
+}
+
+// hides reports whether a change that an environment has been given overrides a later one, and its undo would not.
+func (s *changeSimulation) hides(e *edit) bool {
+	layers := []revision.Kind{revision.Account, revision.Environment, revision.Ring}
+	if !e.immediate && !slices.Contains(slices.Collect(maps.Values(e.has)), true) {
+		return false
+	}
+	return slices.ContainsFunc(s.judge.edits, func(later *edit) bool {
+		below := slices.Index(layers, later.scope.Kind)
+		if later.number <= e.number || later.status == protocol.ChangeUndone || below < 0 || below >= slices.Index(layers, e.scope.Kind) {
+			return false
+		}
+		return slices.ContainsFunc([]string{"a", "b"}, func(key string) bool {
+			at := slot{e.scope, key}
+			return later.values[slot{later.scope, key}] != "" && e.values[at] != "" && e.earlier[at] == ""
+		})
+	})
 }
 
 func (s *changeSimulation) retry(e *edit) {
@@ -364,6 +384,10 @@ func (s *changeSimulation) heal() {
 		}
 		return !slices.ContainsFunc(s.judge.edits, (*edit).unfinished)
 	})
+	s.checkEnd()
+}
+
+func (s *changeSimulation) checkEnd() {
 	s.rest()
 	for _, a := range s.agents {
 		if want := merge(a, func(at slot) string { return at.in(s.documents[at.scope]) }); a.enforced.ValuesHash != want.hash() {

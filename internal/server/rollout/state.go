@@ -199,6 +199,8 @@ type Result struct {
 	// Other is as in the Offer, and Change is the number of the one that a failure is charged to, or 0.
 	Other  bool  `json:"other,omitempty"`
 	Change int64 `json:"change,omitempty"`
+	// TakenBack means that the failure was that change's trial, from which the machine goes back.
+	TakenBack bool `json:"taken_back,omitempty"`
 }
 
 // Slot is a machine's turn in a ring with a cap.
