@@ -206,7 +206,7 @@ func TestASecretsVersionIsKeptAndRedactedWhileAMachineMayHaveIt(t *testing.T) {
 
 	post(f, machinePath("staging-web-2")+"/config-unpause", nil)
 	applyAll(machines)
-	f.Refused(http.MethodPost, changePath(last-1)+"/undo", nil, http.StatusConflict, "no machine has the secret's earlier value")
+	f.Refused(http.MethodPost, changePath(last-1)+"/undo", nil, http.StatusConflict, "what it replaced is gone")
 }
 
 func TestAnEnvironmentHasItsOwnSecret(t *testing.T) {

@@ -120,7 +120,7 @@ func (f *Fleet) takesBack(m *Machine, c *change) bool {
 
 // holdsFailure reports whether a machine keeps a change that it has failed on.
 func (f *Fleet) holdsFailure(m *Machine, c *change) bool {
-	if m.part(c.Number).State != PartFailed {
+	if c.EndedIn != 0 || m.part(c.Number).State != PartFailed {
 		return false
 	}
 	ring := f.rings[m.Ring]

@@ -75,7 +75,6 @@ func (o *changeOracle) committed(changes rollout.Changes) {
 	for _, a := range o.w.agents {
 		o.recordOf(a) // notes who has joined or moved
 	}
-	o.followPicks(false)
 	// Silences are counted before the exits of other changes too, which may hide this one from the silent.
 	o.silencesBefore = map[*edit]int{}
 	for _, e := range o.edits {
@@ -85,6 +84,7 @@ func (o *changeOracle) committed(changes rollout.Changes) {
 			}
 		}
 	}
+	o.followPicks(false)
 	exits := o.followExits()
 	o.followRollout()
 	// A release that has just entered an environment makes machines that it ran on elsewhere count, and one change
