@@ -309,3 +309,29 @@ func TestAnEventHoldsTheKeysThatChangedAndIsBounded(t *testing.T) {
 		t.Errorf("the log takes %d bytes", size)
 	}
 }
+
+func TestNoChangeCarriesAnotherThatIsUnderTheSameMap(t *testing.T) {
+	t.Parallel()
+	f, machines := wordy(t, "staging-web-1", "staging-web-2", "prod-web-1")
+	f.Deploy("v1.1.0", sandboxtest.Motd(`{{ toJson (get values "app") }}`))
+	applyAll(machines)
+	app := body{}
+	for _, key := range []string{"bad1", "bad2", "bad3", "good"} {
+		app[key] = true
+		f.Patch(protocol.PathAccount, body{"config_values": body{"word": "old", "app": app}})
+	}
+	reached := map[string]int{}
+	for range 12 {
+		for _, m := range machines {
+			given := compact(t, m.Work().Values["app"])
+			if !strings.Contains(given, "bad") {
+				m.Apply()
+				continue
+			}
+			reached[strings.Replace(given, `,"good":true`, "", 1)]++
+			m.Fail("Check[up]", "it is down")
+		}
+	}
+	equal(t, "the bad values that were given", fmt.Sprint(reached), `map[{"bad1":true}:1 {"bad2":true}:1 {"bad3":true}:1]`)
+	equal(t, "the good change", latestChange(f).Status, protocol.ChangeCompleted)
+}
