@@ -335,3 +335,17 @@ func TestNoChangeCarriesAnotherThatIsUnderTheSameMap(t *testing.T) {
 	equal(t, "the bad values that were given", fmt.Sprint(reached), `map[{"bad1":true}:1 {"bad2":true}:1 {"bad3":true}:1]`)
 	equal(t, "the good change", latestChange(f).Status, protocol.ChangeCompleted)
 }
+
+func TestAnUndoBringsBackNoReferenceToWhatWasSetMeanwhile(t *testing.T) {
+	t.Parallel()
+	f, machines := wordy(t, "staging-web-1", "prod-web-1")
+	post(f, protocol.PathVariables, body{"name": "word", "value": "tried"})
+	for _, word := range []string{"{{ vars.word }}", "plain"} {
+		setWord(f, protocol.PathAccount, word)
+		applyAll(machines)
+	}
+	plain := latestChange(f).Number
+	f.Patch(protocol.PathVariables+"/word", body{"value": "untried"})
+	f.Refused(http.MethodPost, fmt.Sprint(protocol.PathChanges, "/", plain, "/undo"), nil, http.StatusConflict, "have not tried")
+	equal(t, "the values", words(machines), "plain plain")
+}
