@@ -111,7 +111,7 @@ func (o *changeOracle) recordOf(a *agent) *record {
 		r.env, r.ring, r.picked = a.env, a.ring, map[*edit]time.Time{}
 		r.applied, r.failed, r.first, r.excused = map[*edit]bool{}, map[*edit]bool{}, map[*edit]bool{}, map[*edit]bool{}
 		for _, work := range r.works {
-			work.trial = nil
+			work.trial, work.tried = nil, nil
 		}
 		r.late = map[*edit]bool{}
 		for _, e := range o.edits {
