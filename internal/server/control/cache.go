@@ -25,7 +25,7 @@ type account struct {
 }
 
 // offersPerCore is how many of those may have their offer stored at once.
-const offersPerCore = 24
+const offersPerCore = 12
 
 func newAccount(p *Plane, uuid string) *account {
 	a := &account{plane: p, uuid: uuid, offers: limit.NewTurns(offersPerCore*runtime.GOMAXPROCS(0), time.Second)}

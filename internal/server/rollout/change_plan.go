@@ -315,7 +315,7 @@ func (f *Fleet) settleChanges(n *node, offer Offer, failed bool, now time.Time) 
 func (t *terms) broughtBy(m *Machine, offer Offer) []*change {
 	return slices.DeleteFunc(slices.Clone(t.fleet.staged.of(m)), func(c *change) bool {
 		since := c.givenIn(t.env)
-		if !c.unfinished() || since <= m.AppliedRevision || since > offer.Revision || m.part(c.Number).State == PartApplied {
+		if !c.unfinished() || since <= m.AppliedRevision || since > offer.Revision || m.part(c.Number).State == PartApplied || !m.has(c, t.env) {
 			return true
 		}
 		alters, _ := t.effect(m, c)
