@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"slices"
 	"strings"
 	"time"
@@ -149,22 +148,6 @@ func (p *pass) convergeAll(ctx context.Context, provider resource.Provider, item
 	}
 }
 
-func (p *pass) provider(ctx context.Context, kind manifest.Type) (resource.Provider, error) {
-	if provider, ok := p.providers[kind]; ok {
-		return provider, nil
-	}
-	open := p.machine.kinds[kind].Open
-	if open == nil {
-		return nil, resource.NoProvider(p.machine.host, kind)
-	}
-	provider, err := open(ctx, p.env)
-	if err != nil {
-		return nil, err
-	}
-	p.providers[kind] = provider
-	return provider, nil
-}
-
 // admit settles a resource that is not even to be looked at.
 func (p *pass) admit(it item, provider resource.Provider, noProvider error) {
 	n := &p.nodes[it.index]
@@ -266,11 +249,4 @@ func (p *pass) close() {
 	if p.journal != nil {
 		p.journal.Close()
 	}
-}
-
-func (p *pass) closeProvider(kind manifest.Type) {
-	if closer, ok := p.providers[kind].(io.Closer); ok {
-		closer.Close()
-	}
-	delete(p.providers, kind)
 }

@@ -15,7 +15,15 @@ var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeExec, manifest
 
 // runSteps goes through the manifest in order.
 func (p *pass) runSteps(ctx context.Context) {
+	services := slices.IndexFunc(p.steps, func(step []int) bool { return p.nodes[step[0]].Ref.Type == manifest.TypeService })
+	var arrive func()
+	if services >= 0 && p.machine.kinds[manifest.TypeService].Open != nil {
+		arrive = p.connectAhead(ctx)
+	}
 	for number, step := range p.steps {
+		if number == services && arrive != nil {
+			arrive()
+		}
 		changes := len(p.env.Changed)
 		if p.step(ctx, step); len(p.env.Changed) > changes && slices.Contains(clearers, p.nodes[step[0]].Ref.Type) {
 			p.retry(ctx, p.steps[:number+1])

@@ -172,28 +172,20 @@ func (h *Host) ReadFile(name string) ([]byte, error) {
 var buffers = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 
 // sum hashes the regular file at name in constant memory.
-func (h *Host) sum(name string) (sum [sha256.Size]byte, err error) {
-	fd, err := h.openRegular(name, unix.O_RDONLY|unix.O_NOFOLLOW)
-	if err != nil {
-		return sum, failure("read", name, err)
-	}
-	defer unix.Close(fd)
-	sum, err = sumOf(fd)
-	return sum, failure("read", name, err)
-}
-
-func sumOf(fd int) (sum [sha256.Size]byte, err error) {
+// sumOf hashes a file of at most that size. Of a larger one, it hashes enough to differ.
+func sumOf(fd int, size int64) (sum [sha256.Size]byte, err error) {
 	buffer := buffers.Get().(*[64 << 10]byte)
 	defer buffers.Put(buffer)
 	hash := sha256.New()
 	for {
 		// An os.File would add four system calls to each of thousands of small files.
 		n, err := unix.Read(fd, buffer[:])
-		if n <= 0 {
+		hash.Write(buffer[:max(n, 0)])
+		// A read that ends at the size with room to spare has seen the end, which saves asking again.
+		if size -= int64(n); n <= 0 || size < 0 || size == 0 && n < len(buffer) {
 			hash.Sum(sum[:0])
 			return sum, err
 		}
-		hash.Write(buffer[:n])
 	}
 }
 
@@ -239,8 +231,14 @@ func (h *Host) Holds(name string, info Info, content *manifest.Content) (bool, e
 	if !info.IsFile() || info.Size != content.Size {
 		return false, nil
 	}
-	sum, err := h.sum(name)
-	return sum == content.Sum, err
+	// What has taken the file's place since is only read, and no further than the content goes.
+	fd, err := h.open(name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY)
+	if err != nil {
+		return false, failure("read", name, err)
+	}
+	defer unix.Close(fd)
+	sum, err := sumOf(fd, content.Size)
+	return sum == content.Sum, failure("read", name, err)
 }
 
 // Within reports whether name is dir or lies below it. Both are clean and absolute.

@@ -7,6 +7,7 @@ import (
 	"encoding/hex"
 	"io"
 	"maps"
+	"math"
 	"path"
 	"strconv"
 
@@ -87,7 +88,7 @@ func (h *Host) Snapshot(name string, content bool) (Snapshot, error) {
 	defer unix.Close(fd)
 	if s.Xattrs, err = readXattrs(fd); err == nil && content && info.IsFile() {
 		var sum [sha256.Size]byte
-		sum, err = sumOf(fd)
+		sum, err = sumOf(fd, math.MaxInt64)
 		s.Sum, s.ModTime = hex.EncodeToString(sum[:]), info.modified
 	}
 	return s, failure("read", name, err)

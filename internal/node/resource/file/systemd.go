@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"strings"
+	"sync"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -34,9 +35,13 @@ func (p provider) validateUnits(ctx context.Context, batch []*resource.Change) (
 
 // systemd goes on without a line that it cannot read, and only says so. Its words vary with its version.
 var (
-	droppedLine = regexp.MustCompile(`(?i)ignor|unknown|invalid|failed to`)
+	droppedLine = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)ignor|unknown|invalid|failed to`)
+	})
 	// These lose nothing: an option that no longer does anything, an escape that is kept, another kernel's system call.
-	harmless = regexp.MustCompile(`(?i)support for option \S+ has been (removed|disabled)|unknown escape sequence|system call \S+ is not known|failed to parse (system call|syscall)`)
+	harmless = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)support for option \S+ has been (removed|disabled)|unknown escape sequence|system call \S+ is not known|failed to parse (system call|syscall)`)
+	})
 )
 
 // verifyUnit also rejects a file of which systemd would ignore a line. What it says of other files does not count.
@@ -60,7 +65,7 @@ func (p provider) verifyUnit(ctx context.Context, scratch, file string) error {
 	var dropped []string
 	for line := range strings.Lines(string(output.Stderr)) {
 		_, remark, ours := strings.Cut(strings.TrimSpace(line), scratch+file+":")
-		if !ours || !droppedLine.MatchString(remark) || harmless.MatchString(remark) {
+		if !ours || !droppedLine().MatchString(remark) || harmless().MatchString(remark) {
 			continue
 		}
 		if p.Secret(file) {

@@ -24,7 +24,9 @@ const (
 var bootLevels = []string{"sysinit", "boot", "default", "shutdown", "off"}
 
 // offersReload finds the command in a script's description, or in the usage that a SysV script prints instead.
-var offersReload = regexp.MustCompile(`\* reload: |[{|]reload[|}]`)
+var offersReload = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\* reload: |[{|]reload[|}]`)
+})
 
 // openRC reads OpenRC's own records, which takes no process, and leaves starting and stopping to rc-service.
 type openRC struct {
@@ -132,7 +134,7 @@ func (o *openRC) perform(ctx context.Context, service string, do verb) error {
 	}
 	// Some versions of OpenRC let the reload of a script that has none succeed.
 	if do == reload {
-		if commands, _ := run(service, "describe"); !offersReload.Match(slices.Concat(commands.Stdout, commands.Stderr)) {
+		if commands, _ := run(service, "describe"); !offersReload().Match(slices.Concat(commands.Stdout, commands.Stderr)) {
 			do = restart
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"kedge/internal/node/host"
 )
@@ -72,8 +73,9 @@ func (a *apt) forget(ctx context.Context, jobs []*job) error {
 }
 
 // serviceSections are the parts of a script that debhelper writes for services.
-var serviceSections = regexp.MustCompile(
-	`(?ms)^# Automatically added by dh_(installsystemd|installinit|systemd_).*?^# End automatically added section$`)
+var serviceSections = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?ms)^# Automatically added by dh_(installsystemd|installinit|systemd_).*?^# End automatically added section$`)
+})
 
 // disarm cuts a package's postrm down to what forgets its services. Without that part, the next
 // install would take them for disabled by hand.
@@ -83,7 +85,7 @@ func (a *apt) disarm(name string) error {
 	if script == "" || err != nil {
 		return err
 	}
-	script = "#!/bin/sh\n" + strings.Join(serviceSections.FindAllString(script, -1), "\n") + "\nexit 0\n"
+	script = "#!/bin/sh\n" + strings.Join(serviceSections().FindAllString(script, -1), "\n") + "\nexit 0\n"
 	// No undo needs it: installing the package again brings its script.
 	return a.Host.Witnessed(nil).WriteFile(name, []byte(script), host.Attrs{})
 }
