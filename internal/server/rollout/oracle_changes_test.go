@@ -397,7 +397,8 @@ func (o *changeOracle) reported(a *agent, result protocol.Result) {
 	}
 	if e := work.tried; e != nil {
 		has := r.applied[e] || e.has[a.env] && (!r.late[e] || e.status == protocol.ChangeRunning)
-		work.takenBack = failed && !work.excused && !has && !(o.holds(a, e) && (e.staged() || e.successor != nil))
+		held := o.holds(a, e) && (e.staged() || e.successor != nil)
+		work.takenBack = failed && !work.excused && !has && !held
 	}
 	if !failed {
 		r.good = result.WorkID
