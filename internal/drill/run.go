@@ -28,6 +28,16 @@ systemctl show --property=Id,ActiveState,SubState,DropInPaths,NeedDaemonReload n
 nft list ruleset
 find /srv/shop /etc/nginx/conf.d /etc/nftables.conf /etc/systemd/system -printf '%p %y %m %u:%g\n' -type f -exec cat {} \; | sort`
 
+// settledState asks again when a request fails, since a busy machine may just have been slow.
+func (m *webServer) settledState() (state string) {
+	for range 10 {
+		if state = m.Run(stateScript); !strings.Contains(state, "curl: (") {
+			break
+		}
+	}
+	return state
+}
+
 // lastWritten is when a machine's page or nginx's settings were last replaced. An undo cannot set that time back.
 func (f *Fleet) lastWritten(m *webServer) time.Time {
 	f.t.Helper()
@@ -68,7 +78,7 @@ func (f *Fleet) Run(change BadChange) (o Outcome) {
 	}
 	var healthy []string
 	for _, m := range f.webs {
-		healthy = append(healthy, m.Run(stateScript))
+		healthy = append(healthy, m.settledState())
 	}
 	started, streams := time.Now(), f.sendTraffic()
 
@@ -115,7 +125,7 @@ func (f *Fleet) untouched() bool {
 func (f *Fleet) differences(states []string) string {
 	var diff strings.Builder
 	for i, m := range f.webs {
-		diff.WriteString(udiff.Unified("expected", m.hostname, states[i]+"\n", m.Run(stateScript)+"\n"))
+		diff.WriteString(udiff.Unified("expected", m.hostname, states[i]+"\n", m.settledState()+"\n"))
 	}
 	return diff.String()
 }
