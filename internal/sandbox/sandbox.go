@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
+	"time"
 
 	"kedge/internal/client"
 	"kedge/internal/server"
@@ -63,6 +65,11 @@ func (s *Sandbox) CAFile() string { return filepath.Join(s.Config.DataDir, pki.C
 // StartServer starts the server after StopServer.
 func (s *Sandbox) StartServer(ctx context.Context) error {
 	started, err := server.Listen(ctx, s.Config)
+	// A child that this process is just starting holds the old port until it has executed its program.
+	for tries := 0; errors.Is(err, syscall.EADDRINUSE) && tries < 100; tries++ {
+		time.Sleep(20 * time.Millisecond)
+		started, err = server.Listen(ctx, s.Config)
+	}
 	if err != nil {
 		return err
 	}
