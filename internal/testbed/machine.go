@@ -38,6 +38,9 @@ type Machine struct {
 // Debian boots DebianImage. nginx-light, cron, sudo, openssh-server, acl, attr, nftables and gpg can be installed offline.
 func Debian(t T) *Machine { t.Helper(); return Start(t, DebianImage) }
 
+// Library boots LibraryImage.
+func Library(t T) *Machine { t.Helper(); return Start(t, LibraryImage) }
+
 // RHEL boots RHELImage. Its repository is empty until AddRPMs fills it.
 func RHEL(t T) *Machine { t.Helper(); return Start(t, RHELImage) }
 

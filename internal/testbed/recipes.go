@@ -35,6 +35,12 @@ systemctl mask console-getty.service getty-static.service apt-daily.timer apt-da
 : >/etc/machine-id
 `}
 
+// LibraryImage is DebianImage with Python and ip, and with the packages of the standard library's modules on offer.
+var LibraryImage = &Image{Name: "library", Parent: DebianImage, Systemd: true, Recipe: `
+add python3 iproute2
+offer haproxy postgresql redis-server prometheus-node-exporter chrony logrotate locales tzdata kmod
+`}
+
 // RHELImage is DebianImage with the real dnf and rpm, under the name of a Red Hat derivative.
 var RHELImage = &Image{Name: "rhel", Parent: DebianImage, Systemd: true, Recipe: `
 add dnf dnf-plugins-core rpm createrepo-c gpg gpg-agent
