@@ -53,14 +53,26 @@ type planeState struct {
 	dials    []time.Time
 	requests map[string]int
 	status   protocol.AgentStatus
-	// results holds every delivery, also repeated ones.
+	// results holds each result once, as the real server does: an agent that stops before the answer sends it again.
 	results []protocol.Result
+	repeats int
 	drift   []protocol.DriftRecord
 	answers []protocol.PreviewAnswer
 	// pullToken is the only credential that the registry takes.
 	pullToken string
 	// certificateExpiry is that of the certificate that came with the last poll.
 	certificateExpiry time.Time
+}
+
+func (s *planeState) record(report protocol.Report) {
+	for _, result := range report.Results {
+		if slices.ContainsFunc(s.results, func(earlier protocol.Result) bool { return earlier.ID == result.ID }) {
+			s.repeats++
+		} else {
+			s.results = append(s.results, result)
+		}
+	}
+	s.drift = append(s.drift, report.Drift...)
 }
 
 func newPlane(t *testing.T, listener net.Listener) *plane {
@@ -221,9 +233,7 @@ func (p *plane) serve(w http.ResponseWriter, r *http.Request) {
 			w.WriteHeader(http.StatusRequestEntityTooLarge)
 			return
 		}
-		p.edit(func(s *planeState) {
-			s.results, s.drift = append(s.results, report.Results...), append(s.drift, report.Drift...)
-		})
+		p.edit(func(s *planeState) { s.record(report) })
 	case protocol.PathPing:
 		if started := p.seen().startedAt; started.IsZero() {
 			w.WriteHeader(http.StatusNotFound)

@@ -73,11 +73,8 @@ func (p *process) freeze() {
 }
 
 func (p *process) outcomes() (outcomes []string) {
-	seen := map[string]bool{}
 	for _, result := range p.plane.seen().results {
-		if !seen[result.ID] {
-			seen[result.ID], outcomes = true, append(outcomes, result.ReleaseUUID+" "+string(result.Pass.HostState))
-		}
+		outcomes = append(outcomes, result.ReleaseUUID+" "+string(result.Pass.HostState))
 	}
 	return outcomes
 }

@@ -220,7 +220,7 @@ func TestObservingRecordsDriftOnceAndChangesNothing(t *testing.T) {
 	w := newWatched(t)
 	w.config.Observe = true
 	w.start()
-	await(t, "the first look", func() bool { return len(w.plane.seen().results) == 2 })
+	await(t, "the first look", func() bool { return len(w.plane.seen().results) > 1 })
 	w.write("etc/app/motd", "mine\n")
 	found := w.awaitDrift(isOpen)
 	w.awaitResult(protocol.HostDrifted)
@@ -281,7 +281,7 @@ func TestDriftDuringAnOverflowOfTheWatchQueueIsRepaired(t *testing.T) {
 	p := newProcess(t)
 	p.plane.offer(p.plane.publish("v1", fleetOf(fileResource("motd", "hello\n"))))
 	p.spawn()
-	await(t, "the result", func() bool { return len(p.plane.seen().results) == 1 })
+	p.awaitOutcome("v1 converged")
 	p.write("etc/app/a", "")
 	p.write("etc/app/b", "")
 

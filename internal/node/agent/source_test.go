@@ -110,8 +110,8 @@ func TestALostAcknowledgementRepeatsTheSameID(t *testing.T) {
 		})
 		tl.plane.offer(tl.release("v2"))
 		tl.wait(time.Minute)
-		results := tl.expectResults("v2 changed", "v2 changed")
-		equal(t, "the second ID", results[1].ID, results[0].ID)
+		tl.expectResults("v2 changed")
+		equal(t, "deliveries of a known ID", tl.plane.seen().repeats, 1)
 	})
 }
 
