@@ -112,7 +112,7 @@ func (h *Host) adjust(name string, alters func(Info) bool, change func(fd int, n
 			return err
 		}
 		exposed := holder.Mode&unix.S_IWOTH != 0 || !h.trusts(holder.UID) && holder.UID != info.UID
-		if exposed && info.shared && !info.IsDir() {
+		if exposed && info.names > 1 && !info.IsDir() {
 			return fmt.Errorf("%w: it is a hard link in a directory that another user can write to", ErrUnsafeLink)
 		}
 		if alters(info) {

@@ -32,8 +32,8 @@ type Info struct {
 	special  uint64
 	modified int64
 	inode    uint64
-	// shared means that a file has other names too.
-	shared bool
+	// names counts the hard links.
+	names int
 }
 
 // Exists reports whether anything is there.
@@ -75,7 +75,7 @@ func describe(fd int) (Info, error) {
 	}
 	info := Info{
 		Mode: manifest.Mode(stat.Mode & 0o7777), UID: int(stat.Uid), GID: int(stat.Gid), Size: stat.Size,
-		Device: stat.Dev, format: stat.Mode & unix.S_IFMT, shared: stat.Nlink > 1, special: stat.Rdev, modified: stat.Mtim.Nano(),
+		Device: stat.Dev, format: stat.Mode & unix.S_IFMT, names: int(stat.Nlink), special: stat.Rdev, modified: stat.Mtim.Nano(),
 		inode: stat.Ino,
 	}
 	if info.IsLink() {

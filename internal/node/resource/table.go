@@ -64,12 +64,16 @@ func (e *Env) ReadText(path string) (host.Version, error) {
 	return host.Version{Exists: true, Data: data}, err
 }
 
-// Edited returns a file as it is, and what an edit makes of it. It changes nothing.
+// Edited returns a file as it is, and what an edit makes of it. It changes nothing, and fails if the file
+// would have to change and cannot do so under all of its names.
 func (e *Env) Edited(path string, edit Edit) (old host.Version, next []byte, err error) {
 	if old, err = e.ReadText(path); err != nil {
 		return old, nil, err
 	}
 	text, err := edit(string(old.Data))
+	if err == nil && text != string(old.Data) {
+		err = e.Host.RefuseHardLinks(path, e.State)
+	}
 	return old, []byte(text), err
 }
 
