@@ -41,6 +41,8 @@ type setting struct {
 	// items is the scalar, the entries of the list, or the values of the map.
 	items []text
 	keys  []string
+	// nested is set for a field of that kind, whose items are then only the texts with placeholders.
+	nested *nested
 	// value is what the field's kind made of it, or nil if it has placeholders.
 	value any
 }
@@ -52,6 +54,9 @@ func (s *setting) isPath() bool {
 
 // written is the setting as a string, a []string or a map[string]string, with its placeholders in place.
 func (s *setting) written() any {
+	if s.nested != nil {
+		return s.nested.written()
+	}
 	if s.shape == yaml.ScalarNode {
 		return s.items[0].raw
 	}
@@ -162,7 +167,8 @@ func (f *documentFile) decodeSetting(d *declaration, fields *manifest.Definition
 	f.decodeItems(s, value)
 	templated := slices.ContainsFunc(s.items, func(t text) bool { return t.template != nil })
 	fits := s.shape == yaml.ScalarNode || s.shape == yaml.SequenceNode && field.Kind.TakesList() || s.shape == yaml.MappingNode && field.Kind.TakesMap()
-	if len(f.problems) == before && (!templated || !fits) {
+	// Only the merged whole of a nested field can be judged.
+	if len(f.problems) == before && s.nested == nil && (!templated || !fits) {
 		var err error
 		if s.value, err = field.Kind.Read(s.written()); err != nil {
 			f.fail(value, "%s %v", field.Name, err)
@@ -200,6 +206,10 @@ func (f *documentFile) decodeItems(s *setting, value *yaml.Node) {
 		return
 	}
 	name, barred := s.field.Name, barredRoots(s.field)
+	if s.field.Kind.Nested != nil {
+		s.nested = f.decodeNested(value, name, &s.items, barred...)
+		return
+	}
 	switch value.Kind {
 	case yaml.MappingNode:
 		for key, item := range yamldoc.Pairs(value) {

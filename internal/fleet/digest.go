@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -51,6 +52,9 @@ func appendValue(out []byte, value any) []byte {
 		return appendList(out, slices.Sorted(maps.Keys(value)), func(out []byte, key string) []byte {
 			return appendText(appendText(out, key), value[key])
 		})
+	case map[string]any, []any:
+		encoded, _ := json.Marshal(value) // nested values have JSON's types
+		return appendText(append(out, 'j'), string(encoded))
 	case []manifest.TreeEntry:
 		return appendList(out, value, func(out []byte, entry manifest.TreeEntry) []byte {
 			return strconv.AppendBool(appendValue(appendText(appendText(out, entry.Path), entry.Target), entry.Content), entry.Executable)

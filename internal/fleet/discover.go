@@ -90,7 +90,11 @@ func (l *loader) findFleets(dir string) ([]*documentFile, error) {
 		}
 	}
 	for _, name := range candidates {
-		file := l.file(path.Join(dir, name), name != conventionalFile)
+		worthParsing := mayHoldFleet
+		if name == conventionalFile {
+			worthParsing = nil
+		}
+		file := l.file(path.Join(dir, name), worthParsing)
 		if file != nil && (len(file.fleets) > 0 || name == conventionalFile && file.incomplete) {
 			return []*documentFile{file}, nil
 		}
@@ -109,9 +113,15 @@ func (l *loader) findFleets(dir string) ([]*documentFile, error) {
 	return found, nil
 }
 
-// file reads and decodes a file. If it is doubtful and cannot hold a document, the result is nil: much
-// YAML is some other program's, and need not be parsed.
-func (l *loader) file(name string, doubtful bool) *documentFile {
+func mayHoldFleet(data []byte) bool { return bytes.Contains(data, []byte("datum")) }
+
+func mayHoldDocument(data []byte) bool {
+	return bytes.Contains(data, []byte("type")) && bytes.Contains(data, []byte("name"))
+}
+
+// file reads and decodes a file. The result is nil if worthParsing is given and denies it: much YAML is some
+// other program's.
+func (l *loader) file(name string, worthParsing func([]byte) bool) *documentFile {
 	if file, known := l.parsed.peek(name); known {
 		return file
 	}
@@ -123,7 +133,7 @@ func (l *loader) file(name string, doubtful bool) *documentFile {
 	if err != nil {
 		return &documentFile{name: name, incomplete: true, problems: Problems{{Position: startOf(name), Message: err.Error()}}}
 	}
-	if isUTF16 := bytes.IndexByte(data, 0) >= 0; doubtful && !isUTF16 && !bytes.Contains(data, []byte("datum")) {
+	if isUTF16 := bytes.IndexByte(data, 0) >= 0; worthParsing != nil && !isUTF16 && !worthParsing(data) {
 		return nil
 	}
 	return l.parsed.get(name, func() *documentFile { return decodeFile(name, data) })
@@ -176,7 +186,7 @@ func (l *loader) warnOfLinkedDirectory(name string) {
 func (l *loader) documentFiles(exclude []string) []*documentFile {
 	names := l.walk(exclude)
 	files := make([]*documentFile, len(names))
-	inParallel(len(names), func(i int) { files[i] = l.file(names[i], true) })
+	inParallel(len(names), func(i int) { files[i] = l.file(names[i], mayHoldDocument) })
 
 	// What looks like a resource inside a content file names nothing.
 	content := l.contentOf(files, l.contentOf(files, contentSet{}))
@@ -184,7 +194,7 @@ func (l *loader) documentFiles(exclude []string) []*documentFile {
 		if content.has(names[i]) {
 			files[i] = nil
 		} else if files[i] == nil {
-			files[i] = l.file(names[i], false)
+			files[i] = l.file(names[i], nil)
 		}
 	})
 	return slices.DeleteFunc(files, func(file *documentFile) bool { return file == nil })

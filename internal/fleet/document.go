@@ -16,7 +16,7 @@ import (
 	"kedge/internal/schema"
 )
 
-// Version is the version of the format, which every document states.
+// Version is the version of the format, which the Fleet document states.
 const Version = "v1alpha1"
 
 // documentFile is the documents of one file, and their faults.
@@ -91,19 +91,19 @@ func (f *documentFile) fail(node *yaml.Node, format string, args ...any) {
 
 // decode adds one document to the file, and reports whether it could tell what that is.
 func (f *documentFile) decode(document *yaml.Node) bool {
-	if yamldoc.Get(document, "datum") == nil && (yamldoc.Get(document, "type") == nil || yamldoc.Get(document, "name") == nil) {
-		f.fail(document, "this is not a fleet document, which starts with datum: %s; if it is something else, add it to the Fleet's exclude", Version)
+	version, kind, name := yamldoc.Get(document, "datum"), yamldoc.Get(document, "type"), yamldoc.Get(document, "name")
+	if version == nil && (kind == nil || name == nil) {
+		f.fail(document, "this is not a fleet document, which has a type and a name; if it is something else, add it to the Fleet's exclude")
 		return false
 	}
-	var header [3]*yaml.Node
-	for i, key := range [...]string{"datum", "type", "name"} {
-		if header[i] = yamldoc.Get(document, key); header[i] == nil || header[i].Value == "" {
+	for _, key := range [...]string{"type", "name", "datum"} {
+		optional := key == "datum" && version == nil && !strings.EqualFold(kind.Value, "Fleet")
+		if node := yamldoc.Get(document, key); !optional && (node == nil || node.Value == "") {
 			f.fail(document, "the document needs %s, with a single value", key)
 			return false
 		}
 	}
-	version, kind, name := header[0], header[1], header[2]
-	if !strings.EqualFold(version.Value, Version) {
+	if version != nil && !strings.EqualFold(version.Value, Version) {
 		f.fail(version, "unknown version %q; this Kedge reads %s", version.Value, Version)
 		return false
 	}

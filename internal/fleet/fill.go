@@ -74,6 +74,9 @@ func (r renderer) waits(unknown, secrets int) bool {
 
 // fill is written with the placeholders filled in. A placeholder that stands alone may bring a list or a map.
 func (r renderer) fill(s *setting) (any, bool) {
+	if s.nested != nil {
+		return r.fillNested(s)
+	}
 	texts := make([]string, 0, len(s.items))
 	for _, item := range s.items {
 		value, err := r.evaluateItem(s, item, texts)

@@ -59,11 +59,15 @@ func JSONSchema() map[string]any {
 		outer["desired"] = described("The fields to manage. Others are left as they are.", closed(desired))
 		add(string(t), t.Definition().About, outer)
 	}
+	cases = append(cases, object{
+		"if":   object{"properties": object{"type": object{"const": "Fleet"}}, "required": []string{"type"}},
+		"then": object{"required": []string{"datum"}},
+	})
 	return object{
 		"$schema":    "http://json-schema.org/draft-07/schema#",
 		"title":      "A document of a Kedge fleet repository",
 		"type":       []string{"object", "null"},
-		"required":   []string{"datum", "type", "name"},
+		"required":   []string{"type", "name"},
 		"properties": object{"datum": object{"const": Version}, "type": object{"enum": names}, "name": scalar},
 		"allOf":      cases,
 	}

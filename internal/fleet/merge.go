@@ -27,6 +27,8 @@ type merged struct {
 	// rivals pairs a winner with each setting that differs from it at the same precedence.
 	rivals  [][2]*setting
 	forEach *setting
+	// nested has all settings of the nested fields, highest first.
+	nested []*setting
 	// inputs is all that a rendering can depend on, unless it is perHost.
 	inputs  []template.Ref
 	perHost bool
@@ -74,12 +76,15 @@ func (m *merged) fold() {
 	m.settings = make([]*setting, 0, len(m.top().settings))
 	for _, d := range slices.Backward(m.declarations) {
 		for _, s := range d.settings {
+			if s.nested != nil {
+				m.nested = append(m.nested, s)
+			}
 			switch winner := m.winner(s.field.Slot()); {
 			case winner == nil && s.field.Name == "state":
 				m.settings = slices.Insert(m.settings, 0, s)
 			case winner == nil || s.field.Is(schema.United):
 				m.settings = append(m.settings, s)
-			case winner.of.layer.precedence == d.layer.precedence && !winner.agreesWith(s):
+			case s.nested == nil && winner.of.layer.precedence == d.layer.precedence && !winner.agreesWith(s):
 				m.rivals = append(m.rivals, [2]*setting{winner, s})
 			}
 		}
@@ -127,7 +132,7 @@ func (m *merged) findInputs(files *files) {
 	if m.forEach != nil {
 		add([]template.Ref{m.forEach.forEachRef()}, false)
 	}
-	for _, s := range m.settings {
+	for _, s := range slices.Concat(m.settings, m.nested) {
 		for _, item := range s.items {
 			add(item.refs(), s.field.Name == "content")
 		}

@@ -16,6 +16,9 @@ type Kind struct {
 	One   func(string) (any, error)
 	Many  func([]string) (any, error)
 	Pairs func(map[string]string) (any, error)
+	// Nested, which excludes the others, takes a value of any depth in JSON's types, with json.Number for
+	// numbers. The maps that several layers give it merge key by key first. It must not change the value.
+	Nested func(any) (any, error)
 
 	// Scalar and Choices describe the single value to editors. Scalar is a JSON type, or "" for text.
 	Scalar  string
@@ -34,6 +37,9 @@ func (k *Kind) TakesMap() bool { return k.Pairs != nil }
 
 // Read checks a string, a []string or a map[string]string, and returns its one spelling.
 func (k *Kind) Read(written any) (any, error) {
+	if k.Nested != nil {
+		return k.Nested(written)
+	}
 	switch written := written.(type) {
 	case string:
 		if k.One != nil {
@@ -105,6 +111,17 @@ func ListOf[T any](check func(string) (T, error), separators string) *Kind {
 	}
 	return &Kind{Many: many, One: func(text string) (any, error) {
 		return many(strings.FieldsFunc(text, func(r rune) bool { return strings.ContainsRune(separators, r) }))
+	}}
+}
+
+// NestedMap is the kind of a map of any depth, which check returns in its one spelling.
+func NestedMap(check func(map[string]any) (any, error)) *Kind {
+	return &Kind{Scalar: "object", Nested: func(value any) (any, error) {
+		object, is := value.(map[string]any)
+		if !is {
+			return nil, errors.New("must be a map")
+		}
+		return check(object)
 	}}
 }
 

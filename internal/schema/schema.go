@@ -66,7 +66,7 @@ type Values map[string]any
 
 // Pending is a field that waits for a secret or for data that is not known here.
 type Pending struct {
-	// Written is a string, a []string or a map[string]string, with stand-ins for what is missing.
+	// Written is a string, a []string, a map[string]string or a nested value, with stand-ins for what is missing.
 	Written any
 }
 

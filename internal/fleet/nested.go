@@ -1,0 +1,213 @@
+package fleet
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v4"
+
+	"kedge/internal/fleet/template"
+	"kedge/internal/fleet/yamldoc"
+)
+
+// nested is a value of any depth as it is written. Its scalars and keys may hold placeholders.
+type nested struct {
+	// text is set for a scalar. Its position is that of a map or a list too.
+	text
+	shape yaml.Kind
+	// value is the whole, in JSON's types, if it is no placeholder and holds none.
+	value     any
+	templated bool
+	keys      []text
+	entries   []*nested
+}
+
+// decodeNested also adds each text that has placeholders to texts.
+func (f *documentFile) decodeNested(node *yaml.Node, field string, texts *[]text, barred ...string) *nested {
+	n := &nested{text: text{at: f.at(node)}, shape: node.Kind}
+	decode := func(scalar *yaml.Node, barred ...string) text {
+		t := f.decodeText(scalar, field, barred...)
+		if t.template != nil {
+			n.templated, *texts = true, append(*texts, t)
+		}
+		return t
+	}
+	if node.Kind == yaml.ScalarNode {
+		n.text = decode(node, barred...)
+	}
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			n.keys = append(n.keys, decode(child, append(slices.Clip(barred), template.Secrets)...))
+			continue
+		}
+		entry := f.decodeNested(child, field, texts, barred...)
+		n.entries, n.templated = append(n.entries, entry), n.templated || entry.templated
+	}
+	if !n.templated {
+		n.value = n.writtenFrom(node)
+	}
+	return n
+}
+
+func (n *nested) writtenFrom(node *yaml.Node) any {
+	if n.shape == yaml.ScalarNode {
+		return yamldoc.Value(node)
+	}
+	return n.assemble()
+}
+
+// written is the value with its placeholders in place.
+func (n *nested) written() any {
+	switch {
+	case !n.templated:
+		return n.value
+	case n.shape == yaml.ScalarNode:
+		return n.raw
+	}
+	return n.assemble()
+}
+
+func (n *nested) assemble() any {
+	if n.shape == yaml.SequenceNode {
+		list := make([]any, len(n.entries))
+		for i, entry := range n.entries {
+			list[i] = entry.written()
+		}
+		return list
+	}
+	object := make(map[string]any, len(n.entries))
+	for i, entry := range n.entries {
+		object[n.keys[i].raw] = entry.written()
+	}
+	return object
+}
+
+// offer is what one layer has at some place of a nested value.
+type offer struct {
+	*nested
+	layer *layer
+}
+
+// folder merges nested values as values merge, and fills in only the placeholders that are not overridden.
+type folder struct {
+	// evaluate fills in the text at a place, and key does that for a key.
+	evaluate func(t text, place []string) (any, error)
+	key      func(t text) (any, error)
+	problems *Problems
+	// of names the resource in a conflict.
+	of string
+}
+
+// fold takes the offers highest first. A null leaves its key out.
+func (f *folder) fold(offers []offer, place []string) any {
+	top := f.filled(offers[0], place)
+	if top.shape != yaml.MappingNode {
+		value := f.whole(top, place)
+		f.findRivals(top, offers[1:], value, place)
+		return value
+	}
+	byKey := map[string][]offer{}
+	f.addEntries(byKey, top)
+	for i, lower := range offers[1:] {
+		if lower = f.filled(lower, place); lower.shape != yaml.MappingNode {
+			f.findRivals(top, offers[i+1:i+2], byKey, place)
+			break
+		}
+		f.addEntries(byKey, lower)
+	}
+	object := make(map[string]any, len(byKey))
+	for _, key := range slices.Sorted(maps.Keys(byKey)) {
+		if value := f.fold(byKey[key], append(slices.Clip(place), key)); value != nil {
+			object[key] = value
+		}
+	}
+	return object
+}
+
+// filled replaces a scalar that has placeholders by what they give, which may be a map or a list.
+func (f *folder) filled(o offer, place []string) offer {
+	if o.template == nil {
+		return o
+	}
+	value, err := f.evaluate(o.text, place)
+	if err != nil {
+		f.problems.addError(o.place(err))
+	}
+	return offer{given(value, o.at), o.layer}
+}
+
+// given makes a value that needs no filling in.
+func given(value any, at Position) *nested {
+	n := &nested{text: text{at: at}, shape: yaml.ScalarNode, value: value}
+	if object, is := value.(map[string]any); is {
+		n.shape = yaml.MappingNode
+		for key, entry := range object {
+			n.keys, n.entries = append(n.keys, text{raw: key, at: at}), append(n.entries, given(entry, at))
+		}
+	}
+	return n
+}
+
+func (f *folder) whole(o offer, place []string) any {
+	if !o.templated {
+		return o.value
+	}
+	list := make([]any, len(o.entries))
+	for i, entry := range o.entries {
+		list[i] = f.fold([]offer{{entry, o.layer}}, append(slices.Clip(place), strconv.Itoa(i)))
+	}
+	return list
+}
+
+func (f *folder) addEntries(byKey map[string][]offer, o offer) {
+	for i, written := range o.keys {
+		key := written.raw
+		if written.template != nil {
+			value, err := f.key(written)
+			if err == nil {
+				key, err = template.Text(value)
+			}
+			if err != nil {
+				f.problems.addError(written.place(err))
+				continue
+			}
+		}
+		if earlier := byKey[key]; len(earlier) > 0 && earlier[len(earlier)-1].layer == o.layer {
+			f.problems.add(written.at, "two keys come out the same; the other's value is at %s", earlier[len(earlier)-1].at)
+			continue
+		}
+		byKey[key] = append(byKey[key], offer{o.entries[i], o.layer})
+	}
+}
+
+func (f *folder) findRivals(top offer, lower []offer, value any, place []string) {
+	for _, rival := range lower {
+		if rival.layer != nil && rival.layer.precedence == top.layer.precedence && !reflect.DeepEqual(value, f.fold([]offer{rival}, place)) {
+			f.problems.addConflict(strings.Join(place, ".")+" of "+f.of, top.layer, top.at, rival.layer, rival.at)
+		}
+	}
+}
+
+// offers lists what the layers give a nested field, highest first.
+func (m *merged) offers(s *setting) (offers []offer) {
+	for _, other := range m.nested {
+		if other.field == s.field {
+			offers = append(offers, offer{other.nested, other.of.layer})
+		}
+	}
+	return offers
+}
+
+// fillNested is fill for a nested field, and takes in the settings of the lower layers.
+func (r renderer) fillNested(s *setting) (any, bool) {
+	before := len(r.problems)
+	f := folder{
+		evaluate: func(t text, _ []string) (any, error) { return r.evaluate(t) },
+		key:      r.evaluate, problems: &r.problems, of: r.from.top().String(),
+	}
+	value := f.fold(r.from.offers(s), []string{s.field.Name})
+	return value, len(r.problems) == before
+}
