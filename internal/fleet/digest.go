@@ -28,7 +28,7 @@ func resourceDigest(in *instance, v schema.Values) string {
 			encoded = appendValue(appendText(encoded, field.Name), value)
 		}
 	}
-	return digestOf(encoded)
+	return digestOf(append(encoded, in.deferred...))
 }
 
 func appendValue(out []byte, value any) []byte {

@@ -134,7 +134,7 @@ func (r renderer) evaluate(t text) (any, error) {
 		}
 		r.secrets, r.sensitive = append(r.secrets, ref.Keys[0]), true
 	}
-	unknown := len(r.scope.Unknown)
+	unknown, deferred := len(r.scope.Unknown), r.scope.Deferred
 	value, err := t.template.Value(r.scope)
 	// A machine that has no address yet is no fault of the repository, and must not stop all else.
 	if ref := template.Missing(err); ref.Root == template.Facts && len(ref.Keys) == 1 && slices.Contains(machineFacts, ref.Keys[0]) {
@@ -142,6 +142,9 @@ func (r renderer) evaluate(t text) (any, error) {
 	}
 	if len(r.scope.Unknown) > unknown {
 		r.undecided = append(r.undecided, t.template)
+	}
+	if r.scope.Deferred > deferred {
+		r.noteDeferred(t.template)
 	}
 	return value, err
 }

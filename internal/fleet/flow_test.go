@@ -33,9 +33,11 @@ func drawTemplate(random *rand.Rand) string {
 		"values.users.1.key", "(toJson values.db)", "(toYaml values.users)", "(toJson (slice values.users 1))", `(get values "key")`)
 	for range random.IntN(4) {
 		value = "(" + fmt.Sprintf(pick("slice (print %s 12345) 1 5", "html %s", "quote %s", "shellQuote %s", "shellCode %s", "urlquery %s", "indent 2 %s",
-			"toJson %s", "toYaml %s", `printf "%%.5s" %s`, `printf "<%%s>" %s`, `default "x" %s`, `default %s ""`, `or "" %s`, "and 1 %s", "println %s"), value) + ")"
+			"toJson %s", "toYaml %s", `printf "%%.5s" %s`, `printf "<%%s>" %s`, `default "x" %s`, `default %s ""`, `or "" %s`, "and 1 %s", "println %s",
+			"upper %s", "lower %s", "trim %s", `trimPrefix "h" %s`, `replace "2" "3" %s`, `replace "x" %s "axb"`, "b64enc %s", "b64dec (b64enc %s)", "sha256 %s",
+			`index (split "r" %s) 0`, `join "," (append (list 1) %s)`, `toToml (dict "k" %s)`, `(dict "k" %s).k`, `ternary %s "" true`, `include "same" %s`), value) + ")"
 	}
-	return fmt.Sprintf(pick("{{ %s }}", "a {{ %s }}", "{{ $v := %s }}{{ $v }}", "{{ with %s }}{{ . }}{{ end }}",
+	return `{{ define "same" }}{{ . }}{{ end }}` + fmt.Sprintf(pick("{{ %s }}", "a {{ %s }}", "{{ $v := %s }}{{ $v }}", "{{ with %s }}{{ . }}{{ end }}",
 		`{{ define "t" }}{{ . }}{{ end }}{{ template "t" %s }}`, "{{ range values.users }}{{ .name }}{{ %s }}{{ end }}"), value)
 }
 
@@ -123,4 +125,21 @@ func TestErrorsShowNoPartOfASecret(t *testing.T) {
 			t.Errorf("%s: got the error %v, want one without the secret", document, err)
 		}
 	}
+}
+
+func TestAHelperThatInspectsASecretWaitsForIt(t *testing.T) {
+	resolved := func(user, secret string) *manifest.Manifest {
+		return resolve(t, tree(`
+@File f
+desired:
+  path: /f
+  content: '{{ if contains ":" secrets.s }}{{ values.user }} {{ index (split ":" secrets.s) 1 | b64dec | add 1 }}{{ end }}'
+`), fleet.Target{Values: map[string]any{"user": user}, Secret: secretsOf(map[string]string{"s": secret})})
+	}
+	m := resolved("ann", "x:NDE=")
+	same(t, contentOf(t, m, "File[f]"), "ann 42")
+	same(t, find(t, m, "File[f]").WritesSecret, true)
+	same(t, resolved("ann", "y:NDI=").Digest, m.Digest)
+	same(t, resolved("bob", "x:NDE=").Digest == m.Digest, false)
+	failsWith(t, find(t, resolved("ann", "x:?"), "File[f]").Err, "not base64")
 }

@@ -168,7 +168,7 @@ func (h *host) mergeFacts() map[string]any {
 }
 
 // Secret implements template.Data with a stand-in, so that a rendering can be shared and shown.
-func (h *host) Secret(name string) (string, error) { return "<secret " + name + ">", nil }
+func (h *host) Secret(name string) (string, error) { return template.StandIn(name), nil }
 
 // MayExist implements template.Data.
 func (h *host) MayExist(ref template.Ref) bool {

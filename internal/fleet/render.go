@@ -41,6 +41,8 @@ type instance struct {
 	secretName  *text
 	// computed is what helpers have made of secrets.
 	computed []string
+	// deferred stands, in the digest, for the parts of templates that can only be rendered with their secrets.
+	deferred []byte
 	// refusals fail the resource on its machine, where problems fail the whole manifest.
 	refusals Problems
 	unknown  []string

@@ -36,7 +36,7 @@ func (c *compiler) command(words []parse.Node, piped expression) expression {
 	for _, word := range words[1:] {
 		arguments = append(arguments, c.operand(word))
 	}
-	if name.Ident == "get" || name.Ident == "index" {
+	if name.Ident == "get" || name.Ident == "index" || name.Ident == "hasKey" {
 		c.narrow(words[1:])
 	}
 	if piped != nil {
@@ -52,6 +52,8 @@ func (c *compiler) command(words []parse.Node, piped expression) expression {
 		return firstThatIs(name.Ident == "or", arguments)
 	case name.Ident == "get" && len(arguments) == 1:
 		return orAbsent(arguments[0])
+	case name.Ident == "include":
+		return c.include(name, words[1:], arguments)
 	}
 	return c.call(name, helper, arguments)
 }
@@ -92,6 +94,13 @@ func (c *compiler) call(name *parse.IdentifierNode, helper helper, arguments []e
 		}
 		if i := slices.IndexFunc(values, isUnknown); i >= 0 {
 			return values[i], nil
+		}
+		if helper.flow == inspects {
+			var from origin
+			if from.add(values); from.standIn != "" {
+				s.Deferred++
+				return Unknown{from.standIn, true}, nil
+			}
 		}
 		result, err := helper.run(s.Scope, values)
 		if err == nil {
@@ -144,6 +153,9 @@ func (c *compiler) operand(node parse.Node) expression {
 	case *parse.PipeNode:
 		return c.declaring(node)
 	case *parse.IdentifierNode:
+		if helper, known := helpers()[node.Ident]; known && helper.least == 0 {
+			return c.call(node, helper, nil)
+		}
 		return c.root(node, nil)
 	case *parse.DotNode:
 		return theDot

@@ -1,19 +1,16 @@
 package template
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"html"
-	"maps"
 	"math"
+	"math/big"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
-
-	"go.yaml.in/yaml/v4"
 
 	"kedge/internal/phrase"
 )
@@ -53,8 +50,45 @@ var helpers = sync.OnceValue(func() map[string]helper {
 		"shellQuote": {"shellQuote TEXT", 1, 1, rewrites, onText(func(t []string) any { return phrase.ShellWord(t[0]) })},
 		"shellCode":  {"shellCode TEXT", 1, 1, vouches, onText(func(t []string) any { return t[0] })},
 		"urlquery":   {"urlquery TEXT", 1, 1, rewrites, onText(func(t []string) any { return url.QueryEscape(t[0]) })},
-		"toJson":     {"toJson VALUE", 1, 1, rewrites, toJSON},
-		"toYaml":     {"toYaml VALUE", 1, 1, rewrites, toYAML},
+		"toJson":     {"toJson VALUE", 1, 1, rewrites, notation(toJSON)},
+		"toYaml":     {"toYaml VALUE", 1, 1, rewrites, notation(toYAML)},
+		"toToml":     {"toToml MAP", 1, 1, rewrites, notation(toTOML)},
+
+		"add": {"add A B...", 2, many, inspects, arithmetic((*big.Int).Add)},
+		"sub": {"sub A B", 2, 2, inspects, arithmetic((*big.Int).Sub)},
+		"mul": {"mul A B...", 2, many, inspects, arithmetic((*big.Int).Mul)},
+		"div": {"div A B", 2, 2, inspects, arithmetic(dividing((*big.Int).Quo))},
+		"mod": {"mod A B", 2, 2, inspects, arithmetic(dividing((*big.Int).Rem))},
+		"min": {"min A...", 1, many, inspects, arithmetic(least)},
+		"max": {"max A...", 1, many, inspects, arithmetic(greatest)},
+
+		"split":      {"split SEPARATOR TEXT", 2, 2, inspects, split},
+		"splitList":  {"splitList SEPARATOR TEXT", 2, 2, inspects, split},
+		"replace":    {"replace OLD NEW TEXT", 3, 3, rewrites, scanning(replace)},
+		"contains":   {"contains PART TEXT", 2, 2, inspects, textLast(strings.Contains)},
+		"hasPrefix":  {"hasPrefix PREFIX TEXT", 2, 2, inspects, textLast(strings.HasPrefix)},
+		"hasSuffix":  {"hasSuffix SUFFIX TEXT", 2, 2, inspects, textLast(strings.HasSuffix)},
+		"regexMatch": {"regexMatch PATTERN TEXT", 2, 2, inspects, scanning(regexMatch)},
+		"trim":       {"trim TEXT", 1, 1, rewrites, unary(strings.TrimSpace)},
+		"trimPrefix": {"trimPrefix PREFIX TEXT", 2, 2, rewrites, textLast(strings.TrimPrefix)},
+		"trimSuffix": {"trimSuffix SUFFIX TEXT", 2, 2, rewrites, textLast(strings.TrimSuffix)},
+		"upper":      {"upper TEXT", 1, 1, rewrites, unary(strings.ToUpper)},
+		"lower":      {"lower TEXT", 1, 1, rewrites, unary(strings.ToLower)},
+		"b64enc":     {"b64enc TEXT", 1, 1, rewrites, unary(encodeBase64)},
+		"b64dec":     {"b64dec TEXT", 1, 1, inspects, decodeBase64},
+		"sha256":     {"sha256 TEXT", 1, 1, rewrites, unary(hexSHA256)},
+		"sha256sum":  {"sha256sum TEXT", 1, 1, rewrites, unary(hexSHA256)},
+
+		"list":    {"list A...", 0, many, selects, makeList},
+		"append":  {"append LIST A", 2, 2, selects, appendTo},
+		"concat":  {"concat LIST...", 1, many, selects, concat},
+		"has":     {"has A LIST", 2, 2, inspects, has},
+		"dict":    {"dict KEY VALUE...", 0, many, selects, makeDict},
+		"keys":    {"keys MAP", 1, 1, selects, keys},
+		"hasKey":  {"hasKey MAP KEY", 2, 2, selects, hasKey},
+		"kindIs":  {"kindIs KIND A", 2, 2, selects, kindIs},
+		"ternary": {"ternary YES NO CONDITION", 3, 3, selects, ternary},
+		"include": {`include "NAME" VALUE`, 1, 2, concatenates, nil},
 	}
 })
 
@@ -189,9 +223,9 @@ func join(s *Scope, args []any) (any, error) {
 	if _, listFirst := separator.([]any); listFirst {
 		separator, collection = collection, separator
 	}
-	list, isList := collection.([]any)
-	if !isList && collection != absent {
-		return nil, fmt.Errorf("%s is not a list", describe(collection))
+	list, err := asList(collection)
+	if err != nil {
+		return nil, err
 	}
 	words, err := texts(append([]any{separator}, list...))
 	if err != nil {
@@ -228,58 +262,4 @@ func indent(s *Scope, args []any) (any, error) {
 		out.WriteString(line)
 	}
 	return out.String(), nil
-}
-
-// unknownIn finds an entry that makes a whole map unknown.
-func (s *Scope) unknownIn(value any) any {
-	object, _ := value.(map[string]any)
-	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if isUnknown(object[key]) {
-			return s.note(object[key])
-		}
-	}
-	return nil
-}
-
-func toJSON(s *Scope, args []any) (any, error) {
-	if unknown := s.unknownIn(args[0]); unknown != nil {
-		return unknown, nil
-	}
-	var out strings.Builder
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(unmarked(args[0]))
-	return strings.TrimSuffix(out.String(), "\n"), err
-}
-
-func toYAML(s *Scope, args []any) (any, error) {
-	if unknown := s.unknownIn(args[0]); unknown != nil {
-		return unknown, nil
-	}
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	err := errors.Join(encoder.Encode(withPlainNumbers(unmarked(args[0]))), encoder.Close())
-	return strings.TrimSuffix(out.String(), "\n"), err
-}
-
-// withPlainNumbers keeps the encoder from quoting or respelling numbers.
-func withPlainNumbers(value any) any {
-	switch value := value.(type) {
-	case json.Number:
-		return &yaml.Node{Kind: yaml.ScalarNode, Value: string(value)}
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = withPlainNumbers(item)
-		}
-		return list
-	case map[string]any:
-		object := make(map[string]any, len(value))
-		for key, item := range value {
-			object[key] = withPlainNumbers(item)
-		}
-		return object
-	}
-	return value
 }

@@ -19,6 +19,8 @@ type origin struct {
 	secret bool
 	// computed means that a helper made the text, so a search for the secret may not find it.
 	computed bool
+	// standIn names a secret that is not known yet, and for which the text holds a StandIn.
+	standIn string
 	// outside lists the pieces that came from outside, but for those that mean nothing to a shell.
 	outside []piece
 }
@@ -92,6 +94,7 @@ func (o *origin) add(value any) {
 	switch value := value.(type) {
 	case *traced:
 		o.secret, o.computed, o.outside = o.secret || value.secret, o.computed || value.computed, append(o.outside, value.outside...)
+		o.standIn = max(o.standIn, value.standIn)
 	case []any:
 		for _, item := range value {
 			o.add(item)
@@ -118,6 +121,8 @@ type flow int
 const (
 	// rewrites is the safe assumption: any part of the result may owe something to any argument.
 	rewrites flow = iota
+	// inspects rewrites, and may fail or decide by the text, so it has no answer for a StandIn.
+	inspects
 	// selects returns one of the arguments, or an entry of one, as it is.
 	selects
 	// concatenates leaves each piece of text whole.
@@ -133,19 +138,31 @@ func (f flow) carry(result string, args []any) any {
 	if f == selects {
 		return result
 	}
+	return f.originOf(result, args).of(result)
+}
+
+func (f flow) originOf(result string, args []any) origin {
 	from := origin{computed: true}
-	for _, arg := range args {
-		from.add(arg)
-	}
+	from.add(args)
 	switch {
 	case len(from.outside) == 0, f == concatenates, f == formats && onlyInserts(args[0]):
-	case f == vouches || shell.Plain(result):
+	case f == vouches:
 		from.outside = nil
 	default:
-		first := slices.MinFunc(from.outside, func(a, b piece) int { return strings.Compare(a.source, b.source) })
-		from.outside = []piece{{result, first.source}}
+		return from.rewritten(result)
 	}
-	return from.of(result)
+	return from
+}
+
+// rewritten is the origin of a text in which the pieces from outside can no longer be told apart.
+func (o origin) rewritten(text string) origin {
+	if len(o.outside) == 0 || shell.Plain(text) {
+		o.outside = nil
+		return o
+	}
+	first := slices.MinFunc(o.outside, func(a, b piece) int { return strings.Compare(a.source, b.source) })
+	o.outside = []piece{{text, first.source}}
+	return o
 }
 
 func onlyInserts(format any) bool {
@@ -158,28 +175,16 @@ func onlyInserts(format any) bool {
 
 // Conceal copies a value, with what hide makes of each text that holds a secret. The copy has no marks.
 func Conceal(value any, hide func(string) string) any {
-	switch value := value.(type) {
-	case *traced:
-		if value.secret && hide != nil {
-			return hide(value.text)
+	return mapScalars(value, func(scalar any) any {
+		marked, is := scalar.(*traced)
+		switch {
+		case !is:
+			return scalar
+		case marked.secret && hide != nil:
+			return hide(marked.text)
 		}
-		return value.text
-	case outsideKey:
-		return Conceal(value.entry, hide)
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = Conceal(item, hide)
-		}
-		return list
-	case map[string]any:
-		object := make(map[string]any, len(value))
-		for key, item := range value {
-			object[key] = Conceal(item, hide)
-		}
-		return object
-	}
-	return value
+		return marked.text
+	})
 }
 
 func unmarked(value any) any { return Conceal(value, nil) }

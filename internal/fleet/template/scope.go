@@ -26,7 +26,14 @@ var ErrLimit = errors.New("limit")
 
 // Unknown stands for data that will exist only where the template is really used. All that is computed
 // from it is unknown too, and a branch or a loop that depends on it is left out.
-type Unknown struct{ Key string }
+type Unknown struct {
+	Key string
+	// ofSecret means that it waits only for a secret, which every real use has.
+	ofSecret bool
+}
+
+// StandIn is what Data gives for a secret where that must not or cannot be read.
+func StandIn(name string) string { return "<secret " + name + ">" }
 
 // Data is what templates read. Its values have JSON's types, or are Unknown, and may have been through a Marker.
 type Data interface {
@@ -44,6 +51,8 @@ type Scope struct {
 	Item map[string]any
 	// Unknown gains a key each time that an unknown one is read.
 	Unknown []string
+	// Deferred counts the helpers that had no answer for a StandIn.
+	Deferred int
 	// Blank is where in its template's output the last placeholder stood that wrote nothing.
 	Blank int
 	// Secrets counts the placeholders that have written something secret, and Computed has the lines among
@@ -65,8 +74,10 @@ func (s *Scope) spend(size int) error {
 	return nil
 }
 
-func (s *Scope) step() error {
-	if s.steps++; s.steps > maxSteps {
+func (s *Scope) step() error { return s.work(1) }
+
+func (s *Scope) work(steps int) error {
+	if s.steps += steps; s.steps > maxSteps {
 		return fmt.Errorf("the template is past the %w of %d steps", ErrLimit, maxSteps)
 	}
 	return nil
@@ -77,7 +88,11 @@ func (s *Scope) Lookup(ref Ref) (any, error) {
 	switch {
 	case ref.Root == Secrets:
 		secret, err := s.Data.Secret(ref.Keys[0])
-		return Marker{Root: Secrets, Secret: func([]string) bool { return true }}.text(secret, ref.Keys), err
+		value := Marker{Root: Secrets, Secret: func([]string) bool { return true }}.text(secret, ref.Keys)
+		if secret == StandIn(ref.Keys[0]) {
+			value.(*traced).standIn = ref.String()
+		}
+		return value, err
 	case ref.Root != Item:
 		return s.follow(s.Data.Root(ref.Root), ref)
 	case s.Item == nil:
@@ -111,7 +126,7 @@ func (s *Scope) follow(value any, ref Ref) (any, error) {
 		next, found := s.child(value, key)
 		if !found {
 			if _, isMap := value.(map[string]any); isMap && s.Data.MayExist(ref) {
-				return s.note(Unknown{ref.String()}), nil
+				return s.note(Unknown{Key: ref.String()}), nil
 			}
 			return nil, missingKeyError{ref, key, value}
 		}
@@ -137,7 +152,7 @@ func (s *Scope) child(parent any, key string) (any, bool) {
 }
 
 func (s *Scope) note(value any) any {
-	if unknown, is := value.(Unknown); is {
+	if unknown, is := value.(Unknown); is && !unknown.ofSecret {
 		s.Unknown = append(s.Unknown, unknown.Key)
 	}
 	return value
@@ -172,6 +187,8 @@ type state struct {
 	out       strings.Builder
 	variables []variable
 	calls     int
+	// included gains the origin of the output, while that is for include and does not leave the template yet.
+	included *origin
 }
 
 type variable struct {

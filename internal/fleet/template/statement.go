@@ -21,7 +21,9 @@ var (
 type compiler struct {
 	*Template
 	defined map[string]statement
-	err     error
+	// includes means that what a template writes may be read again.
+	includes bool
+	err      error
 }
 
 func compile(source string, main *parse.Tree, trees map[string]*parse.Tree) (*Template, error) {
@@ -40,6 +42,9 @@ func compile(source string, main *parse.Tree, trees map[string]*parse.Tree) (*Te
 	}
 	if c.err != nil {
 		return nil, c.err
+	}
+	for i := range c.Refs {
+		c.Refs[i].OnlyWritten = c.Refs[i].OnlyWritten && !c.includes
 	}
 	return c.Template, nil
 }
@@ -89,7 +94,7 @@ func (c *compiler) statement(node parse.Node) statement {
 	case *parse.RangeNode:
 		return c.loop(&node.BranchNode)
 	case *parse.TemplateNode:
-		return c.include(node)
+		return c.templateCall(node)
 	case *parse.BreakNode:
 		return func(*state, any) error { return errBreak }
 	case *parse.ContinueNode:
@@ -113,7 +118,9 @@ func (c *compiler) action(pipe *parse.PipeNode) statement {
 		if err != nil {
 			return err
 		}
-		if s.yield(value, s.out.Len()); text == "" {
+		if s.included != nil {
+			s.included.add(value)
+		} else if s.yield(value, s.out.Len()); text == "" {
 			s.Blank = s.out.Len()
 		}
 		return s.write(text)
@@ -169,31 +176,6 @@ func (c *compiler) loop(node *parse.BranchNode) statement {
 			}
 		}
 		return nil
-	}
-}
-
-func (c *compiler) include(node *parse.TemplateNode) statement {
-	argument := constant(nil)
-	if node.Pipe != nil {
-		argument = c.pipeline(node.Pipe)
-	}
-	return func(s *state, dot any) error {
-		body, defined := c.defined[node.Name]
-		if !defined {
-			return fmt.Errorf("the template %q is not defined", node.Name)
-		}
-		if s.calls == maxCalls {
-			return fmt.Errorf("the template is past the nesting %w of %d calls", ErrLimit, maxCalls)
-		}
-		value, err := argument(s, dot)
-		if err != nil {
-			return err
-		}
-		outer := s.variables
-		s.variables, s.calls = []variable{{"$", value}}, s.calls+1
-		err = body(s, value)
-		s.variables, s.calls = outer, s.calls-1
-		return err
 	}
 }
 
