@@ -18,7 +18,7 @@ func planCommand() *cobra.Command {
 		Short: "Show what apply would change on this machine",
 		Long: `Show what apply would change on this machine, with unified diffs, and change nothing.
 
-It runs the guards of Exec resources and, when nothing is to change, the Checks.
+It runs each Exec's guards, each Script's get and, when nothing is to change, the Checks.
 It exits with 0 when the machine is as it should be, 2 when it differs, and 1 after an error.`,
 		Example: "  kedge plan --repo /srv/fleet\n  kedge plan --host web-001 --root /mnt/image --json",
 		Args:    cobra.NoArgs,

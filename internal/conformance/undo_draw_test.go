@@ -166,6 +166,9 @@ func (d *drawing) settings() {
 	d.maybe("Sysctl[net.ipv4.ip_default_ttl]", "value: "+d.oneOf("70", "80"))
 	d.maybe("Sysctl[net.ipv4.tcp_fin_timeout]", "value: "+d.oneOf("20", "30"))
 	d.maybe("Exec[seed]", "command: echo seeded >/srv/own/seed, creates: /srv/own/seed, undo: rm -f /srv/own/seed")
+	// No pruning takes a Script back, so it is always there. Its remove would show on the disk.
+	level := d.oneOf("low", "mid", "high")
+	d.add("Script[knob]", "get: [cat, /opt/knob], want: "+level+", set: echo "+level+" >/opt/knob, remove: touch /srv/own/removed")
 	d.maybe("Check[sane]", "command: test -d /srv/own")
 }
 

@@ -59,7 +59,11 @@ func TestAFailedPassLeavesTheMachineAsItWas(t *testing.T) {
 				n.t.Logf("a good manifest:\n%s", describe(good))
 				n.apply(good...).succeeded()
 			}
-			bad, failing := spoil(random, drawManifest(random, true))
+			drawn := drawManifest(random, true)
+			if round == 0 { // only an earlier version takes a Script back
+				drawn = slices.DeleteFunc(drawn, func(d document) bool { return strings.HasPrefix(d.ref, "Script[") })
+			}
+			bad, failing := spoil(random, drawn)
 			n.t.Logf("a manifest that fails:\n%s", describe(bad))
 			n.declare(bad...)
 			before, started := n.exactState(), time.Now()

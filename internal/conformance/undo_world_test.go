@@ -28,7 +28,7 @@ mkdir -p /srv/own/tree/sub /srv/own/dist/bin /srv/own/mnt /run/loaded; chmod 177
 cd /srv/own
 for file in app.conf plain tree/index.html tree/sub/mine dist/bin/tool dist/mine; do echo "own $file" >$file; done
 printf 'port = 1\n# mine\nlevel = info\nport = 2\n' >lines.conf
-ln -s plain link
+ln -s plain link; echo own >/opt/knob
 chown -h daemon:adm app.conf tree link; chmod 640 app.conf; chmod 751 tree
 setfattr -n trusted.origin -v own app.conf tree/index.html lines.conf
 setfacl -m u:games:r app.conf; setfacl -m d:u:games:r tree/sub
@@ -92,7 +92,7 @@ func archiveOf(version int) string {
 // databases and backups are left out of the disk, and the tools are asked in their place.
 // The order of accounts means nothing, and
 // a range of subordinate ids goes by that order. With $1 set, the order of lines in shared files is left out
-// too, as are the homes and the dates of passwords.
+// too, as are the homes, the dates of passwords and what a Script has set.
 const realState = `
 set +e
 loose=$1
@@ -108,6 +108,7 @@ disk -type f \( -path '/srv/*' -o -path '/home/*' -o -path '/etc/*' -o -path '/u
 	grep -vxF "$(printf '%s\n' $shared)" | sort | xargs md5sum
 grep -Hs '' $shared | if [ "$loose" ]; then sort; else cat; fi
 grep -rHs '' /run/loaded /home/ada/.ssh/authorized_keys | sort
+[ "$loose" ] || cat /opt/knob
 
 getent passwd | sort
 getent shadow | if [ "$loose" ]; then cut -d: -f3 --complement; else cat; fi | sort

@@ -12,13 +12,16 @@ import (
 	"kedge/internal/schema"
 )
 
+// readersOfInput are the fields whose commands are given the field input.
+var readersOfInput = []string{"command", "get", "set", "remove"}
+
 // isScript reports whether a shell reads the item of a setting that follows the given ones.
 func (s *setting) isScript(before []string) bool {
 	kind := s.field.Kind
 	if s.field.Name == "input" {
 		return slices.ContainsFunc(s.of.settings, func(other *setting) bool {
 			command, _ := other.value.([]string)
-			return other.field.Name == "command" && shell.ReadsInput(strings.Fields(strings.Join(command, " ")))
+			return slices.Contains(readersOfInput, other.field.Name) && shell.ReadsInput(strings.Fields(strings.Join(command, " ")))
 		})
 	}
 	return kind.IsCommand && (s.shape == yaml.ScalarNode && kind == schema.Command || shell.ScriptFollows(before))

@@ -46,6 +46,7 @@ func init() {
 		TypeLine:       &lineDefinition,
 		TypeSysctl:     &sysctlDefinition,
 		TypeExec:       &execDefinition,
+		TypeScript:     &scriptDefinition,
 		TypeService:    &serviceDefinition,
 		TypeCheck:      &checkDefinition,
 	}

@@ -35,7 +35,7 @@ var execDefinition = Definition{
 		{Name: "input", Kind: schema.Text, About: "The command's standard input, which unlike an argument other users cannot see."},
 		{Name: "user", Kind: schema.Account, About: "Who runs it."},
 		{Name: "cwd", Kind: schema.PathOf(schema.AbsolutePath), About: "Where it runs."},
-		{Name: "env", Kind: &schema.Kind{Pairs: readEnvironment}, About: "Environment variables."},
+		{Name: "env", Kind: environment, About: "Environment variables."},
 		{Name: "timeout", Kind: schema.Duration, About: "How long it may take, such as 5m."},
 		{Name: "creates", Kind: schema.PathOf(schema.AbsolutePath), About: "Runs only while this path is missing."},
 		{Name: "unless", Kind: schema.Command, About: "Runs only if this fails."},
@@ -45,15 +45,11 @@ var execDefinition = Definition{
 	},
 	check: checkExec,
 	build: func(v schema.Values) Desired {
-		exec := &Exec{
-			Command: v.List("command"), User: v.Text("user"), Cwd: v.Text("cwd"), Env: schema.Get[map[string]string](v, "env"),
+		return &Exec{
+			Command: v.List("command"), Input: input(v), User: v.Text("user"), Cwd: v.Text("cwd"), Env: schema.Get[map[string]string](v, "env"),
 			Timeout: schema.Get[time.Duration](v, "timeout"), Creates: v.Text("creates"), Unless: v.List("unless"), OnlyIf: v.List("onlyIf"),
 			RunOn: schema.Get[[]Ref](v, "runOn"), Undo: v.List("undo"),
 		}
-		if input := v.Text("input"); input != "" {
-			exec.Input = []byte(input)
-		}
-		return exec
 	},
 }
 
@@ -73,6 +69,13 @@ func checkExec(v schema.Values) error {
 	}
 	return nil
 }
+
+// input is nil for a command that gets none.
+func input(v schema.Values) []byte {
+	return append([]byte(nil), v.Text("input")...)
+}
+
+var environment = &schema.Kind{Pairs: readEnvironment}
 
 func readEnvironment(variables map[string]string) (any, error) {
 	for name, value := range variables {

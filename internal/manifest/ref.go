@@ -23,6 +23,7 @@ const (
 	TypeLine       Type = "Line"
 	TypeSysctl     Type = "Sysctl"
 	TypeExec       Type = "Exec"
+	TypeScript     Type = "Script"
 	TypeService    Type = "Service"
 	TypeCheck      Type = "Check"
 )
@@ -30,7 +31,7 @@ const (
 // Types lists every type, in the order in which unrelated resources are applied.
 var Types = []Type{
 	TypeRepository, TypeGroup, TypeUser, TypePackage, TypeMount, TypeDirectory, TypeArchive,
-	TypeFile, TypeSymlink, TypeLine, TypeSysctl, TypeExec, TypeService, TypeCheck,
+	TypeFile, TypeSymlink, TypeLine, TypeSysctl, TypeExec, TypeScript, TypeService, TypeCheck,
 }
 
 // ParseType finds a type by its name in any letter case.

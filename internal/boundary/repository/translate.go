@@ -105,6 +105,8 @@ func (t *translator) translate() error {
 		t.field("gid", optional(d.GID), func(v string, at boundary.Position) { t.Group(target(d.Name), setting.GID, v, at) })
 	case *manifest.Exec:
 		t.Unreadable(t.at("command"), t.resource.Ref.String()+" runs a command that is not read")
+	case *manifest.Script:
+		t.Unreadable(t.at("get"), t.resource.Ref.String()+" runs commands that are not read")
 	default:
 		// A type that has no translation is still seen to take its path.
 		if f := d.Footprint(); f.Path != "" && f.Form != manifest.FormMount && t.present(setting.Content(f.Path), f.Absent) {

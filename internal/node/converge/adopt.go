@@ -96,8 +96,8 @@ func (a *adoption) take(ctx context.Context, it *item) error {
 	declaration := a.declaration(n, a.restorer != nil)
 	for _, s := range a.machine.stakesOf(n.Resource) {
 		old := a.inventory.Holdings[s.target]
-		// What has no target is held only once it has acted.
-		if s.target.Name == "" && old == nil || a.declared[s.target].node != n {
+		// What has no target is held only once it has acted, except a Script, to which an undo may go back.
+		if s.target.Name == "" && old == nil && n.Ref.Type != manifest.TypeScript || a.declared[s.target].node != n {
 			continue
 		}
 		h := inventory.Holding{Target: s.target, Inherited: a.inherited[n.Ref]}

@@ -22,14 +22,13 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 	if f.pass.options.OmitDiffs {
 		return
 	}
-	withhold := func(why string) { to.Reason += " (" + why + ", so no diff)" }
 	if r.Sensitive || f.Secret(name) {
-		withhold("sensitive")
+		withhold(to, "sensitive")
 		return
 	}
 	info, err := f.host.Lstat(name)
 	if info.Size > manifest.MaxShown || next != nil && next.Size > manifest.MaxShown {
-		withhold("large")
+		withhold(to, "large")
 		return
 	}
 	var before, after []byte
@@ -45,16 +44,33 @@ func (f *files) Diff(r *manifest.Resource, name string, next *manifest.Content, 
 	private := len(before) > 0 && !f.host.WorldReadable(name, info) && !f.pass.machine.written.holds(f.state, name, before)
 	switch {
 	case err != nil:
-		withhold("unreadable")
+		withhold(to, "unreadable")
 	case private && next == nil:
-		withhold("private")
+		withhold(to, "private")
 	case !manifest.IsText(before) || !manifest.IsText(after):
-		withhold("binary")
+		withhold(to, "binary")
 	default:
 		to.Diff += unified(beforeName, afterName, string(before), string(after))
 		to.LocalDiff = to.LocalDiff || private
 	}
 }
+
+func (f *files) DiffOutput(r *manifest.Resource, got, want string, to *resource.Difference) {
+	switch {
+	case f.pass.options.OmitDiffs:
+	case r.Sensitive:
+		withhold(to, "sensitive")
+	case max(len(got), len(want)) > manifest.MaxShown:
+		withhold(to, "large")
+	case !manifest.IsText([]byte(got + want)):
+		withhold(to, "binary")
+	default:
+		// Not everybody on the machine may be able to learn what the command printed.
+		to.Diff, to.LocalDiff = unified("get", "want", got, want), got != ""
+	}
+}
+
+func withhold(to *resource.Difference, why string) { to.Reason += " (" + why + ", so no diff)" }
 
 // unified spares a new file the search for common lines, which would double the cost of a first pass.
 func unified(beforeName, afterName, before, after string) string {

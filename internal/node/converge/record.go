@@ -66,6 +66,7 @@ func (p *pass) record(ctx context.Context, provider resource.Provider, work []it
 				return fmt.Errorf("cannot record how to undo it: %w", err)
 			}
 			change.Stored, change.Before, change.Repeats = n.StoredWhole(), before, p.repeatsEarlierWork(ctx, restorer, it)
+			change.Earlier = p.earlierVersion(it)
 		} else if it.change.Action == protocol.ActionCreate && change.Path != "" {
 			created = append(created, change.Path)
 		}
@@ -169,7 +170,7 @@ func (p *pass) observeServices(ctx context.Context) (observed []undo.Change) {
 	return observed
 }
 
-// wasDeclared reports whether the work before had the very same Exec or Check.
+// wasDeclared reports whether the work before had the very same Exec, Script or Check.
 func (p *pass) wasDeclared(n *node) bool {
 	declared := p.summary.Declared
 	if len(p.journal.Notes) > 0 {

@@ -11,7 +11,7 @@ import (
 
 // clearers are the types whose change can clear the way for a resource of an earlier type, in a way that no
 // manifest shows: a package or a command makes a group, and a service that stops lets go of a user or a mount.
-var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeExec, manifest.TypeService}
+var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeExec, manifest.TypeScript, manifest.TypeService}
 
 // runSteps goes through the manifest in order.
 func (p *pass) runSteps(ctx context.Context) {

@@ -116,7 +116,7 @@ func (r *reversal) restoreThings(ctx context.Context, progress *undo.Progress, f
 	var indexes []int
 	for i, c := range step.Changes {
 		due := step.Progress == nil || slices.Contains(step.Progress.Changes, i)
-		if due && c.Desired != nil && c.Ref.Type != manifest.TypeService && step.Touched(i) && !r.ranAgainLater(progress.Step, c) {
+		if due && c.Desired != nil && c.Ref.Type != manifest.TypeService && step.Touched(i) && !r.ranAgainLater(progress.Step, c) && !r.setBefore(progress.Step, c) {
 			indexes = append(indexes, i)
 		}
 	}
@@ -170,6 +170,10 @@ func (r *reversal) restorer(ctx context.Context, kind manifest.Type) (resource.R
 func (r *reversal) restoration(ctx context.Context, restorer resource.Restorer, noRestorer error, step *undo.Step, i int) (to resource.Restoration, others []string, err error) {
 	c := step.Changes[i]
 	to = resource.Restoration{Resource: c.Resource(), Former: c.Before, Unprunes: c.Pruned, Repeats: c.Repeats && r.repeatedFromTheStart(c)}
+	if c.Earlier != nil {
+		to.Earlier = c.Earlier.Resource()
+		to.Err = cmp.Or(to.Err, to.Earlier.Err)
+	}
 	if err := cmp.Or(noRestorer, to.Err); err != nil {
 		return to, nil, err
 	}

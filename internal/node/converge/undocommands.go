@@ -27,10 +27,7 @@ func (p *pass) repeatsEarlierWork(ctx context.Context, restorer resource.Restore
 	if !is || exec.Undo == nil || it.release != nil {
 		return false
 	}
-	held := it.earlier
-	if held == nil && p.openInventory() == nil {
-		held = p.inventory.Holdings[inventory.ByName(it.node.Ref)]
-	}
+	held := p.heldBefore(it)
 	if held == nil {
 		return false
 	}
@@ -38,6 +35,14 @@ func (p *pass) repeatsEarlierWork(ctx context.Context, restorer resource.Restore
 	earlier.Digest = p.summary.Declared[held.Ref.String()]
 	result, err := restorer.Observe(ctx, earlier)
 	return err == nil && result.Exists() && !p.ledger.hasFailed(earlier) && slices.Equal(earlier.Desired.(*manifest.Exec).Undo, exec.Undo)
+}
+
+// heldBefore is the record of a command from before this pass, or nil.
+func (p *pass) heldBefore(it item) *inventory.Holding {
+	if it.earlier != nil || p.openInventory() != nil {
+		return it.earlier
+	}
+	return p.inventory.Holdings[inventory.ByName(it.node.Ref)]
 }
 
 // repeatedFromTheStart is false for a command that only repeats an earlier try of the same work.

@@ -50,6 +50,8 @@ type Files interface {
 	// Diff adds to a difference the unified diff between the file at path and next, which is nil
 	// for a removal. It shows nothing that is or was sensitive, binary or large.
 	Diff(r *manifest.Resource, path string, next *manifest.Content, to *Difference)
+	// DiffOutput is Diff between what a command printed and what it should print.
+	DiffOutput(r *manifest.Resource, got, want string, to *Difference)
 	// Secret reports whether the file at path is or was sensitive.
 	Secret(path string) bool
 	// Claim says whether anything but r has a use for a path whose parent has no links in it.

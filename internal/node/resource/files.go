@@ -33,7 +33,7 @@ func (e *Env) Metadata(ctx context.Context, owners manifest.Ownership, mode *man
 
 // AwaitsAccount is Awaits for a user or group of one of these names.
 func (e *Env) AwaitsAccount(names ...string) bool {
-	return e.Awaits(manifest.TypePackage, manifest.TypeExec) || e.Plan && slices.ContainsFunc(e.Changed, func(r *manifest.Resource) bool {
+	return e.Awaits(manifest.TypePackage, manifest.TypeExec, manifest.TypeScript) || e.Plan && slices.ContainsFunc(e.Changed, func(r *manifest.Resource) bool {
 		f := r.Desired.Footprint()
 		return (f.Target.Type == manifest.TypeUser || f.Target.Type == manifest.TypeGroup) && !f.Absent && slices.Contains(names, f.Target.Name)
 	})

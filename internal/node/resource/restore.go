@@ -57,6 +57,8 @@ type Restoration struct {
 	Unprunes bool
 	// Repeats marks the undo of a command that earlier work had run too, with the same undo.
 	Repeats bool
+	// Earlier is the version of a Script that the work before had, or nil.
+	Earlier *manifest.Resource
 	// Final means that there will be no other try in this pass.
 	Final bool
 }

@@ -33,7 +33,7 @@ type History struct {
 type Note struct {
 	// Ledger is the engine's own, from before the first pass.
 	Ledger json.RawMessage `json:"ledger,omitempty"`
-	// Declared has the digest of each Exec and Check of the work before, and Failing those Checks that failed already.
+	// Declared has the digest of each Exec, Script and Check of the work before, and Failing those Checks that failed already.
 	Declared map[string]string `json:"declared,omitempty"`
 	Failing  []string          `json:"failing,omitempty"`
 	// Services are those of the manifest, before the first change of a pass.
@@ -69,8 +69,9 @@ type Change struct {
 	Before resource.State `json:"before,omitempty"`
 	Starts bool           `json:"starts,omitempty"`
 	Pruned bool           `json:"pruned,omitempty"`
-	// Repeats is as in resource.Restoration.
-	Repeats bool `json:"repeats,omitempty"`
+	// Repeats and Earlier are as in resource.Restoration.
+	Repeats bool             `json:"repeats,omitempty"`
+	Earlier *manifest.Stored `json:"earlier,omitempty"`
 }
 
 // Trigger is a restart or a run that a change raises, and so does its undo.

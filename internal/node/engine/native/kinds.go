@@ -39,7 +39,8 @@ func Kinds() map[manifest.Type]resource.Kind {
 		manifest.TypeMount:   mount.Kind(),
 
 		// Commands.
-		manifest.TypeExec:  exec.Kind(),
-		manifest.TypeCheck: check.Kind(),
+		manifest.TypeExec:   exec.Kind(),
+		manifest.TypeScript: exec.ScriptKind(),
+		manifest.TypeCheck:  check.Kind(),
 	}
 }

@@ -13,7 +13,7 @@ import (
 
 // awaitsGroups reports whether this is a plan whose earlier steps may make a missing group.
 func (l *userLook) awaitsGroups() bool {
-	return l.env.Awaits(manifest.TypeGroup, manifest.TypeUser, manifest.TypePackage, manifest.TypeExec)
+	return l.env.Awaits(manifest.TypeGroup, manifest.TypeUser, manifest.TypePackage, manifest.TypeExec, manifest.TypeScript)
 }
 
 // primaryGroup is nil when it is not declared. Unlike the others, it may come from a directory service.

@@ -135,7 +135,7 @@ func (f *findings) difference() resource.Difference {
 
 // bringers are the types whose change may install a service.
 var bringers = []manifest.Type{
-	manifest.TypePackage, manifest.TypeArchive, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeSymlink, manifest.TypeExec,
+	manifest.TypePackage, manifest.TypeArchive, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeSymlink, manifest.TypeExec, manifest.TypeScript,
 }
 
 // onlyKeptDown reports whether a service that does not exist is all that is asked for.

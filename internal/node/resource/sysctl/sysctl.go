@@ -77,7 +77,7 @@ func (p *provider) lookAtKernel(name, value string, found *resource.Difference) 
 	h := p.env.Host
 	now, err := readLive(h, name)
 	switch {
-	case errors.Is(err, errNoParameter) && p.env.Awaits(manifest.TypePackage, manifest.TypeExec, manifest.TypeService):
+	case errors.Is(err, errNoParameter) && p.env.Awaits(manifest.TypePackage, manifest.TypeExec, manifest.TypeScript, manifest.TypeService):
 		found.Note("not in the kernel yet")
 	case err != nil:
 		return fmt.Errorf("cannot set %s: %w", name, err)
