@@ -123,6 +123,9 @@ func (t *statusTable) addWork(status state.Status) {
 	if deferred := status.Deferred; deferred != nil {
 		t.add("Deferred", terminal.Yellow, "%s: the source stopped answering after it, so it waits until that is back", deferred.Version)
 	}
+	if waiting := status.Waiting; waiting != nil {
+		t.add("Waiting", terminal.Yellow, "%s", waiting)
+	}
 	for _, remnant := range status.NotUndone {
 		t.add("Not undone", terminal.Yellow, "%s of %s: %s", remnant.Ref, remnant.Release, remnant.Reason)
 	}

@@ -91,9 +91,12 @@ func Once(ctx context.Context, config Config) (protocol.Pass, error) {
 	var last protocol.Result
 	a.onPass = func(id protocol.WorkID, pass protocol.Pass) { last.WorkID, last.Pass = id, pass }
 	tried := func() bool { return a.orders.Work != nil && last.WorkID == a.orders.Work.WorkID }
-	a.serve(ctx, func() bool { return tried() && (a.outbox == nil || a.outbox.Len() == 0) })
+	a.serve(ctx, func() bool { return a.state.Waiting != nil || tried() && (a.outbox == nil || a.outbox.Len() == 0) })
 	if tried() {
 		return last.Pass, nil
+	}
+	if waiting := a.state.Waiting; waiting != nil {
+		return protocol.Pass{}, fmt.Errorf("cannot converge the machine: %s", waiting)
 	}
 	why := errors.New(cmp.Or(a.state.SourceProblem, "no release has reached it; has it an environment and a ring, and has one been rolled out?"))
 	if a.orders.Work != nil {

@@ -81,6 +81,7 @@ func (a *agent) readLocalPauses() bool {
 	for ref := range was.Resources {
 		if _, still := local.Resources[ref]; !still {
 			a.drift.recheck(ref, time.Now())
+			a.step(trial.ResourceUnpaused{})
 		}
 	}
 	a.flushSoon()
@@ -103,6 +104,8 @@ func (a *agent) publish() {
 	now.spentAccept = a.state.SpentAccept
 	if pause := a.pauses.Machine; pause != nil {
 		now.LocalPause, now.LocalPauseReason = true, clip(pause.Reason, maxShownReasonBytes)
+	} else if waiting := a.state.Waiting; waiting != nil {
+		now.LocalPause, now.LocalPauseReason = true, clip(waiting.String(), maxShownReasonBytes)
 	}
 	if current := a.state.Current; current != nil {
 		now.ReleaseUUID, now.commit = current.ReleaseUUID, current.Artifact.GitSHA

@@ -189,6 +189,32 @@ func TestAPausedResourceIsLeftAloneAndTheRestAreNot(t *testing.T) {
 	w.awaitResult(protocol.HostConverged)
 }
 
+func TestWorkThatChangesAPausedResourceWaitsAndThenHasItsTrial(t *testing.T) {
+	w := newWatched(t)
+	w.editPauses(func(pauses *state.LocalPauses) { pauses.Resources["File[motd]"] = state.Pause{} })
+	await(t, "the pause", func() bool { return len(w.plane.seen().status.PausedResources) > 0 })
+	marker := fileResource("marker", "ok")
+	w.plane.offer(w.plane.publish("v2", fleetOf(fileResource("motd", "hello\n"), marker, fileResource("other", "two"))))
+	w.awaitResult(protocol.HostDegraded)
+	equal(t, "the file of a release that leaves the paused one as it is", w.read("etc/app/other"), "two")
+
+	bad := w.plane.publish("v3", fleetOf(fileResource("motd", "bad\n"), marker, fileResource("other", "three"),
+		"type: Check, name: motd, requires: ['File[motd]'], desired: {timeout: 100ms, command: [grep, hello, "+w.path("etc/app/motd")+"]}"))
+	w.plane.offer(bad)
+	await(t, "the wait", func() bool { return strings.Contains(w.plane.seen().status.LocalPauseReason, "File[motd]") })
+	w.plane.stay(nil)
+	w.sync()
+	equal(t, "the file of the release that waits", w.read("etc/app/other"), "two")
+	equal(t, "the release that waits", w.status().Waiting.Release.Version, "v3")
+
+	w.editPauses(func(pauses *state.LocalPauses) { clear(pauses.Resources) })
+	await(t, "the end of the wait", func() bool { return !w.plane.seen().status.LocalPause })
+	w.plane.offer(bad)
+	await(t, "the latch", func() bool { failing := w.status().Failing; return failing != nil && failing.Latched })
+	w.awaitFile("etc/app/motd", "hello\n")
+	w.awaitFile("etc/app/other", "two")
+}
+
 func TestAFightIsDampedAndReported(t *testing.T) {
 	w := newWatched(t)
 	w.config.RetryMin, w.config.RetryMax = time.Hour, time.Hour

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -85,9 +86,22 @@ func (t *tasks) loadTrial(ctx context.Context, task trial.Load) (trial.Event, er
 		}
 		return trial.Loaded{Failure: &failure}, nil
 	}
+	if paused, err := t.pausedChanges(ctx, program); len(paused) > 0 || err != nil {
+		return trial.Loaded{Paused: paused}, err
+	}
 	t.witness.close()
 	t.program, t.witness, t.onlyWitness = program, t.newWitness(ctx), false
 	return trial.Loaded{Undoable: t.undoable(task.Work), SourceAnswers: t.witness != nil}, nil
+}
+
+// pausedChanges lists the paused resources that a program has otherwise than the last good work.
+func (a *agent) pausedChanges(ctx context.Context, program engine.Program) ([]string, error) {
+	watchable, can := program.(engine.Watchable)
+	if !can || len(a.pauses.Resources) == 0 || a.state.Good == nil {
+		return nil, nil
+	}
+	good, _, err := a.load(ctx, a.state.Good, nil)
+	return watchable.Alters(good, slices.Sorted(maps.Keys(a.pauses.Resources))), err
 }
 
 func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error) {

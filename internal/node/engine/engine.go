@@ -91,6 +91,9 @@ type Watchable interface {
 	Program
 	// Targets lists where each unit's drift would show.
 	Targets() []Target
+	// Alters returns those of refs that it would change or trigger on a machine that is as earlier left it.
+	// An earlier that is nil, or of another engine, has declared nothing.
+	Alters(earlier Program, refs []string) []string
 }
 
 // Target is a path or a service whose change is a hint to check the unit Ref again.

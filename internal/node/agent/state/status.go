@@ -26,6 +26,8 @@ type Status struct {
 	Failing *Failing `json:"failing"`
 	// Deferred is a release after which the source stopped answering. It is judged when the source is back.
 	Deferred *protocol.Artifact `json:"deferred"`
+	// Waiting is new work that changes paused resources.
+	Waiting *trial.Waiting `json:"waiting,omitempty"`
 	// NotUndone are the changes of a failed release that are still on the machine.
 	NotUndone []Remnant `json:"not_undone"`
 	// Leftovers are those of the last whole pass.
@@ -99,7 +101,7 @@ func (s Store) Status(now time.Time) (Status, error) {
 }
 
 func (s *Status) describeWork(ledger trial.Ledger) {
-	s.Restoring = ledger.Restoring && !ledger.Observing
+	s.Restoring, s.Waiting = ledger.Restoring && !ledger.Observing, ledger.Waiting
 	if ledger.Current != nil {
 		s.Release = &ledger.Current.Artifact
 	}

@@ -34,7 +34,7 @@ type attempt struct {
 
 func (t *transition) beginAttempt() {
 	trial := t.Trial
-	t.attempt = &attempt{Result: Result{Work: trial.Work, StartedAt: t.now}}
+	t.attempt, t.Waiting = &attempt{Result: Result{Work: trial.Work, StartedAt: t.now}}, nil
 	if trial.Unfinished >= MaxFailures {
 		t.attempt.Pass = protocol.FailedPass(trial.Work.Hostname, "agent",
 			fmt.Errorf("the agent or the machine died during each of %d attempts", trial.Unfinished))
@@ -63,6 +63,10 @@ func (e Loaded) apply(t *transition) {
 	if e.Failure != nil {
 		t.attempt.Pass = *e.Failure
 		t.fail(false)
+		return
+	}
+	if len(e.Paused) > 0 {
+		t.waitFor(e.Paused)
 		return
 	}
 	t.attempt.stage, t.attempt.loaded = applying, e

@@ -72,6 +72,8 @@ type GuardExpired struct {
 type Loaded struct {
 	// Failure, if set, says why the work cannot run here.
 	Failure *protocol.Pass
+	// Paused lists the paused resources that it would change.
+	Paused []string
 	// Undoable means that its engine keeps a journal.
 	Undoable bool
 	// SourceAnswers means that a new connection to the source has just worked.

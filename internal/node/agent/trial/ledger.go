@@ -19,6 +19,8 @@ type Ledger struct {
 	Current *protocol.Work `json:"current"`
 	// Trial is the work on offer, from its first attempt until it applies or is withdrawn.
 	Trial *Trial `json:"trial"`
+	// Waiting outlasts the offer of its work, which a control plane takes back from a paused machine.
+	Waiting *Waiting `json:"waiting,omitempty"`
 	// Origin is the last work of another release that the machine was on, while Current is not Good.
 	Origin *protocol.Work `json:"origin,omitempty"`
 	// Journal is set from the first pass of new work until its changes are final or undone.

@@ -30,7 +30,7 @@ func (e Started) apply(t *transition) {
 	if t.Trial != nil && t.Trial.CutOff != nil && t.Trial.CutOff.BackAt.IsZero() && t.Reversal == nil && !t.Restoring {
 		t.Trial.CutOff.BackAt = t.now // there is no good work left to wait for
 	}
-	t.commitDue, t.RestartOwed = true, false
+	t.commitDue, t.RestartOwed, t.Waiting = true, false, nil
 	t.reportAhead()
 	if t.Guard != nil {
 		t.resumeGuard()
@@ -66,6 +66,7 @@ func (t *transition) reconsider() {
 	if t.Trial != nil && slices.Contains(t.offer.Yanked, t.Trial.Work.ReleaseUUID) {
 		t.Trial.Yanked = true
 	}
+	t.forgetYankedWait()
 }
 
 // overtaken reports whether the machine has moved since the revision on offer was found to descend from its own.

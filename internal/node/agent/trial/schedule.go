@@ -74,7 +74,7 @@ func (s State) Enforcing() bool { return s.Current != nil && (s.Observing || Sam
 
 func (s State) trying() bool {
 	trial := s.Trial
-	if trial == nil || trial.Latched() || trial.Withdrawn || trial.CutOff != nil || s.Observing {
+	if trial == nil || trial.Latched() || trial.Withdrawn || trial.CutOff != nil || s.Observing || s.trialWaits() {
 		return false
 	}
 	return !trial.Yanked || sameRelease(trial.Work, s.Current)

@@ -37,6 +37,7 @@ func TestAnyHistoryKeepsTheInvariants(t *testing.T) {
 	for _, situation := range []string{
 		"a kill before trial.Save", "a kill before trial.Report", "a kill before trial.Apply", "a kill before trial.Undo",
 		"a kill before trial.Commit", "an undo that is given up", "a takeover", "a cut-off", "an outage in mid-trial", "a yank in mid-trial",
+		"a wait for a paused resource",
 	} {
 		if covered[situation] == 0 {
 			t.Errorf("no history has %s", situation)
@@ -76,13 +77,16 @@ func (w *world) meddle(turn int) {
 	case w.chance(2):
 		w.paused = true
 		w.step(trial.Interrupted{})
-	case w.paused && w.chance(30):
+	case w.chance(1):
+		w.resourcePaused = true
+	case (w.paused || w.resourcePaused) && w.chance(30):
 		w.unpause()
 	}
 }
 
 func (w *world) unpause() {
-	w.paused = false
+	w.paused, w.resourcePaused = false, false
+	w.step(trial.ResourceUnpaused{})
 	for _, story := range w.stories {
 		story.latched = false
 	}
@@ -226,7 +230,7 @@ func (w *world) checkLedger(ledger trial.Ledger) {
 func (w *world) checkRecovery() {
 	const enough = 150
 	w.calm = true
-	if w.paused {
+	if w.paused || w.resourcePaused {
 		w.unpause()
 	}
 	for range enough {

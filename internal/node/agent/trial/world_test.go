@@ -83,6 +83,7 @@ type world struct {
 
 	offer            trial.Offered
 	paused           bool
+	resourcePaused   bool
 	upSince, downTil time.Time
 	stories          map[protocol.WorkID]*story
 }
@@ -265,6 +266,10 @@ func (w *world) load(task trial.Load, cutShort bool) trial.Event {
 		return nil
 	case invalid:
 		return unless(cutShort, trial.Loaded{Failure: new(pass(true))})
+	}
+	if w.resourcePaused && w.state.Good != nil {
+		w.covered["a wait for a paused resource"]++
+		return unless(cutShort, trial.Loaded{Paused: []string{"File[app]"}})
 	}
 	story := w.story(task.Work)
 	story.untested = story.untested || !w.reachable()

@@ -107,3 +107,10 @@ func (p program) Run(ctx context.Context, options engine.Options) (protocol.Pass
 	p.redactor.Remarks(&pass)
 	return pass, p.redactor.Error(err)
 }
+
+func (p program) Alters(earlier engine.Program, refs []string) []string {
+	if own, is := earlier.(program); is {
+		return p.Program.Alters(own.Program, refs)
+	}
+	return p.Program.Alters(&converge.Program{}, refs)
+}
