@@ -15,6 +15,8 @@ type claim struct {
 	absent bool
 	// whole marks a file whose every line is decided, and sealed a path that can have nothing below it.
 	whole, sealed bool
+	// edits marks a part of a file.
+	edits bool
 }
 
 func (in *instance) findClaims() (claims []claim) {
@@ -40,7 +42,7 @@ func (in *instance) findClaims() (claims []claim) {
 		own.whole, own.sealed = true, f.Absent
 	case manifest.FormEdit:
 		// A line that is pending or not given can be told from others only by its resource.
-		own.Detail = cmp.Or(own.Detail, in.ref.String())
+		own.Detail, own.edits = cmp.Or(own.Detail, in.ref.String()), true
 	}
 	if claims = append(claims, own); f.Alias.Name != "" {
 		claims = append(claims, claim{Target: f.Alias})
@@ -87,7 +89,7 @@ func (g *graph) findClashes() {
 				g.failClash(in, above.instance, "cannot both hold: "+c.Name+" lies below "+above.Name)
 				break
 			}
-			if c.Type != manifest.TypeLine {
+			if !c.edits {
 				continue
 			}
 			if file := claimed[manifest.PathTarget(c.Name)]; file.claim != nil && file.whole {

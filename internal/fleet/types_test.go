@@ -72,9 +72,9 @@ desired: {http: "http://localhost/", status: 204, contains: ok, timeout: 1m}
 		&manifest.Archive{Path: "/a", URL: "https://example.com/a.tgz", SHA256: strings.ToLower(sum), StripComponents: 1},
 		&manifest.File{
 			Path: "/etc/f", Content: source, Ownership: manifest.Ownership{Owner: "0", Group: "adm"},
-			Mode: new(manifest.Mode(0o4755)), ValidateCommand: []string{"check", "%s"},
+			Mode: new(manifest.Mode(0o4755)), Validation: manifest.Validation{ValidateCommand: []string{"check", "%s"}},
 		},
-		&manifest.File{Path: "/g", Validator: "sshd"},
+		&manifest.File{Path: "/g", Validation: manifest.Validation{Validator: "sshd"}},
 		&manifest.Symlink{Path: "/s", Target: "../t", Ownership: manifest.Ownership{Owner: "u"}},
 		&manifest.Line{Path: "/l", Line: "a = b", Match: "^a ="},
 		&manifest.Sysctl{Name: "net.ipv4.conf.eth0/100.rp_filter", Value: "1 2"},

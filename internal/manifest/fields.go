@@ -21,6 +21,9 @@ var (
 	systemField        = &schema.Field{Name: "system", Kind: schema.Boolean, About: "Takes the number from the system range."}
 )
 
+// forRemoval marks a field that an absent resource still needs, and that does not say what is managed.
+const forRemoval = schema.Identity | schema.MaySecret
+
 var references = schema.ListOf(reference, ",\n")
 
 // outerFields stand beside desired in every type.

@@ -1,12 +1,6 @@
 package manifest
 
-import (
-	"errors"
-	"slices"
-	"strings"
-
-	"kedge/internal/schema"
-)
+import "kedge/internal/schema"
 
 // File is a regular file.
 type File struct {
@@ -17,10 +11,7 @@ type File struct {
 	ContentUnknown bool
 	Ownership
 	Mode *Mode
-	// Validator names a built-in check of the staged file: nginx, sshd, sudoers or systemd-unit.
-	Validator string
-	// ValidateCommand checks the staged file, whose path replaces %s.
-	ValidateCommand []string
+	Validation
 }
 
 var fileDefinition = Definition{
@@ -33,18 +24,15 @@ var fileDefinition = Definition{
 		{Name: "secretRef", Kind: schema.Secret, About: "The secret that is the content.", Use: schema.SecretName, Flags: schema.Content},
 		ownerField, groupField, modeField, privilegedField,
 		{Name: "sensitive", Kind: schema.Boolean, About: "Keeps the content out of all output.", Flags: schema.Identity},
-		{Name: "validate", Kind: validatorKind(), About: "A built-in check, or an argument list with %s for the staged file."},
+		validateField,
 	},
 	check: checkMode,
 	build: func(v schema.Values) Desired {
 		file := &File{
 			Path: v.Text("path"), Absent: v.Absent(), Content: schema.Get[*Content](v, "content"),
-			Ownership: ownership(v), Mode: schema.Optional[Mode](v, "mode"), ValidateCommand: v.List("validate"),
+			Ownership: ownership(v), Mode: schema.Optional[Mode](v, "mode"), Validation: validation(v),
 		}
 		file.ContentUnknown = file.Content == nil && v["content"] != nil
-		if validator := v.Text("validate"); validator != "none" {
-			file.Validator = validator
-		}
 		return file
 	},
 }
@@ -66,16 +54,3 @@ func (d *File) Aspects() []string {
 }
 
 func (d *File) hasContent() bool { return d.Content != nil || d.ContentUnknown }
-
-func validatorKind() *schema.Kind {
-	kind := schema.Choice("nginx", "sshd", "sudoers", "systemd-unit", "none")
-	kind.Many, kind.IsCommand = readValidateCommand, true
-	return kind
-}
-
-func readValidateCommand(arguments []string) (any, error) {
-	if !slices.ContainsFunc(arguments, func(argument string) bool { return strings.Contains(argument, "%s") }) {
-		return nil, errors.New("must have %s where the staged file goes")
-	}
-	return schema.ReadArguments(arguments)
-}

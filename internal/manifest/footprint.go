@@ -19,6 +19,8 @@ type Footprint struct {
 	// Whole means that it decides every byte of the file at Path. Content is those bytes, once they are known.
 	Whole   bool
 	Content *Content
+	// Validation is what the file must pass after an edit.
+	Validation Validation
 	// Entries are the paths below Path that it owns too, and Purges says that it removes all others.
 	Entries []TreeEntry
 	Purges  bool

@@ -19,6 +19,7 @@ type Line struct {
 	Match string `json:"match,omitempty"`
 	// Section is the part of the file that the line belongs to: empty means the top, and nil that it is not said.
 	Section *string `json:"section,omitempty"`
+	Validation
 }
 
 var lineDefinition = Definition{
@@ -28,16 +29,17 @@ var lineDefinition = Definition{
 		{Name: "line", Kind: schema.TextOf(schema.FilledLine), About: "The whole line.", Flags: schema.Identity | schema.MaySecret},
 		{Name: "match", Kind: schema.TextOf(expression), About: "A regular expression for the line to replace.", Flags: schema.Identity},
 		{Name: "section", Kind: schema.TextOf(sectionName), About: "An INI section's name, or the line that opens a Match or Host block. Empty is the top of the file.", Flags: schema.Identity},
+		validateEditField,
 	},
 	check: checkLine,
 	build: func(v schema.Values) Desired {
-		return &Line{Path: v.Text("path"), Absent: v.Absent(), Line: v.Text("line"), Match: v.Text("match"), Section: schema.Optional[string](v, "section")}
+		return &Line{Path: v.Text("path"), Absent: v.Absent(), Line: v.Text("line"), Match: v.Text("match"), Section: schema.Optional[string](v, "section"), Validation: validation(v)}
 	},
 }
 
 // Footprint implements Desired.
 func (d *Line) Footprint() Footprint {
-	f := Footprint{Target: Target{Type: TypeLine, Name: d.Path}, Absent: d.Absent, Path: d.Path, Form: FormEdit}
+	f := Footprint{Target: Target{Type: TypeLine, Name: d.Path}, Absent: d.Absent, Path: d.Path, Form: FormEdit, Validation: d.Validation}
 	within := ""
 	if d.Section != nil {
 		within = "section " + strconv.Quote(*d.Section) + " "

@@ -22,9 +22,6 @@ type Script struct {
 	Timeout time.Duration `json:"timeout_ns,omitempty"`
 }
 
-// forRemoval marks what an absent Script still needs.
-const forRemoval = schema.Identity | schema.MaySecret
-
 var scriptDefinition = Definition{
 	About: "A state that one command prints and another brings about.",
 	Fields: []*schema.Field{

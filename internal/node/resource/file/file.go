@@ -8,6 +8,7 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/validate"
 )
 
 // Kind implements File.
@@ -80,21 +81,27 @@ func (p provider) Look(ctx context.Context, request resource.Request) (differenc
 // ApplyAll commits the files that need no validator first, since a validator may look for them.
 func (p provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	var plain, validated []*resource.Change
+	var files []*manifest.File
 	for _, change := range changes {
 		switch file := change.Desired.(*manifest.File); {
 		case change.Apply != nil:
 			change.Err = change.Apply(ctx)
-		case file.Validator != "" || file.ValidateCommand != nil:
-			validated = append(validated, change)
+		case file.Validates():
+			validated, files = append(validated, change), append(files, file)
 		default:
 			plain = append(plain, change)
 		}
 	}
 	p.writeAll(ctx, plain, func(*resource.Change, *host.Staged) error { return nil })
-	p.writeAll(ctx, validated, p.validator(ctx, validated))
+	judge := validate.Batch(ctx, p.Env, files)
+	p.writeAll(ctx, validated, func(change *resource.Change, staged *host.Staged) error {
+		remark, err := judge(change.Desired.(*manifest.File), staged)
+		change.Reason += remark
+		return err
+	})
 }
 
-func (p provider) writeAll(ctx context.Context, changes []*resource.Change, validate func(*resource.Change, *host.Staged) error) {
+func (p provider) writeAll(ctx context.Context, changes []*resource.Change, check func(*resource.Change, *host.Staged) error) {
 	staged := make([]*host.Staged, len(changes))
 	resource.Parallel(len(changes), func(i int) {
 		change := changes[i]
@@ -106,7 +113,7 @@ func (p provider) writeAll(ctx context.Context, changes []*resource.Change, vali
 	var ready []*host.Staged
 	for i, change := range changes {
 		if change.Err == nil {
-			change.Err = validate(change, staged[i])
+			change.Err = check(change, staged[i])
 		}
 		if change.Err == nil && change.Detail.(write).replaces {
 			change.Err = p.Keep(change.Resource, change.Desired.(*manifest.File).Path)

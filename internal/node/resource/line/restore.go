@@ -11,6 +11,7 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/partial"
 	"kedge/internal/protocol"
 )
 
@@ -33,18 +34,10 @@ type original struct {
 	Section host.RawText `json:"section,omitempty"`
 }
 
-func (p provider) read(line *manifest.Line) (path, text string, err error) {
-	if path, err = p.Host.Resolve(line.Path); err != nil {
-		return "", "", err
-	}
-	now, err := p.ReadText(path)
-	return path, string(now.Data), err
-}
-
 // Observe implements resource.Restorer.
 func (p provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
 	line := r.Desired.(*manifest.Line)
-	path, text, err := p.read(line)
+	path, text, err := partial.Read(p.Env, r)
 	if err != nil {
 		return nil, err
 	}
@@ -85,7 +78,7 @@ func (p provider) Restore(_ context.Context, to resource.Restoration) (resource.
 	if !to.Pruning {
 		return resource.Difference{}, nil
 	}
-	path, text, err := p.read(line)
+	path, text, err := partial.Read(p.Env, to.Resource)
 	var originals []original
 	if err == nil && to.Former.Has(aspectLines) {
 		err = json.Unmarshal([]byte(to.Former[aspectLines]), &originals)

@@ -1,32 +1,32 @@
-package file
+package validate
 
 import (
 	"context"
 	"fmt"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
-	"kedge/internal/node/resource"
 )
 
 // validateUnits judges a batch's units and drop-ins. It shows systemd all those of the manifest under
 // their real names, ahead of the installed ones: a socket and its service are valid only together.
-func (p provider) validateUnits(ctx context.Context, batch []*resource.Change) (map[*resource.Change]error, error) {
+func (p judge) validateUnits(ctx context.Context) (map[*manifest.File]error, error) {
 	if err := p.available("systemd-analyze"); err != nil {
 		return nil, err
 	}
-	verdicts := map[*resource.Change]error{}
+	verdicts := map[*manifest.File]error{}
 	return verdicts, p.inScratch("/etc/systemd", func(scratch string) error {
 		if err := p.copyUnits(scratch); err != nil {
 			return err
 		}
-		for _, change := range batch {
-			if file := change.Desired.(*manifest.File); file.Validator == "systemd-unit" {
-				verdicts[change] = p.verifyUnit(ctx, scratch, file.Path)
+		for _, file := range p.batch {
+			if file.Validator == "systemd-unit" {
+				verdicts[file] = p.verifyUnit(ctx, scratch, file.Path)
 			}
 		}
 		return nil
@@ -45,7 +45,7 @@ var (
 )
 
 // verifyUnit also rejects a file of which systemd would ignore a line. What it says of other files does not count.
-func (p provider) verifyUnit(ctx context.Context, scratch, file string) error {
+func (p judge) verifyUnit(ctx context.Context, scratch, file string) error {
 	dir, unit := unitOf(file)
 	if text, known := standIns[path.Ext(unit)]; strings.HasSuffix(unit, standIn+path.Ext(unit)) {
 		if !known {
@@ -79,10 +79,16 @@ func (p provider) verifyUnit(ctx context.Context, scratch, file string) error {
 	return nil
 }
 
-func (p provider) copyUnits(scratch string) error {
-	var files []*host.Staged
+func (p judge) copyUnits(scratch string) error {
+	units := slices.Clone(p.batch)
 	for _, r := range p.Manifest.Resources {
-		if file, is := r.Desired.(*manifest.File); is && file.Validator == "systemd-unit" && file.Content != nil {
+		if file, is := r.Desired.(*manifest.File); is && !slices.Contains(p.batch, file) {
+			units = append(units, file)
+		}
+	}
+	var files []*host.Staged
+	for _, file := range units {
+		if file.Validator == "systemd-unit" && file.Content != nil {
 			staged, err := p.Stage(scratch+file.Path, file.Content, host.Attrs{})
 			if err != nil {
 				return err

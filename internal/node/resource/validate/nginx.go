@@ -1,4 +1,4 @@
-package file
+package validate
 
 import (
 	"bytes"
@@ -22,7 +22,7 @@ type entry struct {
 
 // validateNginxTree tests a copy of nginx's directory as the pass would leave it. A virtual host
 // means nothing by itself, and may be valid only with another file or link of the same pass.
-func (p provider) validateNginxTree(ctx context.Context) error {
+func (p judge) validateNginxTree(ctx context.Context) error {
 	if err := p.available("nginx"); err != nil {
 		return err
 	}
@@ -43,7 +43,7 @@ func (p provider) validateNginxTree(ctx context.Context) error {
 	})
 }
 
-func (p provider) nextNginxTree() (map[string]entry, error) {
+func (p judge) nextNginxTree() (map[string]entry, error) {
 	dir, err := p.Host.Resolve(nginxDir)
 	if err != nil {
 		return nil, err
@@ -74,12 +74,18 @@ func (p provider) nextNginxTree() (map[string]entry, error) {
 			}
 		}
 	}
+	// A file that is only edited is not in the manifest.
+	for _, file := range p.batch {
+		if file.Content != nil {
+			tree[file.Path] = entry{content: file.Content.Bytes}
+		}
+	}
 	maps.DeleteFunc(tree, func(name string, _ entry) bool { return name == nginxDir || !host.Within(name, nginxDir) })
 	return tree, err
 }
 
 // copyNginxTree also redirects the tree's absolute references to itself.
-func (p provider) copyNginxTree(tree map[string]entry, scratch string) error {
+func (p judge) copyNginxTree(tree map[string]entry, scratch string) error {
 	redirect := strings.NewReplacer(nginxDir+"/", scratch+"/")
 	var files []*host.Staged
 	links := map[string]string{}

@@ -1,4 +1,5 @@
-package file
+// Package validate has a program judge the next content of a file, before that takes its place.
+package validate
 
 import (
 	"cmp"
@@ -20,12 +21,34 @@ const validatorTimeout = time.Minute
 // errCannotValidate means that a root which is not live has no way to run a validator.
 var errCannotValidate = errors.New("its validator cannot run in this root")
 
-// validator returns the check of staged files for one batch.
-func (p provider) validator(ctx context.Context, batch []*resource.Change) func(*resource.Change, *host.Staged) error {
+// judge validates one batch of files.
+type judge struct {
+	*resource.Env
+	batch []*manifest.File
+}
+
+// Text judges what an edit would make of a file. path has no links in it. The results are those of Batch.
+func Text(ctx context.Context, env *resource.Env, by manifest.Validation, path, text string, attrs host.Attrs) (remark string, err error) {
+	file := &manifest.File{Path: path, Content: manifest.ContentOf([]byte(text)), Validation: by}
+	if dir, err := env.Host.Resolve(nginxDir); err == nil && by.Validator == "nginx" && host.Within(path, dir) {
+		file.Path = nginxDir + strings.TrimPrefix(path, dir)
+	}
+	staged, err := env.Stage(path, file.Content, attrs)
+	if err != nil {
+		return "", err
+	}
+	defer staged.Discard()
+	return Batch(ctx, env, []*manifest.File{file})(file, staged)
+}
+
+// Batch returns the check of files that are staged together. Its remark, an addition to the reason of the
+// change, says when a built-in validator could not run.
+func Batch(ctx context.Context, env *resource.Env, files []*manifest.File) func(*manifest.File, *host.Staged) (remark string, err error) {
+	p := judge{env, files}
 	nginxTree := sync.OnceValue(func() error { return p.validateNginxTree(ctx) })
-	units := sync.OnceValues(func() (map[*resource.Change]error, error) { return p.validateUnits(ctx, batch) })
-	return func(change *resource.Change, staged *host.Staged) (err error) {
-		file, shown := change.Desired.(*manifest.File), staged.Path()
+	units := sync.OnceValues(func() (map[*manifest.File]error, error) { return p.validateUnits(ctx) })
+	return func(file *manifest.File, staged *host.Staged) (remark string, err error) {
+		shown := staged.Path()
 		switch {
 		case file.ValidateCommand != nil:
 			err = staged.Rehearse(func(name string) error {
@@ -38,26 +61,25 @@ func (p provider) validator(ctx context.Context, batch []*resource.Change) func(
 			err = p.validateSSHD(ctx, staged)
 		case file.Validator == "systemd-unit":
 			verdicts, failure := units()
-			err = cmp.Or(failure, verdicts[change])
+			err = cmp.Or(failure, verdicts[file])
 		case host.Within(file.Path, nginxDir):
 			err = nginxTree()
 		default:
 			err = p.run(ctx, nil, "nginx", "-t", "-q", "-c", staged.Path())
 		}
 		if errors.Is(err, errCannotValidate) && file.ValidateCommand == nil {
-			change.Reason += " (not validated: " + file.Validator + " cannot be checked in this root)"
-			return nil
+			return " (not validated: " + file.Validator + " cannot be checked in this root)", nil
 		}
 		if err == nil {
-			return nil
+			return "", nil
 		}
 		message := p.discreet(err, file.Path).Error()
-		return fmt.Errorf("cannot validate %s, so it is unchanged: %s", file.Path, strings.ReplaceAll(message, shown, file.Path))
+		return "", fmt.Errorf("cannot validate %s, so it is unchanged: %s", file.Path, strings.ReplaceAll(message, shown, file.Path))
 	}
 }
 
 // probe runs a validator that needs only the staged file, so that the machine's own program will do.
-func (p provider) probe(ctx context.Context, template []string, staged string) error {
+func (p judge) probe(ctx context.Context, template []string, staged string) error {
 	resolved, err := p.Host.Resolve(staged)
 	if err != nil {
 		return err
@@ -76,14 +98,14 @@ func (p provider) probe(ctx context.Context, template []string, staged string) e
 }
 
 // available is the error for a validator that reads more of the root than one file, and is not in it.
-func (p provider) available(program string) error {
+func (p judge) available(program string) error {
 	if !p.Host.Live() && !p.Host.Has(program) {
 		return errCannotValidate
 	}
 	return nil
 }
 
-func (p provider) run(ctx context.Context, env []string, args ...string) error {
+func (p judge) run(ctx context.Context, env []string, args ...string) error {
 	err := p.available(args[0])
 	if err == nil {
 		_, err = p.Host.Run(ctx, host.Command{Args: args, Env: env, Timeout: validatorTimeout})
@@ -91,7 +113,7 @@ func (p provider) run(ctx context.Context, env []string, args ...string) error {
 	return err
 }
 
-func (p provider) validateSSHD(ctx context.Context, staged *host.Staged) error {
+func (p judge) validateSSHD(ctx context.Context, staged *host.Staged) error {
 	// Debian's sshd tests nothing without the directory that its service makes when it starts.
 	const privilegeSeparation = "/run/sshd"
 	if p.Host.Has("sshd") && !p.Host.Exists(privilegeSeparation) {
@@ -112,7 +134,7 @@ func (p provider) validateSSHD(ctx context.Context, staged *host.Staged) error {
 }
 
 // inScratch lends use a private directory beside another.
-func (p provider) inScratch(beside string, use func(scratch string) error) error {
+func (p judge) inScratch(beside string, use func(scratch string) error) error {
 	scratch := host.StagingPath(beside)
 	if err := p.Host.RemoveAll(scratch); err != nil {
 		return err

@@ -1,4 +1,4 @@
-package file
+package validate
 
 import (
 	"bytes"
@@ -21,7 +21,7 @@ var (
 
 // discreet hides a validator's complaint if it is about a secret file. That need not be the one at path,
 // as a validator reads what that includes too.
-func (p provider) discreet(err error, path string) error {
+func (p judge) discreet(err error, path string) error {
 	exit, complained := errors.AsType[*host.ExitError](err)
 	if !complained {
 		return err
@@ -42,7 +42,7 @@ func hidden(exit *host.ExitError, about string) error {
 
 // discreetNginx also hides a complaint that quotes a word of a secret file without placing it in another
 // file. nginx gives no place for an unknown variable, and the place that it gives may be a link.
-func (p provider) discreetNginx(exit *host.ExitError, tree map[string]entry) error {
+func (p judge) discreetNginx(exit *host.ExitError, tree map[string]entry) error {
 	for line := range bytes.Lines(exit.Stderr) {
 		if at := place().FindSubmatch(line); at != nil && tree[string(at[1])].content != nil {
 			continue
