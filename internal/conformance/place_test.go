@@ -25,6 +25,20 @@ func TestPathsFitTheirPlace(t *testing.T) {
 			n.sh(`cd /srv/logs; like() { same "$(getfacl -c $1)" "$(getfacl -c $2)"; }; like parent/f file; like l file; like d dir; like parent dir
 				not runuser -u www-data -- test -w mode; not runuser -u www-data -- cat secret`)
 		},
+		"a default ACL lets nobody into a new secret file": func(n *node) {
+			n.secret("key", "hunter2-acl")
+			n.sh(`apt-get -qy install acl; mkdir /srv/keys; setfacl -d -m u:www-data:r /srv/keys`)
+			declared := func(later string) []document {
+				const shared = "group: daemon, mode: 640, path: /srv/keys/"
+				return []document{
+					declare("File[whole]", shared+"whole, secretRef: key"), declare("File[later]", later+"later, secretRef: key"),
+					declare("File[part]", shared+"part"), declare("Line[part]", `path: /srv/keys/part, line: "{{ secrets.key }}"`),
+				}
+			}
+			n.apply(declared("path: /srv/keys/")...).succeeded()
+			n.apply(declared("group: daemon, mode: 640, path: /srv/keys/")...).succeeded()
+			n.sh(`for f in whole later part; do runuser -u daemon -- grep hunter2 /srv/keys/$f; not runuser -u www-data -- cat /srv/keys/$f; done`)
+		},
 		"a validator sees the file's name and its neighbours": func(n *node) {
 			unit := func(program string) document {
 				return declare("File[u]", `path: /etc/systemd/system/t@.service, content: "[Service]\nExecStart=`+program+`\n", validate: [systemd-analyze, verify, "%s"]`)

@@ -24,7 +24,7 @@ type Attrs struct {
 	UID, GID *int
 	Mode     *manifest.Mode
 	// NewMode is the mode of a new path when Mode is nil. Zero means 0644, or 0755 for a directory, or
-	// what a default ACL gives.
+	// what a default ACL gives. One for the owner alone also keeps that ACL from a new file, whatever its Mode.
 	NewMode manifest.Mode
 
 	// names are what Owners was asked for, to word a difference.
@@ -51,6 +51,15 @@ func (a Attrs) newMode(dir int, widest manifest.Mode) manifest.Mode {
 		return a.NewMode
 	}
 	return placeMode(dir, widest)
+}
+
+func (a Attrs) isPrivate() bool { return a.NewMode != 0 && a.NewMode&0o077 == 0 }
+
+func dropACL(fd int) error {
+	if err := unix.Fremovexattr(fd, accessACL); err != nil && !errors.Is(err, unix.ENODATA) && !errors.Is(err, unix.ENOTSUP) {
+		return fmt.Errorf("cannot remove the ACL that it has from its directory: %w", err)
+	}
+	return nil
 }
 
 // over returns old with the declared attributes laid over it.
@@ -154,7 +163,7 @@ func readXattrs(fd int) (all map[string][]byte, err error) {
 // Those that vouch for the old content stay behind, as they would if it were overwritten.
 func copyXattrs(from, to int) error {
 	// The directory's default ACL may have given the replacement one that the original lacks.
-	_ = unix.Fremovexattr(to, accessACL)
+	_ = dropACL(to)
 	all, err := readXattrs(from)
 	for name, value := range all {
 		if name == "security.capability" || name == "security.ima" || name == "security.evm" {

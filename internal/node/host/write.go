@@ -106,6 +106,12 @@ func (h *Host) inherit(fd, dir int, name string, attrs Attrs) error {
 	if unix.Fstatat(dir, base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		h.noteNew(name)
 		old.Mode = attrs.newMode(dir, 0o666)
+		if attrs.isPrivate() {
+			// A mode that admits the group would also admit whoever the directory's default ACL names.
+			if err := dropACL(fd); err != nil {
+				return err
+			}
+		}
 		return setMetadata(fd, now, attrs.over(old))
 	}
 	original, err := unix.Openat(dir, base, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)

@@ -70,7 +70,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (differenc
 	if content == nil {
 		content = manifest.ContentOf(nil)
 	}
-	if request.Sensitive {
+	if request.Sensitive || file.Mode != nil && p.Secret(file.Path) { // a Line may be about to add one
 		attrs.NewMode = 0o600
 	}
 	difference.Detail = write{content: content, attrs: attrs, replaces: info.Exists()}
