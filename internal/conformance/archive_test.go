@@ -8,6 +8,21 @@ import (
 	"kedge/internal/testbed"
 )
 
+func TestAnUpgradeThatFillsTheDiskLeavesTheOldVersion(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, testbed.Debian)
+	version := func(members string) document {
+		sum := n.sh(`cd "$(mktemp -d)"; ` + members + `; tar -czf /tmp/app.tgz .; sha256sum /tmp/app.tgz | cut -c1-64`)
+		return declare("Archive[app]", "path: /srv/app, url: 'file:///tmp/app.tgz', sha256: '"+sum+"'")
+	}
+	n.sh(`mount -t tmpfs -o size=256k,mode=755 tmpfs /srv`)
+	n.apply(version(`echo 1 >lib.1; ln -s lib.1 lib`)).succeeded()
+	n.apply(version(`mkdir new; head -c 1M /dev/zero >new/lib.2; ln -s new/lib.2 lib`)).has("Archive[app]", "update failed", "no space left")
+	n.sh(`cd /srv/app; same "$(ls -A | xargs) $(cat lib)" 'lib lib.1 1'; mount -o remount,size=4m /srv`)
+	n.apply().succeeded()
+	n.sh(`cd /srv/app; same "$(ls -A | xargs) $(wc -c <lib)" 'lib new 1048576'`)
+}
+
 func TestAnArchiveOwnsOnlyWhatItBrought(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, testbed.Debian)

@@ -54,6 +54,7 @@ func (p *pass) whole(ctx context.Context) protocol.Pass {
 	}
 	if !p.env.Plan {
 		p.clearStagedSecrets()
+		p.machine.endAttempt()
 	}
 	p.ledger.forgive(p.Program, p.options)
 	p.pruneEarly(ctx)

@@ -41,6 +41,9 @@ type Files interface {
 	// Edit changes a file of which r manages only a part, and keeps a copy. It waits for another program that
 	// is writing the file, and edits what that leaves. path has no links in it.
 	Edit(r *manifest.Resource, path string, edit Edit, attrs host.Attrs) error
+	// Attempt makes a change of many paths through the Env that it is given, and puts them back if that fails.
+	// A pass that has a journal leaves this to its undo. Only one may run at a time.
+	Attempt(change func(*Env) error) error
 	// TakeOver remembers what is at these paths, which r is about to overwrite, for when it is pruned.
 	TakeOver(r *manifest.Resource, paths []string) error
 	// Made reports whether Kedge is known to have made the directory at path.

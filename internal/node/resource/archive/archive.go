@@ -62,7 +62,12 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 		return resource.Create(archive.Path, apply), nil
 	}
 	if !installed.is(archive) {
-		return resource.Update([]string{"install sha256:" + archive.SHA256}, apply), nil
+		// Half of one version and half of another would be worse than either.
+		return resource.Update([]string{"install sha256:" + archive.SHA256}, func(ctx context.Context) error {
+			return p.Attempt(func(env *resource.Env) error {
+				return provider{env}.install(ctx, request.Resource, storeFor(env.State, archive.Path), installed, owners)
+			})
+		}), nil
 	}
 	work, err := p.tree(request.Resource, store, installed, owners).Compare()
 	if len(ways) > 0 && !p.ownsTop(installed, info) {
