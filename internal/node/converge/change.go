@@ -118,6 +118,9 @@ func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, i
 	if err == nil && needsWork(difference) {
 		err = p.guard(footprint, p.machine.throughLinks)
 	}
+	if err == nil && difference.Action == protocol.ActionCreate && footprint.Path != "" && footprint.Form != manifest.FormMount {
+		err = p.obstacle(footprint.Path)
+	}
 	// A repair is spared this, so that its cost does not depend on the other resources.
 	if err == nil && needsWork(difference) && difference.Action != protocol.ActionCreate && p.wanted == nil {
 		err = p.files.contested(request.Resource)

@@ -1,0 +1,22 @@
+package native_test
+
+import (
+	"testing"
+
+	"kedge/internal/node/engine"
+)
+
+func TestAPlanForeseesAPathBelowAFile(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.put(`file 0644 ""` + "\nlink -> file")
+	program := m.program(`Directory[d] {path: /file/d}
+		File[f] {path: /link/deep/f, content: x}
+		Symlink[s] {path: /file/s, target: x}`)
+	for _, plan := range []bool{true, false} {
+		expect(t, "the report", report(m.run(program, engine.Options{Plan: plan})), `
+			Directory[d] none failed: cannot make /file/d: /file is a file, and not a directory
+			File[f] none failed: cannot make /link/deep/f: /link is a file, and not a directory
+			Symlink[s] none failed: cannot make /file/s: /file is a file, and not a directory`)
+	}
+}
