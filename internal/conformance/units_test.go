@@ -52,7 +52,7 @@ func TestAUnitIsMoreThanItsName(t *testing.T) {
 		},
 		"it stops before its file goes": func(n *node) {
 			n.sh(putFunction + `for name in old old-each@ old-job old-trigger; do
-					put $name.service [Service] "$idle" 'ExecStop=/bin/touch /run/stopped-%N' [Install] WantedBy=multi-user.target
+					put $name.service [Service] "$idle" 'ExecStop=/bin/cp %y /run/stopped-%N' [Install] WantedBy=multi-user.target
 				done
 				put old-job.timer [Timer] OnCalendar=yearly [Install] WantedBy=timers.target
 				systemctl enable --now old old-each@1 old-job.timer old-trigger; systemctl start old-job`)
@@ -65,7 +65,7 @@ func TestAUnitIsMoreThanItsName(t *testing.T) {
 			}
 			n.apply(documents...).succeeded()
 			n.sh(`not systemctl is-active old old-each@1 old-job old-job.timer old-trigger; same "$(find /etc/systemd -name 'old*')" ''
-				ls /run/stopped-old /run/stopped-old-each@1 /run/stopped-old-job`)
+				ls /run/stopped-old /run/stopped-old-each@1 /run/stopped-old-job /run/stopped-old-trigger`)
 			n.apply().isSilent()
 		},
 		"it is stopped after its file has gone": func(n *node) {

@@ -53,10 +53,16 @@ func (in *inference) orderStops() {
 		}
 	}
 	for i := range in.nodes {
-		if f := &in.nodes[i].footprint; f.Absent && f.Path != "" {
-			for _, j := range slices.Compact(stopped[manifest.DefinedService(f.Path)]) {
-				in.link(j, i)
-			}
+		for _, j := range slices.Compact(stopped[in.nodes[i].undefines()]) {
+			in.link(j, i)
 		}
 	}
+}
+
+// undefines is the unit or script whose file the resource removes, or "".
+func (n *node) undefines() string {
+	if !n.footprint.Absent || n.footprint.Path == "" {
+		return ""
+	}
+	return manifest.DefinedService(n.footprint.Path)
 }

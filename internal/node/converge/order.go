@@ -36,6 +36,10 @@ func (p *Program) linkDeclared(i int) error {
 			if !ok {
 				return fmt.Errorf("%s refers to %s, which does not exist", n.Ref, ref)
 			}
+			// A service that is kept down is never restarted, and must stop while its files are still there.
+			if list.kind != resource.NoTrigger && slices.Contains(n.footprint.Definitions, p.nodes[j].undefines()) {
+				continue
+			}
 			n.needs = append(n.needs, j)
 			if list.kind != resource.NoTrigger {
 				p.nodes[j].triggers = append(p.nodes[j].triggers, trigger{target: i, kind: list.kind})
