@@ -15,17 +15,14 @@ import (
 func (m *Machine) Commit(name engine.Journal) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	journal, err := undo.Open(m.host, m.state, name)
-	if err != nil {
-		return undo.Discard(m.state, name) // nothing in it is needed any more
-	}
-	return m.commit(name, &journal.History)
+	notes, _ := undo.Notes(m.state, name) // one that cannot be read is emptied all the same
+	return m.commit(name, notes)
 }
 
 // commit empties the journal even if what was deferred fails, since the work is final either way.
-func (m *Machine) commit(name engine.Journal, history *undo.History) error {
+func (m *Machine) commit(name engine.Journal, notes []undo.Note) error {
 	deferred := map[manifest.Type][]*manifest.Resource{}
-	for _, note := range history.Notes {
+	for _, note := range notes {
 		if stored := note.Deferred; stored != nil {
 			deferred[stored.Ref.Type] = append(deferred[stored.Ref.Type], stored.Resource())
 		}

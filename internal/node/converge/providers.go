@@ -12,16 +12,20 @@ func (p *pass) provider(ctx context.Context, kind manifest.Type) (resource.Provi
 	if provider, ok := p.providers[kind]; ok {
 		return provider, nil
 	}
-	open := p.machine.kinds[kind].Open
-	if open == nil {
-		return nil, resource.NoProvider(p.machine.host, kind)
-	}
-	provider, err := open(ctx, p.env)
+	provider, err := p.open(ctx, kind)
 	if err != nil {
 		return nil, err
 	}
 	p.providers[kind] = provider
 	return provider, nil
+}
+
+// open makes a provider that the pass does not hold on to.
+func (p *pass) open(ctx context.Context, kind manifest.Type) (resource.Provider, error) {
+	if open := p.machine.kinds[kind].Open; open != nil {
+		return open(ctx, p.env)
+	}
+	return nil, resource.NoProvider(p.machine.host, kind)
 }
 
 func (p *pass) closeProvider(kind manifest.Type) {
@@ -34,9 +38,9 @@ func (p *pass) closeProvider(kind manifest.Type) {
 // connectAhead reaches the init system while the steps before the services run. The function that it returns
 // hands the connection to the pass, unless a change may have replaced the init system meanwhile.
 func (p *pass) connectAhead(ctx context.Context) (arrive func()) {
-	open, opened := p.machine.kinds[manifest.TypeService].Open, make(chan resource.Provider, 1)
+	opened := make(chan resource.Provider, 1)
 	go func() {
-		provider, err := open(ctx, p.env)
+		provider, err := p.open(ctx, manifest.TypeService)
 		if err != nil {
 			provider = nil // the step tries again, and reports it
 		}

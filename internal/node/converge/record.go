@@ -153,11 +153,11 @@ func (p *pass) survey(ctx context.Context) error {
 // observeServices has a provider of its own, since the init system may yet be installed, or executed anew,
 // before the step of the services. What cannot be seen now is noted at that step.
 func (p *pass) observeServices(ctx context.Context) (observed []undo.Change) {
-	nodes, open := p.nodesOf(manifest.TypeService), p.machine.kinds[manifest.TypeService].Open
-	if len(nodes) == 0 || open == nil {
+	nodes := p.nodesOf(manifest.TypeService)
+	if len(nodes) == 0 {
 		return nil
 	}
-	provider, _ := open(ctx, p.env)
+	provider, _ := p.open(ctx, manifest.TypeService)
 	if closer, is := provider.(io.Closer); is {
 		defer closer.Close()
 	}

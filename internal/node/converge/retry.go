@@ -17,11 +17,11 @@ var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeExec, manifest
 func (p *pass) runSteps(ctx context.Context) {
 	services := slices.IndexFunc(p.steps, func(step []int) bool { return p.nodes[step[0]].Ref.Type == manifest.TypeService })
 	var arrive func()
-	if services >= 0 && p.machine.kinds[manifest.TypeService].Open != nil {
+	if services >= 0 {
 		arrive = p.connectAhead(ctx)
 	}
 	for number, step := range p.steps {
-		if number == services && arrive != nil {
+		if number == services {
 			arrive()
 		}
 		changes := len(p.env.Changed)

@@ -77,7 +77,7 @@ func (m *Machine) closeKilledApply(ctx context.Context, options engine.Options) 
 	case journal.Undoing():
 		_, err = m.undo(ctx, engine.ApplyJournal, engine.UndoOptions{Leave: options.Leave})
 	case options.Journal != engine.ApplyJournal:
-		err = m.commit(engine.ApplyJournal, &journal.History)
+		err = m.commit(engine.ApplyJournal, journal.Notes)
 	}
 	return err
 }
@@ -87,7 +87,7 @@ func (p *pass) conclude(ctx context.Context, result protocol.Pass) (protocol.Pas
 	p.journal.Close()
 	if !result.CallsForUndo() {
 		p.env.HoldRestart = false
-		return result, p.machine.commit(engine.ApplyJournal, &p.journal.History)
+		return result, p.machine.commit(engine.ApplyJournal, p.journal.Notes)
 	}
 	// A pass that was stopped has failed too, and its undo must not be.
 	undone, err := p.machine.undo(context.WithoutCancel(ctx), engine.ApplyJournal, engine.UndoOptions{Leave: p.options.Leave})

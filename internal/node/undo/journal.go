@@ -53,12 +53,29 @@ func Exists(state *host.State, name engine.Journal) bool {
 
 // Open reads a journal, and changes nothing. One that is not there is empty.
 func Open(machine *host.Host, state *host.State, name engine.Journal) (*Journal, error) {
+	return read(machine, state, name, "")
+}
+
+// Notes reads only those of a journal, whose paths may be many thousands.
+func Notes(state *host.State, name engine.Journal) ([]Note, error) {
+	j, err := read(nil, state, name, `{"note":`)
+	if err != nil {
+		return nil, err
+	}
+	return j.Notes, nil
+}
+
+// read decodes the lines that start with a prefix.
+func read(machine *host.Host, state *host.State, name engine.Journal, prefix string) (*Journal, error) {
 	j := &Journal{machine: machine, state: state, dir: path.Join(journalsDir, string(name))}
 	text, err := os.ReadFile(j.path(logFile))
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("cannot read the undo journal: %w", err)
 	}
 	for line := range bytes.Lines(text) {
+		if !bytes.HasPrefix(line, []byte(prefix)) {
+			continue
+		}
 		var r record
 		// After a power cut, all that follows the last sync may be anything.
 		if !bytes.HasSuffix(line, []byte("\n")) || json.Unmarshal(line, &r) != nil {

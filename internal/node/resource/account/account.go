@@ -54,6 +54,8 @@ type provider struct {
 	database host.Cache[*database]
 	indexing sync.Once
 	declared map[string]*manifest.Directory
+	// promised has the numbers that the manifest gives to accounts, once one is added.
+	promised map[int]bool
 }
 
 func open(env *resource.Env, kind manifest.Type) (*provider, error) {

@@ -61,15 +61,13 @@ func (p *provider) addUser(ctx context.Context, user newUser) error {
 	if db == nil {
 		return p.tools.addUser(ctx, user)
 	}
-	if uid, had := ids.Users[user.name]; user.uid == nil && had && !db.hasUID(uid) && !p.promised()[uid] {
-		user.uid = &uid
-	} else if user.uid == nil {
+	if user.uid = cmp.Or(user.uid, p.formerID(ids.Users, user.name, db.hasUID)); user.uid == nil {
 		if user.uid, err = p.freeID(ctx, "UID", user.system, ids, db); err != nil {
 			return err
 		}
 	}
-	if gid, had := ids.Groups[user.name]; user.group == nil && had && !db.hasGID(gid) && !p.promised()[gid] {
-		user.group = &group{user.name, gid}
+	if gid := p.formerID(ids.Groups, user.name, db.hasGID); user.group == nil && gid != nil {
+		user.group = &group{user.name, *gid}
 	} else if user.group == nil && !db.hasGID(*user.uid) {
 		user.group = &group{user.name, *user.uid}
 	} else {
@@ -88,12 +86,10 @@ func (p *provider) addUser(ctx context.Context, user newUser) error {
 func (p *provider) addGroup(ctx context.Context, want *manifest.Group) error {
 	ids, db, err := p.numbers()
 	gid := want.GID
-	switch former, had := ids.Groups[want.Name]; {
-	case gid != nil || db == nil:
-	case had && !db.hasGID(former) && !p.promised()[former]:
-		gid = &former
-	default:
-		gid, err = p.freeID(ctx, "GID", want.System, ids, db)
+	if gid == nil && db != nil {
+		if gid = p.formerID(ids.Groups, want.Name, db.hasGID); gid == nil {
+			gid, err = p.freeID(ctx, "GID", want.System, ids, db)
+		}
 	}
 	if err != nil {
 		return err
@@ -101,20 +97,30 @@ func (p *provider) addGroup(ctx context.Context, want *manifest.Group) error {
 	return p.tools.addGroup(ctx, want.Name, gid, want.System)
 }
 
+// formerID is the retired number of a name, or nil unless that is free again.
+func (p *provider) formerID(retired map[string]int, name string, inUse func(int) bool) *int {
+	if id, had := retired[name]; had && !inUse(id) && !p.promised[id] {
+		return &id
+	}
+	return nil
+}
+
 // numbers returns no database while no number is retired or promised, and the tools may choose.
 func (p *provider) numbers() (retiredIDs, *database, error) {
+	if p.promised == nil {
+		p.promised = declaredIDs(p.env.Manifest)
+	}
 	ids, err := p.retired()
-	if err != nil || len(ids.Users)+len(ids.Groups)+len(p.promised()) == 0 {
+	if err != nil || len(ids.Users)+len(ids.Groups)+len(p.promised) == 0 {
 		return ids, nil, err
 	}
 	db, err := readDatabase(p.env.Host)
 	return ids, db, err
 }
 
-// promised has the numbers that the manifest gives to accounts.
-func (p *provider) promised() map[int]bool {
+func declaredIDs(desired *manifest.Manifest) map[int]bool {
 	ids := map[int]bool{}
-	for _, r := range p.env.Manifest.Resources {
+	for _, r := range desired.Resources {
 		if u, is := r.Desired.(*manifest.User); is && u.UID != nil && !u.Absent {
 			ids[*u.UID] = true
 		}
@@ -163,10 +169,9 @@ func (p *provider) freeID(ctx context.Context, kind string, system bool, ids ret
 			top = max(top, id)
 		}
 	}
-	promised := p.promised()
-	free := func(id int) bool { return !taken[id] && !promised[id] && !p.isRemote(ctx, id) }
+	free := func(id int) bool { return !taken[id] && !p.promised[id] && !p.isRemote(ctx, id) }
 	// Declared numbers tend to be a series that grows, so this one starts a thousand of its own.
-	if promised[top] || promised[top+1] {
+	if p.promised[top] || p.promised[top+1] {
 		top = (top+1)/1000*1000 + 999
 	}
 	for id := top + 1; !system && id <= highest; id++ {
