@@ -124,12 +124,29 @@ func (f *files) Occupant(name string) (first *manifest.Resource) {
 // that two paths are one through a link, nor which files a User or a Repository has on this machine.
 func (f *files) contested(r *manifest.Resource) error {
 	at := r.Desired.Footprint()
+	if at.Form == manifest.FormEdit {
+		return f.contestedEdit(at.Path)
+	}
 	if at.Form != manifest.FormLink && !at.Whole {
 		return nil
 	}
 	for _, made := range f.claims().made[f.pass.machine.throughLinks(at.Path)] {
 		if made.by != r && made.level == resource.Managed && (!at.Absent || !made.by.Desired.Footprint().Absent) {
 			return fmt.Errorf("cannot manage %s: %s manages it too", at.Path, made.by.Ref)
+		}
+	}
+	return nil
+}
+
+// contestedEdit refuses to edit, through a link, a file of which the repository gives every line.
+func (f *files) contestedEdit(name string) error {
+	actual, _ := f.host.Resolve(name) // the look has just done so
+	for _, made := range f.claims().made[actual] {
+		if made.level != resource.Managed {
+			continue
+		}
+		if other := made.by.Desired.Footprint(); other.Whole || len(other.Entries) > 0 {
+			return fmt.Errorf("cannot edit %s: %s manages all of its content", name, made.by.Ref)
 		}
 	}
 	return nil

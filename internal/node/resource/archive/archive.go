@@ -77,7 +77,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 }
 
 func (p provider) tree(r *manifest.Resource, store store, contents *index, owners host.Attrs) tree.Tree {
-	t := tree.Tree{Env: p.Env, Resource: r, Top: contents.top(), Owners: owners, Details: make(map[string]tree.Detail, len(contents.Entries))}
+	t := tree.Tree{Env: p.Env, Resource: r, Top: contents.top(), Owners: owners, Editable: true, Details: make(map[string]tree.Detail, len(contents.Entries))}
 	overridden := p.nested(contents.Path)
 	for _, entry := range contents.Entries {
 		if entry.Sort != directory && len(overridden) > 0 && overridden[path.Join(t.Top, entry.Path)] {

@@ -29,6 +29,8 @@ type Tree struct {
 	Redate bool
 	// Replace lets an entry displace a directory, and a directory displace a link.
 	Replace bool
+	// Editable leaves a file as it is if another resource edits it.
+	Editable bool
 	// Disposable reports whether what is at a path needs no kept copy. It may be nil.
 	Disposable func(name string, found host.Info) bool
 }
@@ -139,7 +141,7 @@ func (t Tree) compare(entry *stale, claim resource.Claim) (right bool, err error
 	switch {
 	case !t.Replace && (directory && found.IsLink() || !directory && found.IsDir()):
 		return false, resource.InTheWay(name, found)
-	case claim == resource.Edited && found.Exists() && !detail.Renewed, detail.Foreign && found.IsDir():
+	case claim == resource.Edited && found.Exists() && (entry.Content == nil || t.Editable && !detail.Renewed), detail.Foreign && found.IsDir():
 		return true, nil
 	case directory:
 		if entry.onlyAttrs = found.IsDir(); !entry.onlyAttrs {
