@@ -56,6 +56,9 @@ func (p *pass) record(ctx context.Context, provider resource.Provider, work []it
 	}
 	step := &undo.Step{Triggers: p.raisedBy(work)}
 	restorer, _ := provider.(resource.Restorer)
+	if err := p.recordBystanders(ctx, restorer, work); err != nil {
+		return err
+	}
 	var created []string
 	for _, it := range work {
 		n := it.node
@@ -82,6 +85,24 @@ func (p *pass) record(ctx context.Context, provider resource.Provider, work []it
 		return err
 	}
 	return p.env.Host.Expect(created...)
+}
+
+// recordBystanders notes them as the survey does the declared services, so that an undo treats both alike.
+func (p *pass) recordBystanders(ctx context.Context, restorer resource.Restorer, work []item) error {
+	var note undo.Note
+	for _, it := range work {
+		for _, other := range it.change.Bystanders {
+			before, err := restorer.Observe(ctx, other)
+			if err != nil {
+				return fmt.Errorf("cannot record how to undo it: %w", err)
+			}
+			note.Services = append(note.Services, undo.Change{Stored: other.StoredWhole(), Before: before})
+		}
+	}
+	if note.Services == nil {
+		return nil
+	}
+	return p.journal.Note(note)
 }
 
 // recordOutcome ends the step that record began.

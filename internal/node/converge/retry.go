@@ -26,6 +26,9 @@ func (p *pass) runSteps(ctx context.Context) {
 		}
 		changes := len(p.env.Changed)
 		if p.step(ctx, step); len(p.env.Changed) > changes && slices.Contains(clearers, p.nodes[step[0]].Ref.Type) {
+			if p.nodes[step[0]].Ref.Type == manifest.TypeService && !p.env.Plan {
+				p.recheckServices(ctx, p.steps[:number+1])
+			}
 			p.retry(ctx, p.steps[:number+1])
 		}
 	}

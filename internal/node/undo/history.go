@@ -36,7 +36,7 @@ type Note struct {
 	// Declared has the digest of each Exec, Script and Check of the work before, and Failing those Checks that failed already.
 	Declared map[string]string `json:"declared,omitempty"`
 	Failing  []string          `json:"failing,omitempty"`
-	// Services are those of the manifest, before the first change of a pass.
+	// Services are those of the manifest, before the first change of a pass, or those that a step is about to take along.
 	Services    []Change `json:"services,omitempty"`
 	RestartSelf bool     `json:"restart_self,omitempty"`
 	// Deferred is a resource whose pruning is finished when the journal is committed.

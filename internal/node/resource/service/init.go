@@ -27,6 +27,8 @@ type manager interface {
 	obstacle(ctx context.Context, service string) string
 	// started lists the running services of those that a timer, a path or a socket starts.
 	started(ctx context.Context, service string) []string
+	// entails lists the other services that a start or a stop would stop, and those that it would start.
+	entails(ctx context.Context, service string, do verb) (stops, starts []string)
 	// refresh reads the definitions of services again if they changed, or if suspect says that they may have.
 	refresh(ctx context.Context, services []string, suspect bool) error
 	// perform returns when the init system is done. A service that cannot reload is restarted.

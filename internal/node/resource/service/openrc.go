@@ -31,6 +31,7 @@ var offersReload = sync.OnceValue(func() *regexp.Regexp {
 // openRC reads OpenRC's own records, which takes no process, and leaves starting and stopping to rc-service.
 type openRC struct {
 	host *host.Host
+	plan bool
 	// turn keeps two scripts from racing for a service that both depend on.
 	turn sync.Mutex
 }

@@ -69,7 +69,7 @@ func open(ctx context.Context, env *resource.Env) (resource.Provider, error) {
 		p.init, p.manager = running, running
 		return p, nil
 	case openRCRuns(h):
-		running := &openRC{host: h}
+		running := &openRC{host: h, plan: env.Plan}
 		return &provider{env: env, init: running, manager: running}, nil
 	case h.Exists(openRCLevels) && !h.BootsSystemd():
 		return &provider{env: env, init: &openRC{host: h}}, nil
@@ -214,6 +214,7 @@ func (p *provider) lookAtProcess(ctx context.Context, want *manifest.Service, tr
 		}
 		found.Note(string(found.verb))
 	}
+	p.noteBystanders(ctx, found)
 	found.Note(p.manager.caveat(ctx, want.Name, now, found.verb))
 	return nil
 }
