@@ -3,6 +3,7 @@
 package conformance_test
 
 import (
+	"strings"
 	"testing"
 
 	"kedge/internal/testbed"
@@ -82,6 +83,16 @@ func TestAMountHidesNothing(t *testing.T) {
 			n.sh(`mkdir /mnt/stack; mount -t tmpfs one /mnt/stack; mount -t tmpfs two /mnt/stack`)
 			n.apply(declare("Mount[stack]", "path: /mnt/stack, state: absent")).succeeded()
 			n.sh(`not mountpoint /mnt/stack`)
+		},
+		"an undo says that a tmpfs has lost its files": func(n *node) {
+			n.apply(memoryAt("/mnt/lost", ""), memoryAt("/mnt/void", "")).succeeded()
+			n.sh(`touch /mnt/lost/data`)
+			n.declare(declare("Mount[lost]", "path: /mnt/lost, state: absent"), declare("Mount[void]", "path: /mnt/void, state: absent"),
+				declare("Check[bad]", "command: 'false', timeout: 1s"))
+			if left := n.kedge("kedge apply --atomic").NotUndone; len(left) != 1 || left[0].Ref != "Mount[lost]" || !strings.Contains(left[0].Reason, "only in memory") {
+				n.t.Errorf("not undone: %v", left)
+			}
+			n.sh(`mountpoint /mnt/lost; mountpoint /mnt/void`)
 		},
 		"a directory is bound to itself for its options": func(n *node) {
 			n.sh(`mkdir /mnt/self; touch /mnt/self/data`)

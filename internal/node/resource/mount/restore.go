@@ -12,6 +12,9 @@ import (
 	"kedge/internal/protocol"
 )
 
+// aspectData marks a file system in memory that has files, which no later mount brings back.
+const aspectData = "data"
+
 // Observe implements resource.Restorer. It has the line of fstab as it is written, and that of the kernel's table.
 func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
 	point := r.Desired.(*manifest.Mount).Path
@@ -32,6 +35,9 @@ func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.St
 		}
 		if now.path != "" {
 			state[manifest.AspectLive] = now.String()
+			if now.isInMemory() && !parseEntry(state[manifest.AspectSaved]).binds() && holdsFiles(p.env.Host, now.path) {
+				state[aspectData] = resource.Flag(true)
+			}
 		}
 	}
 	state[manifest.AspectExists] = resource.Flag(len(state) > 0)
@@ -74,6 +80,9 @@ func (p *provider) restoreLive(to resource.Restoration, now entry, found *resour
 		source.path = was.path
 		found.Note("not mounted")
 		found.First(func(ctx context.Context) error { return p.mount(ctx, source) })
+		if to.Wants(aspectData) {
+			found.Unfixable = "the files in " + was.path + " were only in memory, and went when it was unmounted"
+		}
 	case now.device == was.device:
 		if saved.binds() {
 			was.device, was.options = saved.device, saved.options
@@ -86,8 +95,7 @@ func (p *provider) restoreLive(to resource.Restoration, now entry, found *resour
 
 func (p *provider) unmounting(to resource.Restoration, now entry, found *resource.Difference) error {
 	declared := entry{options: strings.Join(to.Desired.(*manifest.Mount).Options, ",")}
-	inMemory := (now.fsType == "tmpfs" || now.fsType == "ramfs") && !declared.binds()
-	if inMemory && !p.env.Plan && holdsFiles(p.env.Host, now.path) {
+	if now.isInMemory() && !declared.binds() && !p.env.Plan && holdsFiles(p.env.Host, now.path) {
 		stays := now.path + " stays mounted until the next boot, as it holds data that is only in memory"
 		if !to.Pruning || !to.Final {
 			return resource.Skip(stays)
@@ -106,6 +114,8 @@ func (p *provider) unmounting(to resource.Restoration, now entry, found *resourc
 	found.Action = protocol.ActionRemove
 	return nil
 }
+
+func (e entry) isInMemory() bool { return e.fsType == "tmpfs" || e.fsType == "ramfs" }
 
 // holdsFiles takes an error for a yes. Empty directories are no data.
 func holdsFiles(h *host.Host, dir string) bool {
