@@ -54,6 +54,12 @@ var accountScenarios = map[string]func(*node){
 			has("User[ida]", "update drifted", "4400", "4401").has("Group[ids]", "none drifted", "4410")
 		n.sh(`same "$(getent passwd ida | cut -d: -f3,7) $(getent group ids | cut -d: -f3)" '4400:/bin/dash 4410'`)
 	},
+	"a uid may be high, or the gid of another group": func(n *node) {
+		n.apply(declare("Group[dev]", "gid: 3000"), declare("User[carl]", "uid: 3000"), declare("User[john.doe]", "uid: 300000")).succeeded()
+		n.sh(`same "$(id -u carl) $(id -Gn carl) $(id -u john.doe) $(id -g john.doe)" '3000 carl 300000 300000'
+			test -d /home/john.doe; same "$(find /home/john.doe ! -user john.doe -o ! -group john.doe)" ''`)
+		n.apply().isSilent()
+	},
 	"a home is never moved, and an existing one never taken over": func(n *node) {
 		n.sh(`mkdir /srv/shared`)
 		n.apply(declare("User[hope]", "home: /srv/shared")).succeeded()

@@ -22,7 +22,38 @@ func (b busyBox) addGroup(ctx context.Context, name string, gid *int, system boo
 	if system {
 		args = append(args, "-S")
 	}
-	return b.run(ctx, append(args, "--", name)...)
+	err := b.run(ctx, append(args, "--", name)...)
+	if gid == nil || !isOutOfRange(err) {
+		return err
+	}
+	if err := b.addGroup(ctx, name, nil, system); err != nil {
+		return err
+	}
+	if err = b.edit(groupFile, groupWidth, name, func(row []string) { row[groupGID] = strconv.Itoa(*gid) }); err != nil {
+		_ = b.removeGroup(ctx, name) // with a wrong number it would be drift for ever
+	}
+	return err
+}
+
+// isOutOfRange knows the refusal of a number above the highest that this BusyBox was built for.
+func isOutOfRange(err error) bool { return err != nil && strings.Contains(err.Error(), " is not in 0..") }
+
+// addHighUser lets adduser choose a uid, and then gives the account and its new home the declared one.
+func (b busyBox) addHighUser(ctx context.Context, user newUser) error {
+	uid := strconv.Itoa(*user.uid)
+	user.uid = nil
+	if err := b.addUser(ctx, user); err != nil {
+		return err
+	}
+	var home string
+	if err := b.edit(passwdFile, passwdWidth, user.name, func(row []string) { row[passwdUID], home = uid, row[passwdHome] }); err != nil {
+		_ = b.removeUser(ctx, user.name) // as for a group
+		return err
+	}
+	if !user.makeHome {
+		return nil
+	}
+	return b.run(ctx, "chown", "-Rh", uid, home)
 }
 
 // delgroup and deluser do not all understand "--". No name starts with a dash.
@@ -54,7 +85,10 @@ func (b busyBox) addUser(ctx context.Context, user newUser) error {
 	if !user.makeHome {
 		args = append(args, "-H")
 	}
-	if err := b.run(ctx, append(withText(withText(args, "-G", primary), "-h", user.home), "--", user.name)...); err != nil {
+	switch err := b.run(ctx, append(withText(withText(args, "-G", primary), "-h", user.home), "--", user.name)...); {
+	case user.uid != nil && isOutOfRange(err):
+		return b.addHighUser(ctx, user)
+	case err != nil:
 		return err
 	}
 	// adduser also lists the user in that group, which would outlast a change of primary group.
@@ -101,7 +135,7 @@ func (b busyBox) setAgeing(_ context.Context, name, ageing string) error {
 	return b.edit(shadowFile, shadowWidth, name, func(row []string) { copy(row[shadowAgeing:shadowExpiry], strings.Split(ageing, ":")) })
 }
 
-// edit changes a user's line while holding BusyBox's lock, which is the table's name with a plus.
+// edit changes an account's line while holding BusyBox's lock, which is the table's name with a plus.
 func (b busyBox) edit(file string, width int, name string, change func(row []string)) error {
 	file, err := b.host.Resolve(file)
 	if err != nil {

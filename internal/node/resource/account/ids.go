@@ -70,6 +70,11 @@ func (p *provider) addUser(ctx context.Context, user newUser) error {
 		user.group = &group{user.name, *gid}
 	} else if user.group == nil && !db.hasGID(*user.uid) {
 		user.group = &group{user.name, *user.uid}
+	} else if user.group == nil {
+		if gid, err = p.freeID(ctx, "GID", user.system, ids, db); err != nil {
+			return err
+		}
+		user.group = &group{user.name, *gid}
 	} else {
 		return p.tools.addUser(ctx, user)
 	}
