@@ -202,7 +202,7 @@ func (a *apt) simulate(ctx context.Context, db *dpkgDatabase, args []string, ins
 	}
 	asked := each(remove, func(j *job) string { return db.canonical(j.want.Name) })
 	if others := db.planned(plan, "Remv ", asked); others != nil {
-		return alsoRemoves("apt", others)
+		return alsoRemoves{"apt", others}
 	}
 	if len(remove) == 0 {
 		return nil

@@ -185,7 +185,7 @@ func (d *dnf) simulate(ctx context.Context, args []string, remove []*job) error 
 		}
 	}
 	if others != nil {
-		return alsoRemoves("dnf", others)
+		return alsoRemoves{"dnf", others}
 	}
 	return nil
 }

@@ -73,6 +73,8 @@ const errDowngrade = resource.Skip("it needs a package downgraded, which a rever
 type packages struct {
 	*tools
 	manager manager
+	// batch has all the jobs of the step at hand.
+	batch []*job
 }
 
 func (p *packages) Name() string { return p.family.name }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
@@ -63,6 +62,7 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 			jobs[i].back, jobs[i].want = back, back.want
 		}
 	}
+	p.batch = jobs
 	failAll(jobs, p.awaitIdle(ctx))
 	for _, j := range p.pick(ctx, jobs, func(*job) bool { return true }) {
 		j.had = j.have
@@ -113,6 +113,27 @@ func (p *packages) move(ctx context.Context, jobs []*job) {
 	if len(jobs) == 0 {
 		return
 	}
+	err := p.transact(ctx, jobs)
+	if along := p.goingToo(ctx, err); along != nil {
+		err = p.transact(ctx, slices.Concat(jobs, along))
+	}
+	if err == nil {
+		return
+	}
+	switch left := p.pick(ctx, jobs, p.pending); {
+	case errors.Is(err, errLookAgain):
+		p.move(ctx, left)
+	case len(jobs) == 1 || !isRefusal(err):
+		failAll(left, p.explain(err))
+	case len(left) < len(jobs):
+		p.move(ctx, left)
+	default:
+		p.move(ctx, left[:len(left)/2])
+		p.move(ctx, p.pick(ctx, left[len(left)/2:], p.pending))
+	}
+}
+
+func (p *packages) transact(ctx context.Context, jobs []*job) error {
 	var install, remove []*job
 	for _, j := range jobs {
 		if j.want.Absent {
@@ -125,19 +146,8 @@ func (p *packages) move(ctx context.Context, jobs []*job) {
 	err := p.manager.transact(ctx, install, remove, fixed)
 	if err == nil {
 		failAll(install, p.checkFixed(ctx, fixed))
-		return
 	}
-	switch left := p.pick(ctx, jobs, p.pending); {
-	case errors.Is(err, errLookAgain):
-		p.move(ctx, left)
-	case len(jobs) == 1 || !isRefusal(err):
-		failAll(left, err)
-	case len(left) < len(jobs):
-		p.move(ctx, left)
-	default:
-		p.move(ctx, left[:len(left)/2])
-		p.move(ctx, p.pick(ctx, left[len(left)/2:], p.pending))
-	}
+	return err
 }
 
 // fixed lists the declared packages that are rightly absent or at their version, which a
@@ -183,10 +193,6 @@ var errLookAgain = errors.New("look again")
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
-
-func alsoRemoves(manager string, names []string) refusal {
-	return refusal(manager + " would also remove " + strings.Join(names, ", ") + "; declare what may go as absent")
-}
 
 // isRefusal reports whether fewer packages might fare better. After a timeout or a stop signal they would not.
 func isRefusal(err error) bool {
