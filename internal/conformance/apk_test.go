@@ -65,3 +65,15 @@ func TestApk(t *testing.T) {
 		{name: "until it works", before: "touch /ready", resources: []expected{{"Package[fussy]", "", "update"}}},
 	})
 }
+
+func TestApkBringsNothingThatIsDeclaredAbsent(t *testing.T) {
+	t.Parallel()
+	m := testbed.Alpine(t, "testdata/apk/absent.txtar", pkg{Name: "lib"}, pkg{Name: "lib-doc"}, pkg{Name: "app", Fields: []string{"depend = lib"}})
+	runSteps(t, m, []softwareStep{{
+		name: "the install that needs it fails alone",
+		resources: []expected{
+			{"Package[app]", "", "failed: would also install lib"}, {"Package[lib]", "state: absent", "none"}, {"Package[lib-doc]", "", "create"},
+		},
+		after: "! grep -E '^P:(app|lib)$' /lib/apk/db/installed",
+	}})
+}

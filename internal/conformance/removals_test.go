@@ -6,7 +6,9 @@ import "testing"
 
 func TestARefusedRemovalNamesOnlyWhatIsNotDeclared(t *testing.T) {
 	needs := func(name, other string) pkg { return pkg{Name: name, Fields: []string{"Depends: " + other}} }
-	absent := func(name, outcome string) expected { return expected{"Package[" + name + "]", "state: absent", outcome} }
+	absent := func(name, outcome string) expected {
+		return expected{"Package[" + name + "]", "state: absent", outcome}
+	}
 	m := withDebs(t, pkg{Name: "a-lib"}, needs("z-app", "a-lib"), needs("stranger", "a-lib"), pkg{Name: "b-lib"}, needs("y-app", "b-lib"))
 	runSteps(t, m, []softwareStep{{
 		name: "in a batch that is tried in halves", before: "apt-get -y install z-app y-app stranger",

@@ -36,7 +36,9 @@ func (b busyBox) addGroup(ctx context.Context, name string, gid *int, system boo
 }
 
 // isOutOfRange knows the refusal of a number above the highest that this BusyBox was built for.
-func isOutOfRange(err error) bool { return err != nil && strings.Contains(err.Error(), " is not in 0..") }
+func isOutOfRange(err error) bool {
+	return err != nil && strings.Contains(err.Error(), " is not in 0..")
+}
 
 // addHighUser lets adduser choose a uid, and then gives the account and its new home the declared one.
 func (b busyBox) addHighUser(ctx context.Context, user newUser) error {

@@ -110,14 +110,13 @@ func (a *apk) change(ctx context.Context, verb string, args []string) error {
 	return err
 }
 
-// transact needs no list of fixed packages: the world holds every pin.
-func (a *apk) transact(ctx context.Context, install, remove []*job, _ []*manifest.Package) error {
+func (a *apk) transact(ctx context.Context, install, remove []*job, fixed []*manifest.Package) error {
 	return installThenRemove(install, remove,
-		func() error { return a.install(ctx, install) },
+		func() error { return a.install(ctx, install, fixed) },
 		func() error { return a.remove(ctx, remove) })
 }
 
-func (a *apk) install(ctx context.Context, jobs []*job) error {
+func (a *apk) install(ctx context.Context, jobs []*job, fixed []*manifest.Package) error {
 	if !a.refreshed {
 		// A repository that is down may have nothing to do with these packages, and apk add warns of it again.
 		if _, err := a.fetch(ctx, "apk", "update"); err != nil && !isRefusal(err) {
@@ -126,10 +125,8 @@ func (a *apk) install(ctx context.Context, jobs []*job) error {
 		a.refreshed = true
 	}
 	entries := each(jobs, func(j *job) string { return strings.TrimSuffix(j.want.Name+"="+j.want.Version, "=") })
-	if a.Revert {
-		if plan, _ := a.ask(ctx, append([]string{"apk", "add", "--simulate"}, entries...)...); strings.Contains(plan, ") Downgrading ") { // the real run reports errors
-			return errDowngrade
-		}
+	if err := a.simulate(ctx, entries, fixed); err != nil {
+		return err
 	}
 	if broken := slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.have.broken == "" }); len(broken) > 0 {
 		fix := each(broken, func(j *job) string { return apkName(j.want.Name) })
@@ -147,6 +144,26 @@ func (a *apk) install(ctx context.Context, jobs []*job) error {
 		}
 	}
 	return err
+}
+
+// simulate refuses an install that would bring a package which is declared absent, or downgrade in a revert.
+// Versions need no such care, as the world holds every pin.
+func (a *apk) simulate(ctx context.Context, entries []string, fixed []*manifest.Package) error {
+	absent := slices.DeleteFunc(slices.Clone(fixed), func(want *manifest.Package) bool { return !want.Absent })
+	if !a.Revert && len(absent) == 0 {
+		return nil
+	}
+	plan, _ := a.ask(ctx, append([]string{"apk", "add", "--simulate"}, entries...)...) // the real run reports errors
+	if a.Revert && strings.Contains(plan, ") Downgrading ") {
+		return errDowngrade
+	}
+	for _, want := range absent {
+		// A package from a tagged repository is shown with its tag.
+		if installs := ") Installing " + apkName(want.Name); strings.Contains(plan, installs+" ") || strings.Contains(plan, installs+"@") {
+			return refusal("apk would also install " + want.Name + ", which is declared absent")
+		}
+	}
+	return nil
 }
 
 // remove simulates first, because apk del succeeds in dropping a needed package from the world and nothing else.
