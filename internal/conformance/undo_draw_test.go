@@ -159,6 +159,10 @@ func (d *drawing) files() {
 	d.maybe("Symlink[own]", "path: /srv/own/link, "+d.orDestroy(d.someOf("owner: games")+"target: lines.conf", "state: absent"))
 	d.maybe("Line[level]", "path: /srv/own/lines.conf, match: '^level', line: level = "+d.oneOf("debug", "warn"))
 	d.maybe("Line[added]", "path: /srv/own/lines.conf, line: "+d.oneOf("colour = on", "sound = off"))
+	d.maybe("Line[anchored]", "path: /srv/own/blocks.conf, line: early, "+d.oneOf("before", "after")+": ^mine")
+	d.maybe("Line[replaced]", "path: /srv/own/blocks.conf, "+d.oneOf("match: old, replace: ", "match: '= .*', replace: = ")+d.oneOf("new", "newer"))
+	d.maybe("Block[own]", "path: /srv/own/blocks.conf, "+d.orDestroy(content(), "state: absent"))
+	d.maybe("Block[new]", "path: "+d.oneOf("/srv/own/blocks.conf", "/srv/new/blocks.conf")+", "+d.someOf("before: ^mine")+content())
 	d.maybe("Line[port]", "path: /srv/own/lines.conf, match: '^port', "+d.orDestroy("line: port = 3", "state: absent"))
 }
 

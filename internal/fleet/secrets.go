@@ -59,7 +59,7 @@ func (in *instance) declaredSensitive() bool {
 
 // writesSecret reports whether what the resource writes to its path is secret.
 func (in *instance) writesSecret() bool {
-	return slices.Contains(in.secretSlots, "line") || slices.Contains(in.secretSlots, "content") || in.declaredSensitive()
+	return slices.Contains(in.secretSlots, "line") || slices.Contains(in.secretSlots, "replace") || slices.Contains(in.secretSlots, "content") || in.declaredSensitive()
 }
 
 // discreet cuts an error before it quotes a secret value, since even part of one must not show.

@@ -44,6 +44,7 @@ func init() {
 		TypeFile:       &fileDefinition,
 		TypeSymlink:    &symlinkDefinition,
 		TypeLine:       &lineDefinition,
+		TypeBlock:      &blockDefinition,
 		TypeSysctl:     &sysctlDefinition,
 		TypeExec:       &execDefinition,
 		TypeScript:     &scriptDefinition,

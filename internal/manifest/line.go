@@ -19,6 +19,9 @@ type Line struct {
 	Match string `json:"match,omitempty"`
 	// Section is the part of the file that the line belongs to: empty means the top, and nil that it is not said.
 	Section *string `json:"section,omitempty"`
+	// Replace, if set, takes the place of what Match matches in each line. There is then no Line.
+	Replace *string `json:"replace,omitempty"`
+	Anchor
 	Validation
 }
 
@@ -29,11 +32,15 @@ var lineDefinition = Definition{
 		{Name: "line", Kind: schema.TextOf(schema.FilledLine), About: "The whole line.", Flags: schema.Identity | schema.MaySecret},
 		{Name: "match", Kind: schema.TextOf(expression), About: "A regular expression for the line to replace.", Flags: schema.Identity},
 		{Name: "section", Kind: schema.TextOf(sectionName), About: "An INI section's name, or the line that opens a Match or Host block. Empty is the top of the file.", Flags: schema.Identity},
-		validateEditField,
+		{Name: "replace", Kind: schema.TextOf(schema.OneLine), About: "Takes the place of what match matches, in every line. ${1} is a group.", Flags: forRemoval},
+		beforeField, afterField, validateEditField,
 	},
 	check: checkLine,
 	build: func(v schema.Values) Desired {
-		return &Line{Path: v.Text("path"), Absent: v.Absent(), Line: v.Text("line"), Match: v.Text("match"), Section: schema.Optional[string](v, "section"), Validation: validation(v)}
+		return &Line{
+			Path: v.Text("path"), Absent: v.Absent(), Line: v.Text("line"), Match: v.Text("match"), Section: schema.Optional[string](v, "section"),
+			Replace: schema.Optional[string](v, "replace"), Anchor: anchor(v), Validation: validation(v),
+		}
 	},
 }
 
@@ -53,6 +60,10 @@ func (d *Line) Footprint() Footprint {
 		}
 		f.Target.Detail = within + "match " + d.Match
 	}
+	if d.Replace != nil {
+		f.Alias = f.Target
+		f.Target.Detail += "\nreplace " + *d.Replace
+	}
 	return f
 }
 
@@ -62,10 +73,13 @@ func (d *Line) Aspects() []string {
 }
 
 func checkLine(v schema.Values) error {
+	if v["replace"] != nil {
+		return checkReplace(v)
+	}
 	if v["line"] == nil && (!v.Absent() || v["match"] == nil) {
 		return schema.Incomplete("desired.line")
 	}
-	return nil
+	return checkAnchor(v)
 }
 
 func sectionName(text string) (string, error) {

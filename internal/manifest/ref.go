@@ -21,6 +21,7 @@ const (
 	TypeFile       Type = "File"
 	TypeSymlink    Type = "Symlink"
 	TypeLine       Type = "Line"
+	TypeBlock      Type = "Block"
 	TypeSysctl     Type = "Sysctl"
 	TypeExec       Type = "Exec"
 	TypeScript     Type = "Script"
@@ -31,7 +32,7 @@ const (
 // Types lists every type, in the order in which unrelated resources are applied.
 var Types = []Type{
 	TypeRepository, TypeGroup, TypeUser, TypePackage, TypeMount, TypeDirectory, TypeArchive,
-	TypeFile, TypeSymlink, TypeLine, TypeSysctl, TypeExec, TypeScript, TypeService, TypeCheck,
+	TypeFile, TypeSymlink, TypeLine, TypeBlock, TypeSysctl, TypeExec, TypeScript, TypeService, TypeCheck,
 }
 
 // ParseType finds a type by its name in any letter case.

@@ -44,7 +44,7 @@ func translateLines(translators []*translator) *setting.List {
 			return boundary.Agree
 		}
 		for _, t := range editors {
-			if line := t.line(); !line.Absent && t.resource.Err == nil {
+			if line := t.line(); line.Line != "" && !line.Absent && t.resource.Err == nil {
 				list.Sensitive = t.resource.Sensitive
 				list.Inside(file, line.Line, source.At(t.at("line")))
 				list.Sensitive = false
@@ -60,6 +60,10 @@ func (t *translator) line() *manifest.Line {
 }
 
 func satisfied(line *manifest.Line, lines []string) bool {
+	if line.Replace != nil {
+		replacement, err := line.Replacement()
+		return err == nil && !slices.ContainsFunc(lines, func(text string) bool { return replacement.Apply(text) != text })
+	}
 	if line.Absent && line.Match != "" {
 		return !slices.ContainsFunc(lines, regexp.MustCompile(line.Match).MatchString)
 	}

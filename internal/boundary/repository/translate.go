@@ -109,7 +109,7 @@ func (t *translator) translate() error {
 		t.Unreadable(t.at("get"), t.resource.Ref.String()+" runs commands that are not read")
 	default:
 		// A type that has no translation is still seen to take its path.
-		if f := d.Footprint(); f.Path != "" && f.Form != manifest.FormMount && t.present(setting.Content(f.Path), f.Absent) {
+		if f := d.Footprint(); f.Path != "" && f.Form != manifest.FormMount && t.present(setting.Content(f.Path), f.Absent && f.Form != manifest.FormEdit) {
 			t.Vague(setting.Content(f.Path), t.resource.Ref.String()+" manages it", t.at("path"))
 		}
 	}

@@ -154,6 +154,9 @@ func (in *inference) contains(outer, inner int, samePath bool) bool {
 	if !samePath {
 		return form != manifest.FormEdit
 	}
+	if form == manifest.FormEdit && in.nodes[inner].footprint.Form == manifest.FormEdit {
+		return false // parts of one file need nothing of each other
+	}
 	innerKind := in.nodes[inner].Ref.Type
 	return form == manifest.FormMount && outer != inner || slices.Index(manifest.Types, kind) < slices.Index(manifest.Types, innerKind)
 }

@@ -30,6 +30,7 @@ func Kinds() map[manifest.Type]resource.Kind {
 		manifest.TypeSymlink:   symlink.Kind(),
 		manifest.TypeArchive:   archive.Kind(),
 		manifest.TypeLine:      line.Kind(),
+		manifest.TypeBlock:     line.BlockKind(),
 
 		// The system.
 		manifest.TypeService: service.Kind(),

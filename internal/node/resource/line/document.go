@@ -4,6 +4,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 )
@@ -43,6 +44,12 @@ func (s syntax) header(text string) (name string, is bool) {
 		return "", false
 	}
 	return tidy(found[1]), true
+}
+
+// isGlobal reports whether a line is one of sshd's settings, and not indented as if for a Match block.
+func (s syntax) isGlobal(text string) bool {
+	_, isHeader := s.header(text)
+	return s == sshd && !isHeader && !isIndented(text)
 }
 
 func tidy(name string) string { return strings.Join(strings.Fields(name), " ") }
@@ -98,6 +105,35 @@ func (d *document) detect(name string) syntax {
 
 func (d *document) String() string    { return d.mark + strings.Join(d.lines, "") }
 func (d *document) text(i int) string { return withoutEnding(d.lines[i]) }
+
+// set gives a line another text, and leaves it its ending.
+func (d *document) set(i int, text string) { d.lines[i] = text + d.lines[i][len(d.text(i)):] }
+
+// before is the section of the line before the one at i.
+func (d *document) before(i int) int {
+	if i == 0 {
+		return 0
+	}
+	return d.in[i-1]
+}
+
+// opens reports whether a line is the header of its section.
+func (d *document) opens(i int) bool { return d.in[i] > 0 && d.in[i] != d.before(i) }
+
+// openEnd is the last line, quoted, if that has no ending.
+func (d *document) openEnd() string {
+	if last := len(d.lines) - 1; last >= 0 && d.text(last) == d.lines[last] {
+		return strconv.Quote(d.text(last))
+	}
+	return ""
+}
+
+// reopen takes the ending from the last line, if that is the one which openEnd once gave.
+func (d *document) reopen(openEnd string) {
+	if last := len(d.lines) - 1; last >= 0 && strconv.Quote(d.text(last)) == openEnd {
+		d.lines[last] = d.text(last)
+	}
+}
 
 func withoutEnding(line string) string {
 	return strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r")
@@ -167,7 +203,9 @@ func (d *document) insert(at int, texts ...string) {
 	if at > 0 && !strings.HasSuffix(d.lines[at-1], "\n") {
 		d.lines[at-1] += newline
 	}
+	added := make([]string, len(texts))
 	for i, text := range texts {
-		d.lines = slices.Insert(d.lines, at+i, text+newline)
+		added[i] = text + newline
 	}
+	d.lines = slices.Insert(d.lines, at, added...)
 }

@@ -1,4 +1,4 @@
-// Package line manages single lines in files that otherwise belong to somebody else.
+// Package line manages single lines, and blocks of them, in files that otherwise belong to somebody else.
 package line
 
 import (
@@ -21,9 +21,16 @@ type provider struct{ resource.PosixFiles }
 
 func (p provider) Look(_ context.Context, request resource.Request) (resource.Difference, error) {
 	line := request.Desired.(*manifest.Line)
-	edit := func(path, text string) (string, error) {
-		at, err := p.place(line, path, text)
+	if line.Replace != nil {
+		w, err := newRewriter(p.Env, request.Resource)
 		if err != nil {
+			return resource.Difference{}, err
+		}
+		return w.look(request.Resource)
+	}
+	var at placement
+	edit := func(path, text string) (next string, err error) {
+		if at, err = p.place(line, path, text); err != nil {
 			return "", err
 		}
 		return at.edited(), nil
@@ -32,6 +39,6 @@ func (p provider) Look(_ context.Context, request resource.Request) (resource.Di
 		if line.Absent {
 			return "the line is in " + line.Path
 		}
-		return "the line differs in " + line.Path
+		return "the line differs in " + line.Path + at.remark
 	})
 }

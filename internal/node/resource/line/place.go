@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/partial"
 )
 
 // placement is where one Line stands in one version of its file.
@@ -18,12 +19,15 @@ type placement struct {
 	hits []int
 	// section takes the line if there is no hit. It is -1 if it has to be made first.
 	section int
+	// index is where in that section it goes, and remark what a report should say of that.
+	index  int
+	remark string
 }
 
 // place finds a Line's section. If that is ambiguous, it returns an error, and the hits in all candidates.
 func (p provider) place(line *manifest.Line, path, text string) (placement, error) {
 	at := placement{document: parse(path, text), line: line}
-	matches, err := matcher(line)
+	matches, err := matcher(line.Match)
 	if err != nil {
 		return at, err
 	}
@@ -33,14 +37,14 @@ func (p provider) place(line *manifest.Line, path, text string) (placement, erro
 		name = *line.Section
 	}
 	// An indented line is meant for a block, and so may any be if the manifest builds blocks from Lines.
-	topLevel := at.syntax == sshd && !named && !isHeader && !line.Absent && !isIndented(line.Line)
+	topLevel := !named && !line.Absent && at.syntax.isGlobal(line.Line)
 	unsure := topLevel && len(at.names) > 1 && p.declaresHeader(line.Path, at.syntax)
 	named = named || topLevel && !unsure
 
 	var matched, equal, outside []int
 	for i := range at.lines {
 		text := at.text(i)
-		if named && (!at.isNamed(at.in[i], name) || at.in[i] > 0 && at.in[i] != at.before(i)) {
+		if named && (!at.isNamed(at.in[i], name) || at.opens(i)) {
 			if at.isOwn(i) {
 				outside = append(outside, i)
 			}
@@ -59,9 +63,9 @@ func (p provider) place(line *manifest.Line, path, text string) (placement, erro
 	case len(at.hits) == 0 && topLevel && outside != nil:
 		// It may have been meant for that block, and made global it could shut everybody out, or let them in.
 		return at, fmt.Errorf(`cannot tell whether the line is global: %s has it only in a Match block, at line %s; give it that section, or section: ""`,
-			line.Path, numbers(outside))
+			line.Path, partial.Numbers(outside))
 	case len(at.hits) == 0 && named:
-		return at, at.findSection(name)
+		err = at.findSection(name)
 	case len(at.hits) == 0:
 		at.section = at.before(len(at.lines))
 	case isHeader:
@@ -69,18 +73,42 @@ func (p provider) place(line *manifest.Line, path, text string) (placement, erro
 	default:
 		err = at.keepToOneSection(matched)
 	}
+	if err == nil && len(at.hits) == 0 && at.section >= 0 && !line.Absent {
+		err = at.findIndex(p.Env, path, named)
+	}
 	return at, err
+}
+
+// findIndex places a new line. Its anchor chooses the section, unless that is named.
+func (at *placement) findIndex(env *resource.Env, path string, named bool) (err error) {
+	anchor := at.line.Anchor
+	at.index, err = at.anchored(anchor, func(i int) bool {
+		return !named || at.in[i] == at.section && (anchor.After != "" || !at.opens(i))
+	})
+	switch {
+	case at.index >= 0:
+	case at.section == at.before(len(at.lines)) && (at.section > 0 || len(at.names) == 1 || at.opensItself()):
+		at.index, at.remark = len(at.lines), unanchored(anchor)
+	default:
+		at.index, at.remark = at.end(at.section), unanchored(anchor)
+	}
+	at.index = at.outsideBlocks(env, path, at.index, anchor)
+	if named && at.before(at.index) != at.section {
+		return fmt.Errorf("cannot add the line to %s: its place in its section lies within a Block", at.line.Path)
+	}
+	at.section = at.before(at.index)
+	return err
 }
 
 func isIndented(line string) bool { return strings.TrimLeft(line, " \t") != line }
 
-func matcher(line *manifest.Line) (func(string) bool, error) {
-	if line.Match == "" {
+func matcher(expression string) (func(string) bool, error) {
+	if expression == "" {
 		return func(string) bool { return false }, nil
 	}
-	pattern, err := regexp.Compile(line.Match)
+	pattern, err := regexp.Compile(expression)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read match: %w", err)
+		return nil, fmt.Errorf("cannot read a regular expression: %w", err)
 	}
 	return pattern.MatchString, nil
 }
@@ -93,14 +121,6 @@ func (p provider) declaresHeader(path string, s syntax) bool {
 		}
 		return is
 	})
-}
-
-// before is the section of the line before the one at i.
-func (at *placement) before(i int) int {
-	if i == 0 {
-		return 0
-	}
-	return at.in[i-1]
 }
 
 // isOwn reports whether a line is the declared one. A resource that removes what matches names none, which
@@ -119,7 +139,7 @@ func (at *placement) findSection(name string) error {
 		return nil
 	}
 	if len(starts) > 1 {
-		return fmt.Errorf("cannot tell which section of %s is meant: lines %s open one of that name", at.line.Path, numbers(starts))
+		return fmt.Errorf("cannot tell which section of %s is meant: lines %s open one of that name", at.line.Path, partial.Numbers(starts))
 	}
 	if similar := slices.IndexFunc(at.names, func(has string) bool { return strings.EqualFold(has, tidy(name)) }); similar > 0 {
 		return fmt.Errorf("cannot tell whether the section is the one at line %d of %s: their names differ only in case",
@@ -145,27 +165,14 @@ func (at *placement) keepToOneSection(matched []int) error {
 	}
 	if slices.ContainsFunc(matched, elsewhere) {
 		return fmt.Errorf("cannot tell which line of %s is meant: lines %s are in different sections; name one in section, or narrow match",
-			at.line.Path, numbers(matched))
+			at.line.Path, partial.Numbers(matched))
 	}
 	at.hits = slices.DeleteFunc(at.hits, elsewhere)
 	return nil
 }
 
-// numbers names lines without quoting them, as they may be secret.
-func numbers(indexes []int) string {
-	const most = 10
-	var words []string
-	for _, i := range indexes[:min(len(indexes), most)] {
-		words = append(words, strconv.Itoa(i+1))
-	}
-	if len(indexes) > most {
-		words = append(words, "…")
-	}
-	return strings.Join(words, ", ")
-}
-
 // edited returns the text with the line in place of the first hit and no other hit left, or with the line at
-// the end of its section. It uses the placement up.
+// its index. It uses the placement up.
 func (at *placement) edited() string {
 	line, drop := at.line, at.hits
 	switch {
@@ -173,14 +180,12 @@ func (at *placement) edited() string {
 	case len(at.hits) > 0 && line.Match == "":
 		drop = nil
 	case len(at.hits) > 0:
-		first := at.hits[0]
-		at.lines[first], drop = line.Line+at.lines[first][len(at.text(first)):], at.hits[1:]
+		at.set(at.hits[0], line.Line)
+		drop = at.hits[1:]
 	case at.section < 0:
 		at.insert(len(at.lines), at.title(*line.Section), line.Line)
-	case at.section == at.before(len(at.lines)) && (at.section > 0 || len(at.names) == 1 || at.opensItself()):
-		at.insert(len(at.lines), line.Line)
 	default:
-		at.insert(at.end(at.section), line.Line)
+		at.insert(at.index, line.Line)
 	}
 	for _, i := range drop {
 		at.lines[i] = ""

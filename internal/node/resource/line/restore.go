@@ -41,6 +41,13 @@ func (p provider) Observe(_ context.Context, r *manifest.Resource) (resource.Sta
 	if err != nil {
 		return nil, err
 	}
+	if line.Replace != nil {
+		w, err := newRewriter(p.Env, r)
+		if err != nil {
+			return nil, err
+		}
+		return w.observe(path, text), nil
+	}
 	state := resource.State{}
 	at, err := p.place(line, path, text)
 	switch {
@@ -62,8 +69,8 @@ func (p provider) Observe(_ context.Context, r *manifest.Resource) (resource.Sta
 		}
 		originals = append(originals, was)
 	}
-	if last := len(at.lines) - 1; last >= 0 && at.text(last) == at.lines[last] {
-		state[aspectOpen] = strconv.Quote(at.text(last))
+	if open := at.openEnd(); open != "" {
+		state[aspectOpen] = open
 	}
 	if originals != nil {
 		encoded, _ := json.Marshal(originals) // it has only texts
@@ -79,6 +86,13 @@ func (p provider) Restore(_ context.Context, to resource.Restoration) (resource.
 		return resource.Difference{}, nil
 	}
 	path, text, err := partial.Read(p.Env, to.Resource)
+	if err == nil && line.Replace != nil {
+		w, err := newRewriter(p.Env, to.Resource)
+		if err != nil {
+			return resource.Difference{}, err
+		}
+		return w.prune(to, path, text)
+	}
 	var originals []original
 	if err == nil && to.Former.Has(aspectLines) {
 		err = json.Unmarshal([]byte(to.Former[aspectLines]), &originals)
@@ -131,9 +145,7 @@ func (d *document) restored(line *manifest.Line, former resource.State, original
 		section = nil // only the header that came with the line is left
 	}
 	d.lines = slices.Replace(d.lines, start, end, section...)
-	if last := len(d.lines) - 1; last >= 0 && strconv.Quote(d.text(last)) == former[aspectOpen] {
-		d.lines[last] = d.text(last)
-	}
+	d.reopen(former[aspectOpen])
 	return d.String()
 }
 
@@ -186,7 +198,8 @@ func putBack(lines []string, own string, originals []original) []string {
 }
 
 // succeeds knows a Line whose match has changed, or that has been given a section.
-func succeeds(_ *host.Host, next, old *manifest.Resource) bool {
+func succeeds(h *host.Host, next, old *manifest.Resource) bool {
 	a, b := next.Desired.(*manifest.Line), old.Desired.(*manifest.Line)
-	return a.Path == b.Path && a.Line == b.Line && !a.Absent && (a.Section == nil || b.Section == nil || *a.Section == *b.Section)
+	samePlace := a.Path == b.Path && a.Line == b.Line && !a.Absent && (a.Section == nil || b.Section == nil || *a.Section == *b.Section)
+	return samePlace && (a.Replace == nil && b.Replace == nil || rewritesAgain(h, a, b))
 }

@@ -29,7 +29,14 @@ func Look(env *resource.Env, r *manifest.Resource, edit Edit, reason func() stri
 	if err := env.Exposure(r, path); err != nil {
 		return difference, err
 	}
-	old, next, err := env.Edited(path, func(text string) (string, error) { return edit(path, text) })
+	guarded := func(text string) (string, error) {
+		next, err := edit(path, text)
+		if err == nil && next != text {
+			err = spareBlocks(env, r, path, text, next)
+		}
+		return next, err
+	}
+	old, next, err := env.Edited(path, guarded)
 	if err != nil || bytes.Equal(next, old.Data) {
 		return difference, err
 	}
@@ -51,7 +58,7 @@ func Look(env *resource.Env, r *manifest.Resource, edit Edit, reason func() stri
 			attrs.NewMode = 0o600
 		}
 		return env.Edit(r, path, func(text string) (string, error) {
-			next, err := edit(path, text)
+			next, err := guarded(text)
 			if err == nil && next != text && part.Validation.Validates() {
 				remark, err = validate.Text(ctx, env, part.Validation, path, next, attrs)
 			}

@@ -1,0 +1,102 @@
+package native_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"testing"
+
+	"kedge/internal/node/engine"
+)
+
+func TestPruningTakesAnEditBack(t *testing.T) {
+	const marked = "a\n# BEGIN kedge b\nfound\n# END kedge b\n"
+	for name, test := range map[string]struct {
+		file, before string
+		history      []string
+		// last is the file after the history, and pruned after an empty manifest.
+		last, pruned string
+	}{
+		"a new block": {"f", "a", []string{`Block[b] {path: /f, content: x}`}, "a\n# BEGIN kedge b\nx\n# END kedge b\n", "a"},
+		"a block that was there": {
+			"f", marked, []string{`Block[b] {path: /f, content: x}`, `Block[renamed] {path: /f, marker: b, content: y}`}, strings.Replace(marked, "found", "y", 1), marked,
+		},
+		"a block of keys": {
+			"authorized_keys", marked, []string{`Block[b] {path: /authorized_keys, content: x}`}, strings.Replace(marked, "found", "x", 1), strings.Replace(marked, "found\n", "", 1),
+		},
+		"a line with an anchor": {"f", "[a]\nx\n[b]\ny\n", []string{`Line[l] {path: /f, line: y, section: a, before: x}`}, "[a]\ny\nx\n[b]\ny\n", "[a]\nx\n[b]\ny\n"},
+		"a replace beside lines that read alike": {
+			"f", "new\nold\nnew\r\nold", []string{`Line[l] {path: /f, match: old, replace: new}`}, "new\nnew\nnew\r\nnew", "new\nold\nnew\r\nold",
+		},
+		"a replace that no longer finds its text": {
+			"f", "old\n", []string{`Line[l] {path: /f, match: old, replace: one}`, `Line[l] {path: /f, match: old, replace: two}`}, "two\n", "old\n",
+		},
+		"a replace that does": {
+			"f", "a=0\nb=1\n", []string{`Line[l] {path: /f, match: '=.*', replace: =1}`, `Line[l] {path: /f, match: '=.*', replace: =2}`}, "a=2\nb=2\n", "a=0\nb=1\n",
+		},
+		"a replace that took access away": {"sudoers", "a ALL\n", []string{`Line[l] {path: /sudoers, match: ^a, replace: '#a'}`}, "#a ALL\n", "#a ALL\n"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := newMachine(t)
+			listing := func(text string) string { return test.file + " 0644 " + strconv.Quote(text) }
+			m.put(listing(test.before))
+			for _, documents := range test.history {
+				m.run(m.load(m.repository(pruningHead, documents)), engine.Options{Prune: engine.PruneDropped})
+			}
+			expect(t, "the disk", list(t, m.root), listing(test.last))
+			m.tryShort("")
+			expect(t, "the pruned disk", list(t, m.root), listing(test.pruned))
+			expect(t, "what was not undone", m.undo(), "")
+			expect(t, "the disk after an undo of that", list(t, m.root), listing(test.last))
+		})
+	}
+}
+
+func TestABlockWithALostMarkIsNotPruned(t *testing.T) {
+	m := newMachine(t)
+	m.apply(`Block[b] {path: /f, content: x}`)
+	const spoilt = `f 0644 "# BEGIN kedge b\nx\nmine\n"`
+	m.put(spoilt)
+	left := m.run(m.program(""), engine.Options{Prune: engine.PruneLeftovers}).Leftovers
+	if len(left) != 1 || !strings.Contains(left[0].Reason, "none ends it") {
+		t.Errorf("the leftovers are %v", left)
+	}
+	expect(t, "the disk", list(t, m.root), spoilt)
+}
+
+func TestEditsThatCannotBeMeantAreRefused(t *testing.T) {
+	for documents, want := range map[string]string{
+		`Block[b] {path: /f, content: "x\n # END kedge b"}`:                           "has one of its own marks",
+		`Block[b] {path: /f, content: x, before: a, after: b}`:                        "has both before and after",
+		`Block[b] {path: /f, content: x, before: "("}`:                                "must be a regular expression",
+		"Block[a] {path: /f, content: x, marker: b}\nBlock[b] {path: /f, content: y}": "both manage /f",
+		"Block[b] {path: /f, content: x}\nFile[f] {path: /f, content: y}":             "both manage the content of /f",
+		`Line[l] {path: /f, replace: x}`:                                              "desired.match",
+		`Line[l] {path: /f, match: a, replace: x, line: y}`:                           "does not go with",
+		`Line[l] {path: /f, match: a, replace: x, state: absent}`:                     "does not go with",
+		`Line[l] {path: /f, match: (a), replace: '\1'}`:                               "write ${1}",
+		`Line[l] {path: /f, match: a, replace: "x\ny"}`:                               "must be one line",
+	} {
+		m := newMachine(t)
+		_, err := m.engine.Load(context.Background(), engine.Input{Dir: m.repository(repositoryHead, documents), Host: "test"})
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", documents, err, want)
+		}
+	}
+}
+
+func TestAValidatorJudgesTheWholeEditedFile(t *testing.T) {
+	m, dir := machineAt(t, "/"), t.TempDir()
+	machineAt(t, dir).put(`f 0644 "needed\n"`)
+	const validate = `path: DIR/f, validate: [sh, -c, 'grep -q needed "$0" && ! grep -x bad "$0"', '%s']`
+	pass := m.run(m.program(strings.ReplaceAll(`
+		Line[absent] {line: needed, state: absent, `+validate+`}
+		Line[good] {line: good, `+validate+`}
+		Block[bad] {content: bad, `+validate+`}`, "DIR", dir)), engine.Options{OmitDiffs: true})
+	expect(t, "the report", strings.ReplaceAll(report(pass), dir, ""), `
+		Line[absent] remove failed: cannot validate /f, so it is unchanged: sh exited with status 1
+		Line[good] update converged: the line differs in /f
+		Block[bad] update failed: cannot validate /f, so it is unchanged: sh exited with status 1: bad`)
+	expect(t, "the disk", list(t, dir), `f 0644 "needed\ngood\n"`)
+}
