@@ -122,7 +122,7 @@ match: {has: [nothing]}
 	same(t, find(t, m, "User[u]").Desired, &manifest.User{Name: "u", Groups: []string{"c"}, Shell: "/bin/sh"})
 	same(t, find(t, m, "Sysctl[vm.swappiness]").Desired, &manifest.Sysctl{Name: "vm.swappiness", Value: "2"})
 	service := find(t, m, "Service[s]")
-	same(t, fmt.Sprint(service.Desired, service.Requires, service.RestartOn), "&{sshd <nil> <nil>} [Package[a] Package[b]] [File[moved] File[removed] File[replaced]]")
+	same(t, fmt.Sprint(service.Desired, service.Requires, service.RestartOn), "&{sshd <nil> <nil> <nil>} [Package[a] Package[b]] [File[moved] File[removed] File[replaced]]")
 }
 
 func TestEqualPrecedenceIsFineUnlessItDecides(t *testing.T) {

@@ -59,7 +59,8 @@ func (in *instance) declaredSensitive() bool {
 
 // writesSecret reports whether what the resource writes to its path is secret.
 func (in *instance) writesSecret() bool {
-	return slices.Contains(in.secretSlots, "line") || slices.Contains(in.secretSlots, "replace") || slices.Contains(in.secretSlots, "content") || in.declaredSensitive()
+	written := []string{"content", "line", "replace", "debconf"}
+	return slices.ContainsFunc(in.secretSlots, func(slot string) bool { return slices.Contains(written, slot) }) || in.declaredSensitive()
 }
 
 // discreet cuts an error before it quotes a secret value, since even part of one must not show.

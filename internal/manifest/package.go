@@ -14,6 +14,9 @@ type Package struct {
 	Absent  bool   `json:"absent,omitempty"`
 	Version string `json:"version,omitempty"`
 	Hold    *bool  `json:"hold,omitempty"`
+	// Recommends says whether installing it brings what it only recommends. If it is nil, the machine's setting does.
+	Recommends *bool    `json:"recommends,omitempty"`
+	Answers    []Answer `json:"answers,omitempty"`
 }
 
 // The aspects of a Package. A version that is no longer declared stays.
@@ -28,9 +31,16 @@ var packageDefinition = Definition{
 		stateField, nameField(packageName),
 		{Name: "version", Kind: schema.TextOf(schema.Matching("an exact version", isVersion)), About: "An exact version, in the package manager's notation."},
 		{Name: "hold", Kind: schema.Boolean, About: "Keeps other tools from upgrading it. Declaring it lets Kedge lift a hold.", Flags: schema.Identity},
+		{Name: "recommends", Kind: schema.Boolean, About: "Whether installing it also installs what it only recommends."},
+		{Name: "debconf", Kind: answers, About: "Answers to its debconf questions. Every user of the machine can read them."},
+		{Name: "debconfPasswords", Kind: answers, About: "Answers to its debconf questions of the type password."},
 	},
+	check: checkAnswers,
 	build: func(v schema.Values) Desired {
-		return &Package{Name: v.Text("name"), Absent: v.Absent(), Version: v.Text("version"), Hold: schema.Optional[bool](v, "hold")}
+		return &Package{
+			Name: v.Text("name"), Absent: v.Absent(), Version: v.Text("version"), Hold: schema.Optional[bool](v, "hold"),
+			Recommends: schema.Optional[bool](v, "recommends"), Answers: answersOf(v),
+		}
 	},
 }
 
@@ -41,7 +51,11 @@ func (d *Package) Footprint() Footprint {
 
 // Aspects implements Desired.
 func (d *Package) Aspects() []string {
-	return managed(map[string]bool{AspectExists: true, AspectRequested: true, AspectHold: d.Hold != nil})
+	aspects := map[string]bool{AspectExists: true, AspectRequested: true, AspectHold: d.Hold != nil}
+	for _, answer := range d.Answers {
+		aspects[AspectAnswer+answer.Question] = true
+	}
+	return managed(aspects)
 }
 
 // packageName refuses a final - because apt reads it as an order to remove.

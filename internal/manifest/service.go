@@ -12,12 +12,14 @@ type Service struct {
 	Name    string `json:"name"`
 	Running *bool  `json:"running,omitempty"`
 	Enabled *bool  `json:"enabled,omitempty"`
+	Masked  *bool  `json:"masked,omitempty"`
 }
 
 // The aspects of a Service.
 const (
 	AspectRunning = "running"
 	AspectEnabled = "enabled"
+	AspectMasked  = "masked"
 )
 
 var serviceDefinition = Definition{
@@ -26,11 +28,18 @@ var serviceDefinition = Definition{
 		{Name: "state", Kind: schema.Choice("running", "stopped"), About: "Whether it runs now.", Flags: schema.Identity},
 		nameField(schema.NameOf("a service's name", `.-@:\`)),
 		{Name: "enabled", Kind: schema.Boolean, About: "Whether it starts at boot."},
+		{Name: "masked", Kind: schema.Boolean, About: "Whether systemd refuses to start it, whoever asks."},
 		{Name: "restartOn", Kind: references, About: "Restarts it when one of these changes.", Flags: schema.Outer | schema.United},
 		{Name: "reloadOn", Kind: references, About: "Reloads it when one of these changes.", Flags: schema.Outer | schema.United},
 	},
+	check: func(v schema.Values) error {
+		if v["masked"] == true && (v["state"] == "running" || v["enabled"] == true) {
+			return schema.FieldError{Slot: "masked", Message: "is masked, so it can be neither running nor enabled; set state: stopped and enabled: false"}
+		}
+		return nil
+	},
 	build: func(v schema.Values) Desired {
-		service := &Service{Name: v.Text("name"), Enabled: schema.Optional[bool](v, "enabled")}
+		service := &Service{Name: v.Text("name"), Enabled: schema.Optional[bool](v, "enabled"), Masked: schema.Optional[bool](v, "masked")}
 		if state := v.Text("state"); state != "" {
 			service.Running = new(state == "running")
 		}
@@ -82,5 +91,5 @@ func DefinedService(file string) string {
 
 // Aspects implements Desired.
 func (d *Service) Aspects() []string {
-	return managed(map[string]bool{AspectRunning: d.Running != nil, AspectEnabled: d.Enabled != nil})
+	return managed(map[string]bool{AspectRunning: d.Running != nil, AspectEnabled: d.Enabled != nil, AspectMasked: d.Masked != nil})
 }

@@ -101,7 +101,7 @@ func (r *reversal) restoreServices(ctx context.Context, up bool) {
 func (s *serviceHistory) restoration(now resource.State, up bool) resource.Restoration {
 	to := resource.Restoration{Resource: s.Resource, Former: s.before}
 	if s.before != nil {
-		for _, aspect := range []string{manifest.AspectRunning, manifest.AspectEnabled} {
+		for _, aspect := range []string{manifest.AspectRunning, manifest.AspectEnabled, manifest.AspectMasked} {
 			if s.before.Has(aspect) == up && now.Has(aspect) != up {
 				to.Aspects = append(to.Aspects, aspect)
 			}

@@ -38,8 +38,12 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	jobs := make([]*job, len(changes))
 	for i, change := range changes {
 		jobs[i] = &job{Change: change, work: change.Detail.(work)}
-		if jobs[i].enable != nil {
-			change.Err = p.setEnabled(ctx, jobs[i])
+	}
+	p.unmaskAll(ctx, jobs)
+	defer p.maskAll(ctx, jobs)
+	for _, j := range jobs {
+		if j.Err == nil && j.enable != nil {
+			j.Err = p.setEnabled(ctx, j)
 		}
 	}
 	if p.manager == nil {

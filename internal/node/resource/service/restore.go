@@ -33,6 +33,11 @@ func (p *provider) Observe(ctx context.Context, r *manifest.Resource) (resource.
 		return nil, err
 	}
 	state[manifest.AspectExists], state[manifest.AspectEnabled] = resource.Flag(err == nil && boot != orphaned), resource.Flag(boot.startsAtBoot())
+	if boot == masked {
+		// Its links count again once the mask has gone.
+		links := unitLinks{p.env.Host}.wanting(adminUnits, manifest.UnitName(name))
+		state[manifest.AspectMasked], state[manifest.AspectEnabled] = resource.Flag(p.isMasked(name)), resource.Flag(len(links) > 0)
+	}
 	if companions := p.init.companions(name); companions != nil {
 		state[aspectCompanions] = strings.Join(companions, " ")
 	}
@@ -66,6 +71,21 @@ func (p *provider) incarnation(ctx context.Context, name string) (string, error)
 
 // Restore implements resource.Restorer. It never stops Kedge's own service.
 func (p *provider) Restore(ctx context.Context, to resource.Restoration) (resource.Difference, error) {
+	want := &manifest.Service{Name: p.resolved(to.Resource).Name}
+	if to.Wants(manifest.AspectMasked) {
+		want.Masked = new(to.Former.Has(manifest.AspectMasked))
+	}
+	found, err := p.withMask(ctx, want, func(ctx context.Context) (resource.Difference, error) { return p.restore(ctx, to) })
+	returns := func(aspect string) bool { return to.Wants(aspect) && to.Former.Has(aspect) }
+	if next, _ := found.Detail.(work); next.unmasked != nil && to.Pruning && !to.Final && (returns(manifest.AspectRunning) || returns(manifest.AspectEnabled)) {
+		return resource.Difference{}, errStartsLater
+	}
+	return found, err
+}
+
+const errStartsLater = resource.Skip("it is started after the other changes")
+
+func (p *provider) restore(ctx context.Context, to resource.Restoration) (resource.Difference, error) {
 	want := &manifest.Service{Name: p.resolved(to.Resource).Name}
 	now, err := p.Observe(ctx, to.Resource)
 	if err != nil || !now.Exists() {
@@ -101,7 +121,7 @@ func (p *provider) Restore(ctx context.Context, to resource.Restoration) (resour
 	}
 	// Its package may be about to go, and the service that has its port is yet to be told.
 	if to.Pruning && !to.Final && found.verb != stop && (found.verb != "" || is(found.enable, true)) {
-		return resource.Difference{}, resource.Skip("it is started after the other changes")
+		return resource.Difference{}, errStartsLater
 	}
 	return found.difference(), err
 }

@@ -19,8 +19,12 @@ import (
 func Kind() resource.Kind {
 	return resource.Kind{
 		Open: open,
-		Targets: func(_ *host.Host, r *manifest.Resource) []engine.Target {
-			return []engine.Target{{Service: desired(r).Name}}
+		Targets: func(h *host.Host, r *manifest.Resource) []engine.Target {
+			targets := []engine.Target{{Service: desired(r).Name}}
+			if desired(r).Masked != nil {
+				targets = append(targets, engine.Target{Path: maskOf(h, desired(r).Name)})
+			}
+			return targets
 		},
 		Brings: bootLinks,
 		Reread: reread,
@@ -31,9 +35,12 @@ func Kind() resource.Kind {
 	}
 }
 
-// bootLinks lists the places at which either init system may record that a service is enabled.
+// bootLinks lists the places at which either init system may record that a service is enabled, or masked.
 func bootLinks(env *resource.Env, r *manifest.Resource) (links []string) {
 	want := desired(r)
+	if is(want.Masked, true) {
+		return []string{maskOf(env.Host, want.Name)}
+	}
 	if !is(want.Enabled, true) {
 		return nil
 	}
@@ -87,6 +94,9 @@ type work struct {
 	// enable is nil when the service already starts at boot, or does not, as it should.
 	enable *bool
 	verb   verb
+	// mask is set last. unmasked looks at the service again, once its mask has gone.
+	mask     bool
+	unmasked func(ctx context.Context) (resource.Difference, error)
 	// restores means that files may have gone back behind the pass's back.
 	restores bool
 	// former is the state that is restored.
@@ -99,9 +109,23 @@ type findings struct {
 	work
 }
 
-var errMasked = errors.New("it is masked, and Kedge does not undo that: unmask it by hand")
+var errMasked = errors.New("it is masked; declare masked: false, or unmask it by hand")
 
 func (p *provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
+	want := p.resolved(request.Resource)
+	if is(want.Masked, true) {
+		request.Trigger = resource.NoTrigger
+	}
+	found, err := p.withMask(ctx, want, func(ctx context.Context) (resource.Difference, error) { return p.look(ctx, request) })
+	if next, _ := found.Detail.(work); next.mask && p.env.OnTrial && p.manager != nil && p.manager.holdsKedge(ctx, want.Name) {
+		return resource.Difference{}, fmt.Errorf("cannot mask %s: %w", want.Name, errOwnService)
+	}
+	return found, err
+}
+
+var errOwnService = errors.New("it is the agent's own service, and no release could start that again; stop it on the machine")
+
+func (p *provider) look(ctx context.Context, request resource.Request) (resource.Difference, error) {
 	want := p.resolved(request.Resource)
 	found := &findings{work: work{name: want.Name}}
 	err := p.lookAtBoot(ctx, want, found)
@@ -113,7 +137,7 @@ func (p *provider) Look(ctx context.Context, request resource.Request) (resource
 		err = nil
 	}
 	if err == nil && p.env.OnTrial && (found.verb == stop || is(found.enable, false)) && p.manager != nil && p.manager.holdsKedge(ctx, want.Name) {
-		err = errors.New("it is the agent's own service, and no release could start that again; stop it on the machine")
+		err = errOwnService
 	}
 	switch {
 	case errors.Is(err, errNoService) && onlyKeptDown(want):
@@ -140,7 +164,7 @@ var bringers = []manifest.Type{
 
 // onlyKeptDown reports whether a service that does not exist is all that is asked for.
 func onlyKeptDown(want *manifest.Service) bool {
-	return !is(want.Running, true) && !is(want.Enabled, true) && (want.Running != nil || want.Enabled != nil)
+	return !is(want.Running, true) && !is(want.Enabled, true) && (want.Running != nil || want.Enabled != nil || want.Masked != nil)
 }
 
 func is(field *bool, value bool) bool { return field != nil && *field == value }

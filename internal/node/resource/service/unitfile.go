@@ -13,13 +13,14 @@ import (
 
 const (
 	adminUnits     = "/etc/systemd/system"
+	runtimeUnits   = "/run/systemd/system"
 	transientUnits = "/run/systemd/transient"
 	generatedUnits = "/run/systemd/generator"
 )
 
 // unitDirs is systemd's search path, in its order.
 var unitDirs = []string{
-	transientUnits, generatedUnits + ".early", adminUnits, adminUnits + ".attached", "/run/systemd/system", generatedUnits,
+	transientUnits, generatedUnits + ".early", adminUnits, adminUnits + ".attached", runtimeUnits, generatedUnits,
 	"/usr/local/lib/systemd/system", "/usr/lib/systemd/system", "/lib/systemd/system", generatedUnits + ".late",
 }
 

@@ -159,6 +159,7 @@ func (a *apt) arguments(ctx context.Context, db *dpkgDatabase, install, remove [
 		"apt-get", "-q", "-y", "-o", "DPkg::Lock::Timeout=60", "-o", "APT::Get::AutomaticRemove=false", "-o", "APT::Get::Purge=false",
 		"-o", "DPkg::Options::=--force-confdef", "-o", "DPkg::Options::=--force-confold", "install",
 	}
+	args = append(args, recommendsOption(install, "--option=APT::Install-Recommends=")...)
 	for _, j := range install {
 		version, err := a.choose(ctx, j, offers[db.canonical(j.want.Name)])
 		j.fail(err)

@@ -138,6 +138,7 @@ func (d *dnf) install(ctx context.Context, jobs, remove []*job, fixed []*manifes
 	}
 	// With obsoletes on, dnf would install a package's successor in its place.
 	args := []string{"dnf", "--setopt=strict=True", "--setopt=obsoletes=False", "--setopt=clean_requirements_on_remove=False", "install"}
+	args = append(args, recommendsOption(jobs, "--setopt=install_weak_deps=")...)
 	if len(remove) > 0 {
 		args = append(args, "--allowerasing") // others may need one of the two at every moment
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
 )
@@ -21,6 +22,7 @@ type manager interface {
 	// older reports whether wanted comes before installed in the manager's own order.
 	older(ctx context.Context, wanted, installed string) (bool, error)
 	// transact installs and removes, and leaves the fixed packages as they are. It may fail single jobs.
+	// All that it installs have the same Recommends.
 	transact(ctx context.Context, install, remove []*job, fixed []*manifest.Package) error
 	// mark changes what the manager notes about installed packages.
 	mark(ctx context.Context, mark mark, jobs []*job) error
@@ -74,7 +76,8 @@ type packages struct {
 	*tools
 	manager manager
 	// batch has all the jobs of the step at hand.
-	batch []*job
+	batch   []*job
+	answers host.Cache[debconfFile]
 }
 
 func (p *packages) Name() string { return p.family.name }
@@ -88,7 +91,11 @@ func (p *packages) Look(ctx context.Context, request resource.Request) (resource
 	if err != nil {
 		return resource.Difference{}, err
 	}
-	return p.compare(ctx, want, have)
+	found, err := p.compare(ctx, want, have)
+	if err == nil {
+		err = p.lookAtAnswers(request.Resource, have, &found)
+	}
+	return found, err
 }
 
 func (p *packages) compare(ctx context.Context, want *manifest.Package, have status) (_ resource.Difference, err error) {

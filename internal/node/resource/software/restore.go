@@ -1,6 +1,7 @@
 package software
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"path"
@@ -38,6 +39,11 @@ type marker interface {
 type restoring struct {
 	resource.Restoration
 	want *manifest.Package
+	// withdrawn are the questions that had no answer, and passwords counts those among them that are one.
+	withdrawn []string
+	passwords int
+	// onlyAnswers means that all else stays as it is.
+	onlyAnswers bool
 }
 
 func (j *job) endsUnrequested() bool {
@@ -52,10 +58,11 @@ func (p *packages) Observe(ctx context.Context, r *manifest.Resource) (resource.
 	}
 	have, err := p.manager.find(ctx, want.Name)
 	exists := have.installed() || have.provider != ""
-	return resource.State{
+	state := resource.State{
 		manifest.AspectExists: resource.Flag(exists), aspectVersion: strings.Join(have.versions, " "), aspectResidue: resource.Flag(have.residue),
 		manifest.AspectRequested: resource.Flag(exists && !have.unrequested), manifest.AspectHold: resource.Flag(have.held),
-	}, err
+	}
+	return state, cmp.Or(err, p.observeAnswers(want, state))
 }
 
 // Names implements resource.Census.
@@ -74,15 +81,32 @@ func (p *packages) Brought(name string) resource.Restoration {
 	}
 }
 
-// Restore implements resource.Restorer. Pruning leaves a version as it is, and installs nothing.
-func (p *packages) Restore(ctx context.Context, to resource.Restoration) (found resource.Difference, err error) {
+// Restore implements resource.Restorer.
+func (p *packages) Restore(ctx context.Context, to resource.Restoration) (resource.Difference, error) {
+	name := to.Desired.(*manifest.Package).Name
+	have, err := p.manager.find(ctx, name)
+	if err != nil {
+		return resource.Difference{}, err
+	}
+	found, err := p.restorePackage(ctx, to, have)
+	if err != nil {
+		return found, err
+	}
+	if found.Detail == nil {
+		found.Detail = &restoring{Restoration: to, want: &manifest.Package{Name: name, Absent: !have.installed()}, onlyAnswers: true}
+	}
+	err = p.restoreAnswers(found.Detail.(*restoring), have, &found)
+	return found, err
+}
+
+// restorePackage leaves a version as it is, and installs nothing, if it prunes.
+func (p *packages) restorePackage(ctx context.Context, to resource.Restoration, have status) (found resource.Difference, err error) {
 	want := &manifest.Package{Name: to.Desired.(*manifest.Package).Name, Absent: to.Removes()}
-	have, err := p.manager.find(ctx, want.Name)
 	_, marks := p.manager.(marker)
 	// An undo that was killed between the removal and the clearing away finds the package gone, and its files not.
 	want.Absent = want.Absent || !to.Pruning && !to.Former.Exists() && !have.installed() && have.residue
 	switch {
-	case err != nil, !have.installed() && to.Pruning, marks && to.Former.Has(aspectBrought) && have.installed() && !have.unrequested:
+	case !have.installed() && to.Pruning, marks && to.Former.Has(aspectBrought) && have.installed() && !have.unrequested:
 		return found, err
 	case want.Absent && have.provider != "":
 		want.Name = have.provider
@@ -100,7 +124,7 @@ func (p *packages) Restore(ctx context.Context, to resource.Restoration) (found 
 	if version := to.Former[aspectVersion]; !to.Pruning && to.Wants(aspectVersion) && !strings.Contains(version, " ") {
 		want.Version = version
 	}
-	back := &restoring{to, want}
+	back := &restoring{Restoration: to, want: want}
 	unrequests := marks && (&job{back: back}).endsUnrequested()
 	wasUnrequested := have.unrequested
 	have.unrequested = false // that is no difference here
@@ -127,7 +151,7 @@ func (p *packages) Restore(ctx context.Context, to resource.Restoration) (found 
 
 // finishRestoring sets the marks that a package had, and clears away what a removed one has left.
 func (p *packages) finishRestoring(ctx context.Context, jobs []*job) {
-	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.back == nil })
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.back == nil || j.back.onlyAnswers })
 	for _, j := range jobs {
 		if !j.back.Pruning || !j.back.Final {
 			continue

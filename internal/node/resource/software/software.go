@@ -55,7 +55,10 @@ func Packages() resource.Kind {
 			}
 			return &packages{tools: tools, manager: manager}, nil
 		},
-		Targets: func(h *host.Host, _ *manifest.Resource) (found []engine.Target) {
+		Targets: func(h *host.Host, r *manifest.Resource) (found []engine.Target) {
+			if len(r.Desired.(*manifest.Package).Answers) > 0 {
+				found = append(found, engine.Target{Path: debconfAnswers})
+			}
 			if family := familyOf(h); family != nil {
 				for _, path := range family.databases {
 					found = append(found, engine.Target{Path: path})

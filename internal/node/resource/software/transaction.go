@@ -22,6 +22,10 @@ type job struct {
 	had, have status
 	// remark is a warning to report along with the change.
 	remark string
+	// answered means that debconf has been told something.
+	answered bool
+	// withdrawn are the questions that go back to their defaults.
+	withdrawn []string
 }
 
 func (j *job) fail(err error) { j.change.Err = cmp.Or(j.change.Err, err) }
@@ -59,7 +63,7 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	for i, change := range changes {
 		jobs[i] = &job{change: change, want: change.Desired.(*manifest.Package)}
 		if back, is := change.Detail.(*restoring); is {
-			jobs[i].back, jobs[i].want = back, back.want
+			jobs[i].back, jobs[i].want, jobs[i].withdrawn = back, back.want, back.withdrawn
 		}
 	}
 	p.batch = jobs
@@ -68,7 +72,13 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 		j.had = j.have
 	}
 	p.markWhere(ctx, markReleased, jobs, func(j *job) bool { return j.have.held && p.pending(j) })
-	p.move(ctx, p.pick(ctx, jobs, p.pending))
+	for _, j := range p.pick(ctx, jobs, func(j *job) bool { return !j.failed() }) {
+		j.fail(p.giveAnswers(ctx, j))
+	}
+	p.moveAll(ctx, p.pick(ctx, jobs, p.pending))
+	for _, j := range p.pick(ctx, jobs, func(j *job) bool { return j.answered && !j.failed() }) {
+		j.fail(p.takeAnswers(ctx, j))
+	}
 
 	// A stop signal must not leave a hold lifted.
 	ctx = context.WithoutCancel(ctx)
@@ -78,7 +88,7 @@ func (p *packages) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	p.finishRestoring(ctx, jobs)
 	for _, j := range jobs {
 		j.change.Note(j.remark)
-		if j.failed() && slices.Equal(j.had.versions, j.have.versions) {
+		if j.failed() && !j.answered && slices.Equal(j.had.versions, j.have.versions) {
 			j.change.Err = resource.Untouched{Err: j.change.Err}
 		}
 	}
