@@ -56,12 +56,21 @@ type claimant struct {
 }
 
 // findClashes reports the resources that would undo each other's work on every pass.
-func (g *graph) findClashes() {
-	claimed := make(map[manifest.Target]claimant, len(g.instances))
-	for _, in := range g.instances {
+func (g *graph) findClashes(uses uses) {
+	instances := g.instances
+	if len(g.into) > 0 {
+		instances = nil
+		for i, in := range g.instances {
+			if !g.isTwin(i) {
+				instances = append(instances, in)
+			}
+		}
+	}
+	claimed := make(map[manifest.Target]claimant, len(instances))
+	for _, in := range instances {
 		for i, c := range in.claims {
 			if first, taken := claimed[c.Target]; taken {
-				g.failClash(in, first.instance, "both manage "+c.Name)
+				g.failClash(uses, in, first.instance, "both manage "+c.Name)
 				break
 			}
 			claimed[c.Target] = claimant{&in.claims[i], in}
@@ -80,20 +89,20 @@ func (g *graph) findClashes() {
 		}
 		return found
 	}
-	for _, in := range g.instances {
+	for _, in := range instances {
 		for _, c := range in.claims {
 			if c.absent || !path.IsAbs(c.Name) {
 				continue
 			}
 			if above := seal(path.Dir(c.Name)); above.claim != nil {
-				g.failClash(in, above.instance, "cannot both hold: "+c.Name+" lies below "+above.Name)
+				g.failClash(uses, in, above.instance, "cannot both hold: "+c.Name+" lies below "+above.Name)
 				break
 			}
 			if !c.edits {
 				continue
 			}
 			if file := claimed[manifest.PathTarget(c.Name)]; file.claim != nil && file.whole {
-				g.failClash(in, file.instance, "both manage the content of "+c.Name)
+				g.failClash(uses, in, file.instance, "both manage the content of "+c.Name)
 				break
 			}
 		}
@@ -135,6 +144,6 @@ func (g *graph) clashesAlike(instances []*instance) bool {
 	return slices.EqualFunc(g.instances, instances, func(a, b *instance) bool { return a == b || slices.EqualFunc(a.claims, b.claims, alike) })
 }
 
-func (g *graph) failClash(in, other *instance, how string) {
-	g.problems.addMendable(in.position("path"), "%s and %s (%s) %s", in.ref, other.ref, other.position("path"), how)
+func (g *graph) failClash(uses uses, in, other *instance, how string) {
+	g.problems.addMendable(in.position("path"), "%s and %s (%s) %s%s", in.ref, other.ref, other.position("path"), how, uses.trail(in.ref.Use)+uses.trail(other.ref.Use))
 }

@@ -49,13 +49,11 @@ func (r renderer) evaluateItem(s *setting, item text, before []string) (any, err
 
 // checkArguments warns of each command that names a secret.
 func (r *Repository) checkArguments() (warnings Problems) {
-	isSecret := func(ref template.Ref) bool { return ref.Root == template.Secrets }
-	for _, layer := range r.layers {
-		for _, d := range layer.declarations {
-			for _, s := range d.settings {
-				if s.field.Kind.IsCommand && slices.ContainsFunc(s.items, func(t text) bool { return slices.ContainsFunc(t.refs(), isSecret) }) {
-					warnings.add(s.at, "%s of %s holds a secret, which every user can see in the list of processes; pass it in a file, or in an Exec's input or env", s.field.Name, d)
-				}
+	isSecret := func(ref template.Ref) bool { return sourceOf(ref) == template.Secrets }
+	for _, d := range r.declarations() {
+		for _, s := range d.settings {
+			if s.field.Kind.IsCommand && slices.ContainsFunc(s.items, func(t text) bool { return slices.ContainsFunc(t.refs(), isSecret) }) {
+				warnings.add(s.at, "%s of %s holds a secret, which every user can see in the list of processes; pass it in a file, or in an Exec's input or env", s.field.Name, d)
 			}
 		}
 	}

@@ -1,15 +1,11 @@
 package fleet
 
 import (
-	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
-	"kedge/internal/fleet/template"
 	"kedge/internal/manifest"
-	"kedge/internal/schema"
 )
 
 // Action is what a change of the repository does to a resource's place in a manifest.
@@ -121,15 +117,15 @@ func changesBetween(older, newer *evaluation) []Change {
 	var changes []Change
 	for i, in := range newer.graph.instances {
 		switch was, existed := older.find(in.ref); {
-		case in.dropped():
-		case !existed:
+		case newer.summary(i) == "":
+		case !existed && !in.isUse():
 			changes = append(changes, Change{Ref: in.ref, Action: Added})
-		case older.summary(was) != newer.summary(i) || !slices.Equal(older.graph.references(was), newer.graph.references(i)):
+		case !existed || older.summary(was) != newer.summary(i) || !slices.Equal(older.graph.references(was), newer.graph.references(i)):
 			changes = append(changes, Change{Ref: in.ref, Action: Changed})
 		}
 	}
 	for i := 0; older != nil && i < len(older.graph.instances); i++ {
-		if in := older.graph.instances[i]; !in.dropped() {
+		if in := older.graph.instances[i]; older.graph.listed(i) {
 			if _, stays := newer.find(in.ref); !stays {
 				changes = append(changes, Change{Ref: in.ref, Action: Unmanaged})
 			}
@@ -138,13 +134,13 @@ func changesBetween(older, newer *evaluation) []Change {
 	return changes
 }
 
-// find returns the index of a resource of the manifest.
+// find returns the index of an instance that has a summary.
 func (e *evaluation) find(ref manifest.Ref) (int, bool) {
 	if e == nil {
 		return 0, false
 	}
 	i, found := e.graph.index(ref)
-	return i, found && !e.graph.instances[i].dropped()
+	return i, found && e.summary(i) != ""
 }
 
 // references lists an instance's links as lines such as "requires: Package[nginx]".
@@ -156,33 +152,59 @@ func (g *graph) references(from int) []string {
 	return sortedSet(lines)
 }
 
-// summary stands for all of an instance but its references, which depend on the rest of the manifest.
+// summary stands for all of an instance but its references, which depend on the rest of the manifest. It is
+// empty for one that adds nothing to the manifest.
 func (e *evaluation) summary(i int) string {
 	in := e.graph.instances[i]
+	switch {
+	case in.isUse() && in.values.Absent():
+		return "absent"
+	case in.isUse() && slices.Contains(e.open, in):
+		return e.openSummary(in)
+	case !e.graph.listed(i):
+		return ""
+	}
+	summary := e.ownSummary(in)
+	if in.ref.Use == "" && !e.graph.shared[i] {
+		return summary
+	}
+	for _, declarer := range append(e.graph.others(i), in) {
+		summary += declarer.outerSummary()
+		if prune := e.uses.pruning(declarer).OfUse; prune != nil {
+			summary += fmt.Sprint(*prune)
+		}
+	}
+	return summary
+}
+
+func (e *evaluation) ownSummary(in *instance) string {
 	in.summarized.Do(func() {
 		v, problems := e.host.files.hashed(in, in.values)
 		delete(v, "runOn")
-		in.summary = fmt.Sprint(resourceDigest(in, v), schema.Get[bool](v, "rebootRequired"), v["drift"] == "report", v["prune"], problems, e.undecided(in))
+		in.summary = fmt.Sprint(resourceDigest(in, v), in.outerSummary(), problems, e.undecided(in))
 	})
 	return in.summary
+}
+
+// outerSummary is empty for a resource whose fields beside desired have their defaults.
+func (in *instance) outerSummary() string {
+	reboots, reports, prune := in.values["rebootRequired"] == true, in.values["drift"] == "report", in.values["prune"]
+	if !reboots && !reports && prune == nil {
+		return ""
+	}
+	return fmt.Sprint(reboots, reports, prune)
 }
 
 // undecided gives the text and the inputs of the templates whose branches were left out, since a change
 // may lie in one of those.
 func (e *evaluation) undecided(in *instance) string {
 	var text strings.Builder
+	if doubt := in.from.doubt; doubt != nil {
+		fmt.Fprintf(&text, "(its use depends on %s, by %s)\n", doubt.Key, doubt.Basis)
+	}
 	for _, t := range in.undecided {
-		inputs := map[string]any{}
-		for _, ref := range t.Refs {
-			inputs[ref.String()], _ = (&template.Scope{Data: e.host, Item: in.item}).Lookup(ref)
-		}
-		text.WriteString(strings.TrimSuffix(t.Source, "\n") + "\n")
-		for _, name := range slices.Sorted(maps.Keys(inputs)) {
-			if _, unknown := inputs[name].(template.Unknown); !unknown {
-				encoded, _ := json.Marshal(inputs[name]) // values have JSON's types
-				fmt.Fprintf(&text, "(%s is %s)\n", name, encoded)
-			}
-		}
+		scope, _ := e.scopeOf(in, e.host) // the host's own data binds nothing again
+		text.WriteString(describeInputs(t, scope))
 	}
 	return text.String()
 }

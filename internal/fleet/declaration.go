@@ -16,10 +16,13 @@ import (
 
 // declaration is what one layer says of one resource.
 type declaration struct {
-	id       int
-	layer    *layer
-	at       Position
-	kind     manifest.Type
+	id     int
+	layer  *layer
+	at     Position
+	kind   manifest.Type
+	fields *manifest.Definition
+	// module is the one that it uses, or nil for a resource.
+	module   *module
 	name     text
 	settings []*setting
 	// faulty means that a problem has been reported, and that some settings may be missing.
@@ -50,6 +53,14 @@ type setting struct {
 func (s *setting) isPath() bool {
 	use := s.field.Use
 	return use == schema.SourceFile || use == schema.SourceTree || use == schema.TemplateFile
+}
+
+// positionOf finds one of so many values that the setting gives.
+func (s *setting) positionOf(i, count int) Position {
+	if count == len(s.items) {
+		return s.items[i].at
+	}
+	return s.at
 }
 
 // written is the setting as a string, a []string or a map[string]string, with its placeholders in place.
@@ -116,29 +127,29 @@ func (t text) pattern() string {
 	return before + "*" + t.raw[strings.LastIndex(t.raw, "}}")+2:]
 }
 
-func (f *documentFile) decodeResource(document *yaml.Node, kind manifest.Type, name *yaml.Node) bool {
-	before := len(f.problems)
-	d := &declaration{at: f.at(name), kind: kind, name: f.decodeText(name, "name", template.Facts, template.Secrets)}
+// decodeResource completes a declaration that has its type.
+func (f *documentFile) decodeResource(document *yaml.Node, d *declaration) bool {
+	before, name := len(f.problems), yamldoc.Get(document, "name")
+	d.at, d.name = f.at(name), f.decodeText(name, "name", template.Facts, template.Secrets)
 	if !template.Has(name.Value) {
 		var err error
-		if d.name.raw, err = manifest.ResourceName(kind, name.Value); err != nil {
+		if d.name.raw, err = manifest.ResourceName(d.kind, name.Value); err != nil {
 			f.fail(name, "name %v", err)
 		}
 	}
 	if len(f.problems) > before {
 		return false
 	}
-	fields := kind.Definition()
 	for key, value := range yamldoc.Pairs(document) {
 		switch {
 		case isHeader(key.Value):
 		case key.Value == "desired":
 			d.settings = slices.Grow(d.settings, len(value.Content)/2)
 			for key, value := range yamldoc.Pairs(f.mapping(value, "desired")) {
-				f.decodeSetting(d, fields, false, key, value)
+				f.decodeSetting(d, false, key, value)
 			}
 		default:
-			f.decodeSetting(d, fields, true, key, value)
+			f.decodeSetting(d, true, key, value)
 		}
 	}
 	d.faulty = len(f.problems) > before
@@ -146,10 +157,10 @@ func (f *documentFile) decodeResource(document *yaml.Node, kind manifest.Type, n
 	return true
 }
 
-func (f *documentFile) decodeSetting(d *declaration, fields *manifest.Definition, outer bool, key, value *yaml.Node) {
-	field := fields.Field(key.Value)
+func (f *documentFile) decodeSetting(d *declaration, outer bool, key, value *yaml.Node) {
+	field := d.fields.Field(key.Value)
 	if field == nil || field.Is(schema.Outer) != outer {
-		f.failUnknownField(d.kind, field, outer, key)
+		f.failUnknownField(d, field, outer, key)
 		return
 	}
 	if yamldoc.IsNull(value) {
@@ -174,16 +185,21 @@ func (f *documentFile) decodeSetting(d *declaration, fields *manifest.Definition
 			f.fail(value, "%s %v", field.Name, err)
 		}
 	}
+	if d.module != nil && s.nested != nil && !templated {
+		if _, err := field.Kind.Read(s.written()); err != nil {
+			f.fail(value, "%s", d.module.param(field.Name).fault(d.module, err))
+		}
+	}
 	if len(f.problems) == before {
 		d.settings = append(d.settings, s)
 	}
 }
 
-func (f *documentFile) failUnknownField(kind manifest.Type, misplaced *schema.Field, outer bool, key *yaml.Node) {
+func (f *documentFile) failUnknownField(d *declaration, misplaced *schema.Field, outer bool, key *yaml.Node) {
 	var known []string
-	where := fmt.Sprintf("the desired state of a %s", kind)
+	where := fmt.Sprintf("the desired state of a %s", d.kind)
 	if outer {
-		known, where = []string{"desired"}, fmt.Sprintf("a %s", kind)
+		known, where = []string{"desired"}, fmt.Sprintf("a %s", d.kind)
 	}
 	switch {
 	case misplaced != nil && outer:
@@ -191,10 +207,13 @@ func (f *documentFile) failUnknownField(kind manifest.Type, misplaced *schema.Fi
 	case misplaced != nil:
 		f.fail(key, "%s belongs beside desired, not under it", key.Value)
 	default:
-		for _, field := range kind.Definition().Fields {
+		for _, field := range d.fields.Fields {
 			if field.Is(schema.Outer) == outer {
 				known = append(known, field.Name)
 			}
+		}
+		if d.module != nil && !outer {
+			where += fmt.Sprintf(" (%s)", d.module.at)
 		}
 		f.failUnknownKey(key, where, known...)
 	}
@@ -220,6 +239,11 @@ func (f *documentFile) decodeItems(s *setting, value *yaml.Node) {
 			s.items = append(s.items, f.decodeText(item, name, barred...))
 		}
 	default:
+		if name == "when" {
+			// A block scalar ends in a newline, after which its placeholder would not stand alone.
+			trimmed := *value
+			trimmed.Value, value = strings.TrimSpace(value.Value), &trimmed
+		}
 		s.items = []text{f.decodeText(value, name, barred...)}
 	}
 }
@@ -250,8 +274,16 @@ func (f *documentFile) decodeText(node *yaml.Node, field string, barred ...strin
 	if t.template, err = template.Parse(t.raw); err != nil {
 		f.problems.addError(t.place(err))
 	}
-	if i := slices.IndexFunc(t.refs(), func(ref template.Ref) bool { return slices.Contains(barred, ref.Root) }); i >= 0 {
-		f.fail(node, "%s cannot use %s", field, t.refs()[i].Root)
+	if i := slices.IndexFunc(t.refs(), func(ref template.Ref) bool { return slices.Contains(barred, sourceOf(ref)) }); i >= 0 {
+		f.fail(node, "%s cannot use %s", field, sourceOf(t.refs()[i]))
 	}
 	return t
+}
+
+// sourceOf is the root that a reference reads in the end.
+func sourceOf(ref template.Ref) string {
+	if ref.NamesSecret {
+		return template.Secrets
+	}
+	return ref.Root
 }

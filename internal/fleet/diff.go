@@ -38,6 +38,9 @@ func (e *evaluation) parts(ref manifest.Ref, sensitive bool) map[string]string {
 		return nil
 	}
 	in, name := e.graph.instances[i], ref.String()
+	if in.isUse() {
+		return map[string]string{name: e.summary(i) + "\n"}
+	}
 	parts := map[string]string{}
 	var lines []string
 	v, _ := e.host.files.hashed(in, in.values)

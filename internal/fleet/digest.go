@@ -72,7 +72,7 @@ func appendList[T any](out []byte, list []T, appendItem func([]byte, T) []byte) 
 }
 
 func appendRef(out []byte, ref manifest.Ref) []byte {
-	return appendText(appendText(out, string(ref.Type)), ref.Name)
+	return appendText(appendText(out, ref.Use+string(ref.Type)), ref.Name)
 }
 
 func manifestDigest(resources []*manifest.Resource) string {

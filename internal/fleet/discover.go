@@ -95,7 +95,7 @@ func (l *loader) findFleets(dir string) ([]*documentFile, error) {
 			worthParsing = nil
 		}
 		file := l.file(path.Join(dir, name), worthParsing)
-		if file != nil && (len(file.fleets) > 0 || name == conventionalFile && file.incomplete) {
+		if file != nil && (len(file.fleets) > 0 || name == conventionalFile && (file.incomplete || len(file.uses) > 0)) {
 			return []*documentFile{file}, nil
 		}
 		if file != nil && file.brokenFleet {
@@ -224,6 +224,9 @@ func (l *loader) contentOf(files []*documentFile, except contentSet) contentSet 
 	for _, file := range files {
 		for _, layer := range file.layers {
 			layers[layer.dir] = layer
+		}
+		for _, m := range file.modules {
+			layers[m.dir] = m.layer
 		}
 	}
 	content := contentSet{paths: map[string]bool{}}

@@ -25,8 +25,11 @@ type documentFile struct {
 	fleets       []*fleetDocument
 	hosts        []*hostDocument
 	layers       []*layer
+	modules      []*module
 	declarations []*declaration
-	problems     Problems
+	// uses are the documents of other types, which wait until the modules are known.
+	uses     []*yaml.Node
+	problems Problems
 	// incomplete means that a document was left out.
 	incomplete bool
 	// brokenFleet means that it seems to have been the Fleet.
@@ -45,7 +48,9 @@ type hostDocument struct {
 	labels map[string]string
 }
 
+// layer holds the declarations of a directory: a Layer's, or else those of its module.
 type layer struct {
+	module     *module
 	id         int
 	name, dir  string
 	at         Position
@@ -77,9 +82,10 @@ func decodeFile(name string, data []byte) *documentFile {
 	for _, part := range parts {
 		file.fleets, file.hosts, file.layers = append(file.fleets, part.fleets...), append(file.hosts, part.hosts...), append(file.layers, part.layers...)
 		file.declarations, file.problems = append(file.declarations, part.declarations...), append(file.problems, part.problems...)
+		file.modules, file.uses = append(file.modules, part.modules...), append(file.uses, part.uses...)
 		file.incomplete = file.incomplete || part.incomplete
 	}
-	file.brokenFleet = file.incomplete && len(file.fleets) == 0 && speaksOfFleet(data)
+	file.brokenFleet = (file.incomplete || len(file.uses) > 0) && len(file.fleets) == 0 && speaksOfFleet(data)
 	return file
 }
 
@@ -114,13 +120,13 @@ func (f *documentFile) decode(document *yaml.Node) bool {
 		f.decodeHost(document, name)
 	case strings.EqualFold(kind.Value, "Layer"):
 		f.decodeLayer(document, name)
+	case strings.EqualFold(kind.Value, "Module"):
+		return f.decodeModule(document, name)
 	default:
-		resourceType, err := manifest.FindType(kind.Value, "Fleet", "Host", "Layer")
-		if err != nil {
-			f.fail(kind, "%v", err)
-			return false
+		if builtIn, is := manifest.ParseType(kind.Value); is {
+			return f.decodeResource(document, &declaration{kind: builtIn, fields: builtIn.Definition()})
 		}
-		return f.decodeResource(document, resourceType, name)
+		f.uses = append(f.uses, document)
 	}
 	return true
 }

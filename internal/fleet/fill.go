@@ -19,10 +19,14 @@ import (
 func (r renderer) set(s *setting) {
 	value := s.value
 	if value == nil {
+		if barredRoots(s.field) != nil {
+			r.public = s.field.Name
+		}
 		if value = r.read(s); value == nil {
 			return
 		}
 	}
+	r.public = ""
 	if name, known := value.(string); known && s.field.Use != schema.Literal {
 		if value = r.follow(s, name); value == nil {
 			return
@@ -120,22 +124,39 @@ func appendTexts(texts []string, values ...any) ([]string, error) {
 	return texts, nil
 }
 
-// evaluate notes every secret that the text names, whether or not this host's branches reach it.
 func (r renderer) evaluate(t text) (any, error) {
 	if t.template == nil {
 		return t.raw, nil
 	}
-	for _, ref := range t.template.Refs {
-		if ref.Root != template.Secrets {
-			continue
-		}
-		if err := schema.CheckSecretName(ref.Keys[0]); err != nil {
-			return nil, fmt.Errorf("what follows secrets. %w", err)
-		}
-		r.secrets, r.sensitive = append(r.secrets, ref.Keys[0]), true
+	secrets, deferred := r.scope.Secrets, r.scope.Deferred
+	value, err := r.run(t, t.template.Value)
+	if r.public != "" && r.within != nil && err == nil && (r.scope.Secrets > secrets || r.scope.Deferred > deferred) && r.readsHeld(t) {
+		err = fmt.Errorf("%s cannot use secrets, and a parameter brings one", r.public)
 	}
+	return value, err
+}
+
+func (r renderer) readsHeld(t text) bool {
+	return slices.ContainsFunc(t.refs(), func(ref template.Ref) bool { return r.secretsBehind(ref) != nil })
+}
+
+// run notes every secret that the text names, whether or not this host's branches reach it.
+func (r renderer) run(t text, evaluate func(*template.Scope) (any, error)) (any, error) {
+	before := len(r.secrets)
+	for _, ref := range t.template.Refs {
+		switch {
+		case ref.Root == template.Secrets:
+			if err := schema.CheckSecretName(ref.Keys[0]); err != nil {
+				return nil, fmt.Errorf("what follows secrets. %w", err)
+			}
+			r.secrets = append(r.secrets, ref.Keys[0])
+		case r.within != nil && r.public == "":
+			r.secrets = append(r.secrets, r.secretsBehind(ref)...)
+		}
+	}
+	r.sensitive = r.sensitive || len(r.secrets) > before
 	unknown, deferred := len(r.scope.Unknown), r.scope.Deferred
-	value, err := t.template.Value(r.scope)
+	value, err := evaluate(r.scope)
 	// A machine that has no address yet is no fault of the repository, and must not stop all else.
 	if ref := template.Missing(err); ref.Root == template.Facts && len(ref.Keys) == 1 && slices.Contains(machineFacts, ref.Keys[0]) {
 		value, err, r.scope.Unknown = "", nil, append(r.scope.Unknown, ref.String())
@@ -172,6 +193,9 @@ func (r renderer) follow(s *setting, name string) any {
 
 // source finds the file or the tree that a setting names.
 func (f *files) source(s *setting, relative string) (any, error) {
+	if err := f.confine(s, s.pathTo(relative)); err != nil {
+		return nil, err
+	}
 	if s.field.Use == schema.SourceFile {
 		found, err := f.find(s.pathTo(relative), 0)
 		return sourceFile(found), err
@@ -181,6 +205,22 @@ func (f *files) source(s *setting, relative string) (any, error) {
 		return nil, err
 	}
 	return f.tree(found)
+}
+
+// confine refuses a path, or a link on the way, that leads a module to the fleet's other files.
+func (f *files) confine(s *setting, name string) error {
+	m := s.of.layer.module
+	if m == nil {
+		return nil
+	}
+	found, _, err := f.locate(name)
+	if err != nil {
+		found = name
+	}
+	if _, inside := below(m.folder, found); !inside {
+		return fmt.Errorf("%s leaves the folder of the module", name)
+	}
+	return nil
 }
 
 func (r renderer) secret(s *setting, name string) (any, error) {
@@ -198,6 +238,11 @@ func (r renderer) secret(s *setting, name string) (any, error) {
 
 // templateText reads the template file that a setting names.
 func (f *files) templateText(s *setting, name string, problems *Problems) (text, bool) {
+	if err := f.confine(s, name); err != nil {
+		problems.add(s.at, "template %v", err)
+		return text{}, false
+	}
+	before := len(*problems)
 	parsed, err := f.template(name)
 	file := text{template: parsed, at: Position{File: name, Column: 1}, block: true}
 	if _, inFile := errors.AsType[*template.Error](err); inFile {
@@ -205,7 +250,8 @@ func (f *files) templateText(s *setting, name string, problems *Problems) (text,
 	} else if err != nil {
 		problems.add(s.at, "template %v", err)
 	}
-	return file, err == nil
+	s.of.layer.module.checkTexts([]text{file}, problems)
+	return file, len(*problems) == before
 }
 
 func (r renderer) renderFile(s *setting, name string) any {

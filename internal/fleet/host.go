@@ -182,7 +182,7 @@ func (h *host) MayExist(ref template.Ref) bool {
 }
 
 // fingerprint is the same for two hosts only if they give the same for every input.
-func (h *host) fingerprint(inputs []template.Ref) string {
+func (h *host) fingerprint(inputs []template.Ref, within *use) string {
 	key := append(make([]byte, 0, 128), byte(h.mode))
 	for _, ref := range inputs {
 		switch ref.Root {
@@ -202,6 +202,10 @@ func (h *host) fingerprint(inputs []template.Ref) string {
 			}
 		case template.Facts:
 			key = appendPart(key, h.target.Facts, ref.Keys)
+		case template.Name, template.Params, template.Locals:
+			if within != nil {
+				key = within.appendInput(key, ref)
+			}
 		}
 		key = append(key, ';')
 	}

@@ -19,11 +19,7 @@ type edge struct {
 
 func (in *instance) addEdges(s *setting, refs []manifest.Ref) {
 	for i, ref := range refs {
-		at := s.at
-		if len(refs) == len(s.items) {
-			at = s.items[i].at
-		}
-		in.edges = append(in.edges, edge{s.field.Name, ref, at})
+		in.edges = append(in.edges, edge{s.field.Name, ref, s.positionOf(i, len(refs))})
 	}
 }
 
@@ -37,6 +33,12 @@ type graph struct {
 	unlisted []*merged
 	// mentioned returns every name and detail of the claims, and every directory above one.
 	mentioned func() map[string]bool
+
+	// twins are in the order of their second resources. into leads from each of those that does not clash to the
+	// one that stands for it, and shared has both.
+	twins  []twin
+	into   map[int]int
+	shared map[int]bool
 }
 
 // link is an edge that leads to the instance at an index.
@@ -46,28 +48,27 @@ type link struct {
 }
 
 // link follows the references of instances, or borrows that from an earlier host for which it is the same.
-func (s *stack) link(instances []*instance, unlisted []*merged) *graph {
+func (e *evaluation) link(instances []*instance, unlisted []*merged) *graph {
+	s := e.host.stack
 	if last := s.linked.Load(); last != nil && slices.Equal(last.unlisted, unlisted) &&
-		slices.EqualFunc(last.instances, instances, linksAlike) && last.clashesAlike(instances) {
+		slices.EqualFunc(last.instances, instances, linksAlike) && last.clashesAlike(instances) && last.twinsAlike(e, instances) {
 		borrowed := *last
 		borrowed.instances = instances
 		return &borrowed
 	}
 	g := &graph{instances: instances, links: make([][]link, len(instances)), unlisted: unlisted}
-	for i, in := range instances {
-		for j := 0; j < len(in.edges) && !in.dropped(); j++ {
-			g.follow(s, i, &in.edges[j])
-		}
-	}
-	g.findCycles()
-	g.findClashes()
+	g.findTwins(e)
+	(&linker{graph: g, host: e}).followAll()
+	g.findCycles(e.uses)
+	g.findClashes(e.uses)
 	g.mentioned = sync.OnceValue(func() map[string]bool { return mentionedBy(instances) })
 	s.linked.Store(g)
 	return g
 }
 
 func linksAlike(a, b *instance) bool {
-	return a == b || a.from == b.from && a.ref == b.ref && a.dropped() == b.dropped() && slices.Equal(a.edges, b.edges)
+	return a == b || a.from == b.from && a.ref == b.ref && a.dropped() == b.dropped() &&
+		(a.doubt == nil) == (b.doubt == nil) && (len(a.problems) == 0) == (len(b.problems) == 0) && slices.Equal(a.edges, b.edges)
 }
 
 // index finds a resource, or where it would be.
@@ -75,37 +76,12 @@ func (g *graph) index(ref manifest.Ref) (int, bool) {
 	return slices.BinarySearchFunc(g.instances, ref, func(in *instance, ref manifest.Ref) int { return compareRefs(in.ref, ref) })
 }
 
-func (g *graph) follow(s *stack, from int, e *edge) {
-	prefix, isPattern := e.to.Name, false
-	if wildcard := strings.IndexAny(prefix, "*?"); wildcard >= 0 {
-		prefix, isPattern = prefix[:wildcard], true
-	}
-	found := false
-	i, _ := g.index(manifest.Ref{Type: e.to.Type, Name: prefix})
-	for ; i < len(g.instances) && g.instances[i].ref.Type == e.to.Type && strings.HasPrefix(g.instances[i].ref.Name, prefix); i++ {
-		if to := g.instances[i]; to.ref == e.to || isPattern && matches(e.to.Name, to.ref.Name) {
-			found = true
-			if !to.dropped() && (i != from || !isPattern) {
-				g.links[from] = append(g.links[from], link{e, i})
-			}
-		}
-		if !isPattern {
-			break
-		}
-	}
-	switch {
-	case found:
-	case !isPattern && !slices.ContainsFunc(g.unlisted, func(m *merged) bool { return m.mayMake(e.to) }):
-		g.problems.addMendable(e.at, "%s names %s, which no layer of the host declares%s", e.field, e.to, g.hint(e.to))
-	case isPattern && !slices.ContainsFunc(s.resources, func(m *merged) bool { return m.top().name.template != nil && m.mayMake(e.to) }):
-		g.warnings.addMendable(e.at, "the pattern %s matches no resource", e.to)
-	}
-}
-
 // mayMake reports whether other data could give the resource a name that fits ref.
-func (m *merged) mayMake(ref manifest.Ref) bool {
-	pattern := m.top().name.pattern()
-	return m.top().kind == ref.Type && (matches(pattern, ref.Name) || matches(ref.Name, pattern))
+func (m *merged) mayMake(ref manifest.Ref) bool { return m.within == ref.Use && m.top().mayMake(ref) }
+
+func (d *declaration) mayMake(ref manifest.Ref) bool {
+	pattern := d.name.pattern()
+	return d.kind == ref.Type && (matches(pattern, ref.Name) || matches(ref.Name, pattern))
 }
 
 // maxHints bounds the search for near misses, which is slow in a large manifest.
@@ -117,10 +93,10 @@ func (g *graph) hint(missing manifest.Ref) string {
 	}
 	names := map[string]bool{}
 	for _, in := range g.instances {
-		if in.ref.Name == missing.Name {
-			return "; did you mean " + in.ref.String() + "?"
+		if in.ref.Name == missing.Name && (missing.Use == "" || in.ref.Use == missing.Use) {
+			return "; did you mean " + strings.TrimPrefix(in.ref.String(), missing.Use+"/") + "?"
 		}
-		if in.ref.Type == missing.Type {
+		if in.ref.Type == missing.Type && in.ref.Use == missing.Use {
 			names[in.ref.Name] = true
 		}
 	}
@@ -150,7 +126,7 @@ func matches(pattern, name string) bool {
 	}
 }
 
-func (g *graph) findCycles() {
+func (g *graph) findCycles(uses uses) {
 	const unseen, open, done = 0, 1, 2
 	state := make([]byte, len(g.instances))
 	var trail []int
@@ -160,6 +136,7 @@ func (g *graph) findCycles() {
 		reported := false
 		for _, next := range g.links[i] {
 			switch {
+			case g.instances[next.index].doubt != nil:
 			case state[next.index] == unseen:
 				visit(next.index)
 			case state[next.index] == open && !reported && len(g.problems) < maxHints:
@@ -168,13 +145,13 @@ func (g *graph) findCycles() {
 				for _, member := range slices.Concat([]int{i}, trail[slices.Index(trail, next.index):]) {
 					names = append(names, g.instances[member].ref.String())
 				}
-				g.problems.add(next.at, "a cycle: %s", strings.Join(names, " -> "))
+				g.problems.add(next.at, "a cycle: %s%s", strings.Join(names, " -> "), uses.trail(g.instances[i].ref.Use))
 			}
 		}
 		state[i], trail = done, trail[:len(trail)-1]
 	}
 	for i := range g.instances {
-		if state[i] == unseen {
+		if state[i] == unseen && g.instances[i].doubt == nil {
 			visit(i)
 		}
 	}

@@ -2,7 +2,8 @@
 //
 // Load decodes the documents. For a host, the layers that match form a stack, in which the declarations
 // of each resource are merged. A merged resource is rendered into instances, whose references are then
-// linked. Each step is shared between the hosts that it cannot tell apart.
+// linked. An instance that uses a module binds its parameters, and is expanded into that module's resources.
+// Each step is shared between the hosts that it cannot tell apart.
 //
 // The package reads only the fs.FS that it is given, and no clock.
 package fleet
@@ -24,16 +25,18 @@ type Repository struct {
 	files *files
 	hosts map[string]*hostDocument
 	// layers is in the order of folding, which is also that of their ids.
-	layers []*layer
-	index  layerIndex
-	policy manifest.Policy
+	layers  []*layer
+	index   layerIndex
+	modules library
+	policy  manifest.Policy
 	// incomplete means that some document could not be read.
 	incomplete bool
 	warnings   Problems
 
-	stacks memo[*stack]
-	merged memo[*merged]
-	values memo[*layerValues]
+	stacks  memo[*stack]
+	merged  memo[*merged]
+	members memo[[]*merged]
+	values  memo[*layerValues]
 }
 
 // maxStacks bounds the memory of a repository whose hosts all match different layers.
@@ -60,6 +63,9 @@ func load(fsys fs.FS) (*Repository, Problems, error) {
 	}
 	top := found[0]
 	if len(top.fleets) == 0 {
+		for _, document := range top.uses {
+			top.decodeUse(nil, document)
+		}
 		return nil, nil, top.problems.err()
 	}
 	fleet := top.fleets[0]
@@ -70,7 +76,7 @@ func load(fsys fs.FS) (*Repository, Problems, error) {
 	}
 
 	r := &Repository{files: l.files, hosts: map[string]*hostDocument{}, policy: fleet.policy, warnings: l.warnings}
-	r.stacks.limit, r.values.limit, r.merged.limit = maxStacks, maxStacks, maxResources
+	r.stacks.limit, r.values.limit, r.merged.limit, r.members.limit = maxStacks, maxStacks, maxResources, 2*maxUses
 	problems := l.problems
 	for _, file := range slices.Concat(files, found[1:]) {
 		for _, other := range file.fleets {
@@ -79,13 +85,32 @@ func load(fsys fs.FS) (*Repository, Problems, error) {
 			}
 		}
 	}
+	problems = append(problems, r.addDocuments(files)...)
+	return r, r.certain(problems), nil
+}
+
+func (r *Repository) addDocuments(files []*documentFile) (problems Problems) {
+	byDir := r.addLayers(files, &problems)
+	r.addModules(files, byDir, &problems)
 	for _, file := range files {
 		problems = append(problems, file.problems...)
 		r.incomplete = r.incomplete || file.incomplete
 		r.addHosts(file.hosts, &problems)
 	}
-	r.addDeclarations(files, r.addLayers(files, &problems), &problems)
-	return r, r.certain(problems), nil
+	r.addDeclarations(files, byDir, &problems)
+	r.modules.checkNesting(&problems)
+	return problems
+}
+
+// declarations lists those of the layers, and then those of the modules.
+func (r *Repository) declarations() (all []*declaration) {
+	for _, layer := range r.layers {
+		all = append(all, layer.declarations...)
+	}
+	for _, m := range r.modules.sorted() {
+		all = append(all, m.declarations...)
+	}
+	return all
 }
 
 // certain drops the problems that may only follow from a document that could not be read.
@@ -155,14 +180,22 @@ func (r *Repository) addDeclarations(files []*documentFile, layers map[string]*l
 				continue
 			}
 			if first := seen[key{layer, d.key()}]; first != nil {
-				problems.add(d.at, "%s is declared twice in layer %s; the first is at %s", d, layer.name, first.at)
+				problems.add(d.at, "%s is declared twice in %s; the first is at %s", d, layer, first.at)
 				continue
 			}
 			d.id, d.layer = len(seen), layer
 			seen[key{layer, d.key()}] = d
 			layer.declarations = append(layer.declarations, d)
+			r.modules.checkDeclaration(d, problems)
 		}
 	}
+}
+
+func (l *layer) String() string {
+	if l.module != nil {
+		return "module " + l.name
+	}
+	return "layer " + l.name
 }
 
 func nearestLayer(layers map[string]*layer, dir string) *layer {

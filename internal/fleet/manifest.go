@@ -26,7 +26,7 @@ func (e *evaluation) manifest() (*manifest.Manifest, error) {
 	}
 	resources, problems := make([]*manifest.Resource, len(instances)), make([]Problems, len(instances))
 	inParallel(len(instances), func(i int) {
-		if !instances[i].dropped() {
+		if e.graph.listed(i) {
 			resources[i] = b.resource(i, &problems[i])
 		}
 	})
@@ -39,7 +39,7 @@ func (e *evaluation) manifest() (*manifest.Manifest, error) {
 	}
 	return &manifest.Manifest{
 		Host: e.host.target.Host, Digest: manifestDigest(resources), Resources: resources, Policy: e.policy,
-		Secrets: e.secrets(), Computed: computedBy(b.revealed),
+		Secrets: e.secrets(), Computed: computedBy(b.revealed), Retired: e.retired(),
 	}, nil
 }
 
@@ -64,13 +64,16 @@ func (b *builder) resource(i int, problems *Problems) *manifest.Resource {
 		ReloadOn:       b.refs(i, "reloadOn"),
 		RebootRequired: schema.Get[bool](in.values, "rebootRequired"),
 		ReportDrift:    in.values["drift"] == "report",
-		Prune:          in.pruning(),
+		Prune:          b.uses.pruning(in),
 		Sensitive:      in.isSensitive(),
 		WritesSecret:   in.writesSecret(),
 	}
+	for _, other := range b.graph.others(i) {
+		b.unite(resource, other)
+	}
 	public, concealed := in.values, len(in.secretSlots) > 0 && len(b.host.secretValues) > 0
 	if concealed {
-		public = b.concealed.public(in)
+		public = b.public(in)
 	}
 	actual := b.complete(i, public, problems)
 	resource.Digest = resourceDigest(in, actual)
@@ -80,7 +83,7 @@ func (b *builder) resource(i int, problems *Problems) *manifest.Resource {
 		actual = b.complete(i, b.revealed[i].values, problems)
 	}
 	if refusals := b.revealed[i].refusals; len(refusals) > 0 {
-		resource.Err = errors.New(refusals[0].Error())
+		resource.Err = errors.New(refusals[0].Error() + b.uses.trail(in.ref.Use))
 	}
 	if len(in.unknown) > 0 {
 		resource.Err = fmt.Errorf("it depends on %s, which is not known here", strings.Join(sortedSet(slices.Clone(in.unknown)), ", "))
@@ -101,14 +104,14 @@ func (b *builder) refs(i int, field string) []manifest.Ref {
 	return refs
 }
 
-func (in *instance) pruning() manifest.Pruning {
-	decides := in.from.top().layer
-	for _, d := range in.from.declarations {
-		if d.layer.prune != nil {
-			decides = d.layer
+// retired lists the uses that are absent.
+func (e *evaluation) retired() (refs []manifest.Ref) {
+	for _, in := range e.graph.instances {
+		if in.isUse() && in.values.Absent() && in.doubt == nil {
+			refs = append(refs, in.ref)
 		}
 	}
-	return manifest.Pruning{Own: schema.Optional[bool](in.values, "prune"), Layer: decides.name, OfLayer: decides.prune}
+	return refs
 }
 
 // complete returns values with their content hashed and their patterns expanded.

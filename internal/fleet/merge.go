@@ -19,14 +19,17 @@ const maxRenderings = 256
 type merged struct {
 	declarations []*declaration
 	fields       *manifest.Definition
+	// within is the use that has it, as text, if it is a module's. doubt is that of the use.
+	within string
+	doubt  *template.Unknown
 
 	// prepare sets the rest.
 	prepare sync.Once
 	// settings has the winner of each field, with state first, and all settings of a united one.
 	settings []*setting
 	// rivals pairs a winner with each setting that differs from it at the same precedence.
-	rivals  [][2]*setting
-	forEach *setting
+	rivals        [][2]*setting
+	forEach, when *setting
 	// nested has all settings of the nested fields, highest first.
 	nested []*setting
 	// inputs is all that a rendering can depend on, unless it is perHost.
@@ -40,11 +43,13 @@ type merged struct {
 }
 
 func (r *Repository) merge(declarations []*declaration) *merged {
-	return r.merged.get(idsKey(declarations, func(d *declaration) int { return d.id }), func() *merged {
-		m := &merged{declarations: slices.Clone(declarations), fields: declarations[0].kind.Definition()}
-		m.renderings.limit = maxRenderings
-		return m
-	})
+	return r.merged.get(idsKey(declarations, func(d *declaration) int { return d.id }), func() *merged { return newMerged(declarations) })
+}
+
+func newMerged(declarations []*declaration) *merged {
+	m := &merged{declarations: slices.Clone(declarations), fields: declarations[0].fields}
+	m.renderings.limit = maxRenderings
+	return m
 }
 
 // top is the declaration of the highest layer.
@@ -66,7 +71,7 @@ func (m *merged) prepared(files *files) *merged {
 		m.fold()
 		m.findInputs(files)
 		if len(m.inputs) == 0 && !m.perHost && !m.writesHost {
-			m.fixed = m.render(&host{files: files})
+			m.fixed = m.render(&host{files: files}, nil)
 		}
 	})
 	return m
@@ -89,7 +94,7 @@ func (m *merged) fold() {
 			}
 		}
 	}
-	m.forEach = m.winner("forEach")
+	m.forEach, m.when = m.winner("forEach"), m.winner("when")
 }
 
 func (s *setting) agreesWith(other *setting) bool {
@@ -108,7 +113,8 @@ func (s *setting) agreesWith(other *setting) bool {
 func (s *setting) pathTo(relative string) string { return path.Join(s.of.layer.dir, relative) }
 
 func (s *setting) forEachRef() template.Ref {
-	return template.Ref{Root: template.Values, Keys: strings.Split(s.value.(string), ".")[1:]}
+	place := strings.Split(s.value.(string), ".")
+	return template.Ref{Root: place[0], Keys: place[1:]}
 }
 
 func (m *merged) findInputs(files *files) {
@@ -129,12 +135,15 @@ func (m *merged) findInputs(files *files) {
 		}
 	}
 	add(m.top().name.refs(), false)
+	if used := m.top().module; used != nil {
+		add(used.inputs, false)
+	}
 	if m.forEach != nil {
 		add([]template.Ref{m.forEach.forEachRef()}, false)
 	}
 	for _, s := range slices.Concat(m.settings, m.nested) {
 		for _, item := range s.items {
-			add(item.refs(), s.field.Name == "content")
+			add(item.refs(), s.field.Name == "content" && s.nested == nil)
 		}
 		if s.field.Use != schema.TemplateFile {
 			continue
@@ -147,13 +156,14 @@ func (m *merged) findInputs(files *files) {
 	}
 }
 
-// renderFor renders the resource, unless another host has shown what would come out.
-func (m *merged) renderFor(h *host) *rendering {
+// renderFor renders the resource, unless another host has shown what would come out. The use is the one that
+// has it, or nil.
+func (m *merged) renderFor(h *host, within *use) *rendering {
 	switch m.prepared(h.files); {
 	case m.fixed != nil:
 		return m.fixed
 	case m.perHost || m.writesHost && h.mode&contentUnused == 0:
-		return m.render(h)
+		return m.render(h, within)
 	}
-	return m.renderings.get(h.fingerprint(m.inputs), func() *rendering { return m.render(h) })
+	return m.renderings.get(h.fingerprint(m.inputs, within), func() *rendering { return m.render(h, within) })
 }

@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -22,7 +23,9 @@ type nested struct {
 	value     any
 	templated bool
 	keys      []text
-	entries   []*nested
+	// marked has the keys with their origins, for a map that a placeholder gave.
+	marked  []any
+	entries []*nested
 }
 
 // decodeNested also adds each text that has placeholders to texts.
@@ -88,7 +91,10 @@ func (n *nested) assemble() any {
 // offer is what one layer has at some place of a nested value.
 type offer struct {
 	*nested
+	// layer is nil for a default or a local, which is nobody's rival.
 	layer *layer
+	// key is the one that led here, with its origin.
+	key any
 }
 
 // folder merges nested values as values merge, and fills in only the placeholders that are not overridden.
@@ -98,7 +104,7 @@ type folder struct {
 	key      func(t text) (any, error)
 	problems *Problems
 	// of names the resource in a conflict.
-	of string
+	of *declaration
 }
 
 // fold takes the offers highest first. A null leaves its key out.
@@ -121,7 +127,9 @@ func (f *folder) fold(offers []offer, place []string) any {
 	object := make(map[string]any, len(byKey))
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
 		if value := f.fold(byKey[key], append(slices.Clip(place), key)); value != nil {
-			object[key] = value
+			if err := template.Put(object, byKey[key][0].key, value); err != nil {
+				f.problems.addError(byKey[key][0].at, err)
+			}
 		}
 	}
 	return object
@@ -136,16 +144,19 @@ func (f *folder) filled(o offer, place []string) offer {
 	if err != nil {
 		f.problems.addError(o.place(err))
 	}
-	return offer{given(value, o.at), o.layer}
+	o.nested = given(value, o.at)
+	return o
 }
 
 // given makes a value that needs no filling in.
 func given(value any, at Position) *nested {
 	n := &nested{text: text{at: at}, shape: yaml.ScalarNode, value: value}
-	if object, is := value.(map[string]any); is {
+	if _, is := value.(map[string]any); is {
 		n.shape = yaml.MappingNode
-		for key, entry := range object {
-			n.keys, n.entries = append(n.keys, text{raw: key, at: at}), append(n.entries, given(entry, at))
+		entries, _ := template.Entries(value)
+		for _, entry := range entries {
+			key, _ := template.Text(entry.Key)
+			n.keys, n.marked, n.entries = append(n.keys, text{raw: key, at: at}), append(n.marked, entry.Key), append(n.entries, given(entry.Value, at))
 		}
 	}
 	return n
@@ -157,36 +168,39 @@ func (f *folder) whole(o offer, place []string) any {
 	}
 	list := make([]any, len(o.entries))
 	for i, entry := range o.entries {
-		list[i] = f.fold([]offer{{entry, o.layer}}, append(slices.Clip(place), strconv.Itoa(i)))
+		list[i] = f.fold([]offer{{nested: entry, layer: o.layer}}, append(slices.Clip(place), strconv.Itoa(i)))
 	}
 	return list
 }
 
 func (f *folder) addEntries(byKey map[string][]offer, o offer) {
 	for i, written := range o.keys {
-		key := written.raw
-		if written.template != nil {
-			value, err := f.key(written)
-			if err == nil {
-				key, err = template.Text(value)
-			}
-			if err != nil {
-				f.problems.addError(written.place(err))
-				continue
-			}
+		var (
+			marked any = written.raw
+			err    error
+		)
+		if o.marked != nil {
+			marked = o.marked[i]
+		} else if written.template != nil {
+			marked, err = f.key(written)
+		}
+		key, notText := template.Text(marked)
+		if err = cmp.Or(err, notText); err != nil {
+			f.problems.addError(written.place(err))
+			continue
 		}
 		if earlier := byKey[key]; len(earlier) > 0 && earlier[len(earlier)-1].layer == o.layer {
 			f.problems.add(written.at, "two keys come out the same; the other's value is at %s", earlier[len(earlier)-1].at)
 			continue
 		}
-		byKey[key] = append(byKey[key], offer{o.entries[i], o.layer})
+		byKey[key] = append(byKey[key], offer{o.entries[i], o.layer, marked})
 	}
 }
 
 func (f *folder) findRivals(top offer, lower []offer, value any, place []string) {
 	for _, rival := range lower {
 		if rival.layer != nil && rival.layer.precedence == top.layer.precedence && !reflect.DeepEqual(value, f.fold([]offer{rival}, place)) {
-			f.problems.addConflict(strings.Join(place, ".")+" of "+f.of, top.layer, top.at, rival.layer, rival.at)
+			f.problems.addConflict(strings.Join(place, ".")+" of "+f.of.String(), top.layer, top.at, rival.layer, rival.at)
 		}
 	}
 }
@@ -195,10 +209,15 @@ func (f *folder) findRivals(top offer, lower []offer, value any, place []string)
 func (m *merged) offers(s *setting) (offers []offer) {
 	for _, other := range m.nested {
 		if other.field == s.field {
-			offers = append(offers, offer{other.nested, other.of.layer})
+			offers = append(offers, offer{nested: other.nested, layer: other.of.layer})
 		}
 	}
 	return offers
+}
+
+func (r renderer) evaluateKey(t text) (any, error) {
+	r.public = "a key"
+	return r.evaluate(t)
 }
 
 // fillNested is fill for a nested field, and takes in the settings of the lower layers.
@@ -206,7 +225,8 @@ func (r renderer) fillNested(s *setting) (any, bool) {
 	before := len(r.problems)
 	f := folder{
 		evaluate: func(t text, _ []string) (any, error) { return r.evaluate(t) },
-		key:      r.evaluate, problems: &r.problems, of: r.from.top().String(),
+		key:      r.evaluateKey,
+		problems: &r.problems, of: r.from.top(),
 	}
 	value := f.fold(r.from.offers(s), []string{s.field.Name})
 	return value, len(r.problems) == before

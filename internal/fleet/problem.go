@@ -35,6 +35,8 @@ type Problem struct {
 	mendable bool
 	// pastLimit means that it was costly to find.
 	pastLimit bool
+	// ofData means that a template found a key missing, or refused what it was given.
+	ofData bool
 }
 
 func (p Problem) Error() string {
@@ -72,7 +74,8 @@ func (p *Problems) addMendable(at Position, format string, args ...any) {
 }
 
 func (p *Problems) addError(at Position, err error) {
-	*p = append(*p, Problem{Position: at, Message: err.Error(), pastLimit: errors.Is(err, template.ErrLimit)})
+	_, refused := errors.AsType[template.Refusal](err)
+	*p = append(*p, Problem{Position: at, Message: err.Error(), pastLimit: errors.Is(err, template.ErrLimit), ofData: refused || template.Missing(err).Keys != nil})
 }
 
 // sorted orders the problems by place, and drops repeats.

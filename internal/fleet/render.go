@@ -20,6 +20,9 @@ type rendering struct {
 	// problems and unknown are those of its forEach and its names.
 	problems Problems
 	unknown  []string
+	// omitted means that its when is false, and that its instances could not be named.
+	omitted bool
+	cost    cost
 }
 
 // instance is one resource with its placeholders filled in, except for secrets.
@@ -27,6 +30,13 @@ type instance struct {
 	ref  manifest.Ref
 	from *merged
 	item map[string]any
+	// use is set if it uses a module, and is neither absent nor omitted.
+	use *use
+	// omitted means that its when is false. doubt is set if that, or the when of a use around it, is not known here.
+	omitted bool
+	doubt   *template.Unknown
+	// cost is that of its module's defaults and locals.
+	cost cost
 	// values holds a sourceFile or a []treeEntry for content that stays in the repository.
 	values schema.Values
 	edges  []edge
@@ -52,16 +62,33 @@ type instance struct {
 
 	summarized sync.Once
 	summary    string
+	digested   sync.Once
+	digest     string
 }
 
 // sourceFile is a path that files.find returned.
 type sourceFile string
 
-// dropped reports whether state: absent has taken the resource out of the manifest.
-func (in *instance) dropped() bool { return in.from.fields.Drops(in.values) }
+// dropped reports whether when or state: absent has taken the resource out of the manifest.
+func (in *instance) dropped() bool { return in.omitted || in.from.fields.Drops(in.values) }
 
-func (m *merged) render(h *host) *rendering {
-	result, scope := &rendering{}, &template.Scope{Data: h}
+func (in *instance) isUse() bool { return in.from.top().module != nil }
+
+func (in *instance) isResource() bool { return !in.isUse() && !in.dropped() }
+
+func (in *instance) prune() *bool { return schema.Optional[bool](in.values, "prune") }
+
+func (m *merged) render(h *host, within *use) *rendering {
+	result, scope := &rendering{}, &template.Scope{Data: framed(h, within)}
+	m.addInstances(result, h.files, scope)
+	if len(result.problems)+len(result.unknown) > 0 && m.omitsAll(scope.Data) {
+		result = &rendering{omitted: true}
+	}
+	result.cost.add(scope)
+	return result
+}
+
+func (m *merged) addInstances(result *rendering, files *files, scope *template.Scope) {
 	items := []map[string]any{nil}
 	if m.forEach != nil {
 		var err error
@@ -80,23 +107,26 @@ func (m *merged) render(h *host) *rendering {
 			continue
 		case err != nil:
 			result.problems.addError(m.top().name.place(err))
-			return result
+			return
 		}
 		named := scope.Secrets > secrets
-		in := m.instantiate(h.files, scope, name)
+		in := m.instantiate(files, scope, name, m.when)
 		if named {
 			in.noteSecretName(&m.top().name)
 		}
 		result.instances = append(result.instances, in)
-		if slices.ContainsFunc(in.problems, func(p Problem) bool { return p.pastLimit }) {
-			break
+		result.cost = cost{result.cost.output + in.cost.output, result.cost.steps + in.cost.steps}
+		if slices.ContainsFunc(in.problems, func(p Problem) bool { return p.pastLimit }) || result.cost.output > maxModuleText || result.cost.steps > maxModuleSteps {
+			return
 		}
 	}
-	return result
 }
 
 func (m *merged) items(scope *template.Scope) ([]map[string]any, error) {
 	collection, err := scope.Lookup(m.forEach.forEachRef())
+	if scope.Deferred > 0 {
+		err = errors.New("it cannot depend on what a secret holds")
+	}
 	if err != nil || len(scope.Unknown) > 0 {
 		return nil, err
 	}
@@ -116,10 +146,13 @@ func (m *merged) name(scope *template.Scope) (string, error) {
 	if d.name.template == nil {
 		return d.name.raw, nil
 	}
-	secrets := scope.Secrets
+	secrets, deferred := scope.Secrets, scope.Deferred
 	name, err := d.name.template.Render(scope)
-	if err != nil {
+	switch {
+	case err != nil:
 		return "", err
+	case (scope.Secrets > secrets || scope.Deferred > deferred) && (m.within != "" || d.module != nil):
+		return "", errors.New("the name of a module's use, or of a resource in a module, cannot hold a secret")
 	}
 	if name, err = manifest.ResourceName(d.kind, name); err != nil {
 		return "", fmt.Errorf("name %w", discreet(err, scope.Secrets > secrets))
@@ -134,45 +167,104 @@ type renderer struct {
 	scope *template.Scope
 	// revealed means that the scope's secrets are real.
 	revealed bool
+	// within is the use whose module has the templates, or nil.
+	within *use
+	// public names what is being filled in, if that may hold no secret.
+	public string
 }
 
-func (m *merged) instantiate(files *files, scope *template.Scope, name string) *instance {
-	in := &instance{ref: manifest.Ref{Type: m.top().kind, Name: name}, from: m, item: scope.Item, values: make(schema.Values, len(m.settings)+1)}
-	_, revealed := scope.Data.(*revealing)
-	r := renderer{in, files, scope, revealed}
-	for _, s := range m.settings {
-		if r.applies(s) {
-			secrets := len(r.secrets) + scope.Secrets
-			if r.set(s); len(r.secrets)+scope.Secrets > secrets {
-				in.noteSecret(s.field)
-			}
-		} else if s.field.Is(schema.Content) && files.holdsSecret(s) {
-			// The file that is to be removed may hold it still.
-			in.sensitive = true
-		}
+func newRenderer(in *instance, files *files, scope *template.Scope) renderer {
+	data, within := unframed(scope.Data)
+	_, revealed := data.(*revealing)
+	return renderer{instance: in, files: files, scope: scope, revealed: revealed, within: within}
+}
+
+// instantiate decides by when first, unless that is nil.
+func (m *merged) instantiate(files *files, scope *template.Scope, name string, when *setting) *instance {
+	in := &instance{
+		ref: manifest.Ref{Type: m.top().kind, Name: name, Use: m.within}, from: m, item: scope.Item, doubt: m.doubt,
+		values: make(schema.Values, len(m.settings)+1),
 	}
-	for _, pair := range m.rivals {
-		if winner, rival := pair[0], pair[1]; r.applies(winner) {
-			in.problems.addConflict(fmt.Sprintf("%s of %s", winner.field.Slot(), m.top()), winner.of.layer, winner.at, rival.of.layer, rival.at)
-		}
+	r := newRenderer(in, files, scope)
+	if m.doubt != nil {
+		scope.Unknown = append(scope.Unknown, m.doubt.Key)
 	}
-	r.check()
-	in.claims, in.unknown = in.findClaims(), scope.Unknown
+	if when != nil {
+		r.decide(when)
+	}
+	if !in.omitted {
+		r.setAll()
+	}
+	r.findConflicts()
+	switch used := m.top().module; {
+	case in.omitted:
+	case used == nil:
+		r.check()
+		// What may not be there clashes with nothing: two such resources may exclude each other.
+		if claims := in.findClaims(); in.doubt == nil {
+			in.claims = claims
+		}
+	case !in.dropped() && !m.isFaulty() && !used.faulty:
+		r.bind(used)
+	}
+	in.unknown = scope.Unknown
 	in.computed, scope.Computed = scope.Computed, nil
 	return in
 }
 
+func (r renderer) setAll() {
+	for _, s := range r.from.settings {
+		switch {
+		case s == r.from.when, r.isUse() && s.nested != nil:
+		case r.applies(s):
+			unknown, secrets := len(r.scope.Unknown), len(r.secrets)+r.scope.Secrets
+			if r.set(s); len(r.secrets)+r.scope.Secrets > secrets {
+				r.noteSecret(s.field)
+			}
+			if r.isUse() && s.field.Name == "state" && len(r.scope.Unknown) > unknown {
+				r.addDoubt(s.items[0].template, unknown)
+			}
+		case s.field.Is(schema.Content) && r.holdsSecret(s):
+			// The file that is to be removed may hold it still.
+			r.sensitive = true
+		}
+	}
+}
+
+func (r renderer) findConflicts() {
+	m := r.from
+	for _, pair := range m.rivals {
+		if winner, rival := pair[0], pair[1]; r.applies(winner) && (!r.omitted || winner == m.when) {
+			r.problems.addConflict(fmt.Sprintf("%s of %s", winner.field.Slot(), m.top()), winner.of.layer, winner.at, rival.of.layer, rival.at)
+		}
+	}
+}
+
+func (m *merged) isFaulty() bool {
+	return slices.ContainsFunc(m.declarations, func(d *declaration) bool { return d.faulty })
+}
+
 // holdsSecret errs towards yes for a template whose path is not known.
-func (f *files) holdsSecret(s *setting) bool {
+func (r renderer) holdsSecret(s *setting) bool {
 	refs := s.items[0].refs()
 	if s.field.Use == schema.TemplateFile {
-		file, err := f.template(s.pathTo(s.items[0].raw))
+		file, err := r.files.template(s.pathTo(s.items[0].raw))
 		if err != nil {
 			return true
 		}
 		refs = file.Refs
 	}
-	return s.field.Use == schema.SecretName || slices.ContainsFunc(refs, func(ref template.Ref) bool { return ref.Root == template.Secrets })
+	return s.field.Use == schema.SecretName || slices.ContainsFunc(refs, func(ref template.Ref) bool {
+		return sourceOf(ref) == template.Secrets || r.within != nil && r.secretsBehind(ref) != nil
+	})
+}
+
+// hasUnreadContent reports whether the path of its content depends on something unknown.
+func (in *instance) hasUnreadContent() bool {
+	return slices.ContainsFunc(in.from.settings, func(s *setting) bool {
+		_, pending := in.values[s.field.Slot()].(schema.Pending)
+		return s.isPath() && s.value == nil && pending
+	})
 }
 
 // applies reports whether a setting outlasts the state, which is set first.
@@ -182,7 +274,7 @@ func (in *instance) applies(s *setting) bool {
 
 func (r renderer) check() {
 	m := r.from
-	if len(r.problems) > 0 || slices.ContainsFunc(m.declarations, func(d *declaration) bool { return d.faulty }) {
+	if len(r.problems) > 0 || m.isFaulty() {
 		return
 	}
 	for _, field := range m.fields.Fields {

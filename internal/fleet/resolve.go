@@ -37,8 +37,8 @@ func (r *Repository) Outline(target Target) (Outline, error) {
 	}
 	encoded := make([]byte, 0, 160*len(e.graph.instances))
 	for i, in := range e.graph.instances {
-		if !in.dropped() {
-			encoded = appendList(appendText(appendRef(encoded, in.ref), e.summary(i)), e.graph.references(i), appendText)
+		if summary := e.summary(i); summary != "" {
+			encoded = appendList(appendText(appendRef(encoded, in.ref), summary), e.graph.references(i), appendText)
 		}
 	}
 	return Outline{Secrets: e.secrets(), Digest: sha256.Sum256(encoded)}, nil
@@ -59,54 +59,40 @@ func (r *Repository) check(target Target, mode mode) (*evaluation, error) {
 
 // evaluation is all that is known of a host before any content is hashed or secret read.
 type evaluation struct {
-	host     *host
-	policy   manifest.Policy
-	graph    *graph
-	problems Problems
-	unknown  []string
+	host               *host
+	policy             manifest.Policy
+	modules            library
+	graph              *graph
+	problems, warnings Problems
+	unknown            []string
+	uses               uses
+	// open are the uses whose resources only the machine can list.
+	open []*instance
 	// refusals are those of the instances.
 	refusals Problems
 }
 
 func (r *Repository) evaluate(h *host, each func(count int, work func(i int))) *evaluation {
-	resources := h.stack.resources
-	renderings := make([]*rendering, len(resources))
-	each(len(resources), func(i int) { renderings[i] = resources[i].renderFor(h) })
-
-	e := &evaluation{host: h, policy: r.policy, problems: slices.Clone(h.stack.values.problems)}
-	instances := make([]*instance, 0, len(resources))
-	var unlisted []*merged
-	for i, rendering := range renderings {
-		instances = append(instances, rendering.instances...)
-		if len(rendering.problems)+len(rendering.unknown) > 0 {
-			e.problems, e.unknown = append(e.problems, rendering.problems...), append(e.unknown, rendering.unknown...)
-			unlisted = append(unlisted, resources[i])
-		}
-		if len(instances) > maxResources {
-			e.problems.add(resources[i].top().at, "the host is past the limit of %d resources", maxResources)
-			e.graph = &graph{}
-			return e
-		}
+	e := &evaluation{host: h, policy: r.policy, problems: slices.Clone(h.stack.values.problems), modules: r.modules}
+	x := expansion{evaluation: e, repository: r, each: each}
+	if x.expand(h.stack.resources, nil); x.stopped {
+		e.graph = &graph{}
+		return e
 	}
-	instances = r.mergeNamesakes(e, instances)
-	for _, in := range instances {
-		if in.badPath != nil {
-			e.refusals.add(in.position("path"), "%s: %v", in.ref, in.badPath)
-		}
-		if len(in.problems)+len(in.unknown)+len(in.refusals) > 0 {
-			e.problems, e.unknown = append(e.problems, in.problems...), append(e.unknown, in.unknown...)
-			e.refusals = append(e.refusals, in.refusals...)
-		}
+	if len(e.uses) > 0 {
+		slices.SortFunc(x.instances, byRef)
 	}
-	e.graph = h.stack.link(instances, unlisted)
+	e.graph = e.link(x.instances, x.unlisted)
 	e.problems = append(e.problems, e.graph.problems...)
 	return e
 }
 
+func byRef(a, b *instance) int { return compareRefs(a.ref, b.ref) }
+
 // mergeNamesakes sorts the instances, and merges those whose names met only when they were rendered.
 // That is how a layer overrides one resource of another layer's forEach.
 func (r *Repository) mergeNamesakes(e *evaluation, instances []*instance) []*instance {
-	slices.SortFunc(instances, func(a, b *instance) int { return compareRefs(a.ref, b.ref) })
+	slices.SortFunc(instances, byRef)
 	distinct := instances[:0]
 	for len(instances) > 0 {
 		first, count := instances[0], 1
@@ -138,14 +124,15 @@ func (r *Repository) mergeInstances(e *evaluation, namesakes []*instance) *insta
 	for i, d := range declarations[1:] {
 		switch previous := declarations[i]; {
 		case d == previous:
-			e.problems.add(d.at, "forEach makes %s twice; give each its own name, with item.key or item.value", first.ref)
+			e.problems.add(d.at, "forEach makes %s twice; give each its own name, with item.key or item.value%s", first.ref, e.uses.trail(first.ref.Use))
 			return first
 		case d.layer == previous.layer:
-			e.problems.add(d.at, "%s is declared twice in layer %s; the first is at %s", first.ref, d.layer.name, previous.at)
+			e.problems.add(d.at, "%s is declared twice in %s; the first is at %s%s", first.ref, d.layer, previous.at, e.uses.trail(first.ref.Use))
 			return first
 		}
 	}
-	merged := r.merge(declarations).prepared(r.files).instantiate(r.files, scope, first.ref.Name)
+	m := r.merge(declarations).prepared(r.files)
+	merged := m.instantiate(r.files, scope, first.ref.Name, m.when)
 	// A name that any layer spells out is no secret.
 	if !slices.ContainsFunc(namesakes, func(in *instance) bool { return in.secretName == nil }) {
 		merged.noteSecretName(first.secretName)
@@ -168,7 +155,12 @@ func (e *evaluation) err() error {
 func (e *evaluation) secrets() []string {
 	var names []string
 	for _, in := range e.graph.instances {
-		names = append(names, in.secrets...)
+		if !in.isUse() {
+			names = append(names, in.secrets...)
+		}
+	}
+	for _, in := range e.open {
+		names = append(names, in.use.secrets()...)
 	}
 	return sortedSet(names)
 }

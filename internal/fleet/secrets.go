@@ -75,10 +75,15 @@ func discreet(err error, secret bool) error {
 type revealing struct {
 	*host
 	builder *builder
-	err     error
+	// needed are the resource's own. The uses around it may name others, which stay stand-ins.
+	needed []string
+	err    error
 }
 
 func (r *revealing) Secret(name string) (string, error) {
+	if !slices.Contains(r.needed, name) {
+		return r.host.Secret(name)
+	}
 	secret, err := r.builder.secrets.try(name, func() (string, error) {
 		if r.target.Secret == nil {
 			return "", errors.New("there are no secrets here")
@@ -98,8 +103,8 @@ func (b *builder) reveal(in *instance) (*instance, error) {
 	if len(in.secrets) == 0 {
 		return in, nil
 	}
-	data := &revealing{host: b.host, builder: b}
-	revealed := in.from.instantiate(b.host.files, &template.Scope{Data: data, Item: in.item}, in.ref.Name)
+	data := &revealing{host: b.host, builder: b, needed: in.secrets}
+	revealed := b.again(in, data)
 	switch {
 	case data.err != nil:
 		return in, data.err
@@ -134,12 +139,8 @@ func (c *concealing) conceal(object any) map[string]any {
 
 // public is an instance's values as they would be with masks for the secrets inside the target's values.
 // Unlike the real ones, they may be hashed: a digest must be no way to test a guess.
-func (c *concealing) public(in *instance) schema.Values {
-	scope := &template.Scope{Data: c}
-	if in.item != nil {
-		scope.Item = c.conceal(in.item)
-	}
-	masked, public := in.from.instantiate(c.files, scope, values.Mask), maps.Clone(in.values)
+func (b *builder) public(in *instance) schema.Values {
+	masked, public := b.again(in, &b.concealed), maps.Clone(in.values)
 	for _, slot := range in.secretSlots {
 		if public[slot] = masked.values[slot]; public[slot] == nil {
 			public[slot] = values.Mask

@@ -38,9 +38,15 @@ func layersKey(layers []*layer) string { return idsKey(layers, func(l *layer) in
 
 func compareRefs(a, b manifest.Ref) int {
 	if a.Type == b.Type {
+		if a.Use != b.Use {
+			return cmp.Compare(a.Use, b.Use)
+		}
 		return cmp.Compare(a.Name, b.Name)
 	}
-	return slices.Index(manifest.Types, a.Type) - slices.Index(manifest.Types, b.Type)
+	if order := slices.Index(manifest.Types, a.Type) - slices.Index(manifest.Types, b.Type); order != 0 {
+		return order
+	}
+	return cmp.Compare(a.Type, b.Type)
 }
 
 func (r *Repository) stack(labels map[string]string) *stack {

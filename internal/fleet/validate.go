@@ -52,9 +52,7 @@ func validate(fsys fs.FS, checkHosts func(*Repository, *Report)) *Report {
 		return report
 	}
 	report.Layers = len(r.layers)
-	for _, layer := range r.layers {
-		report.Resources += len(layer.declarations)
-	}
+	report.Resources = len(r.declarations())
 	report.Errors = append(append(report.Errors, problems...), r.checkContent()...)
 	report.Warnings = slices.Concat(r.warnings, r.checkValues(), r.checkArguments())
 	checkHosts(r, report)
@@ -75,12 +73,10 @@ func (r *Report) fail(err error) {
 // checkContent looks at every file that is named, also by a setting that no host ends up with.
 func (r *Repository) checkContent() Problems {
 	var settings []*setting
-	for _, layer := range r.layers {
-		for _, d := range layer.declarations {
-			for _, s := range d.settings {
-				if s.isPath() && s.value != nil {
-					settings = append(settings, s)
-				}
+	for _, d := range r.declarations() {
+		for _, s := range d.settings {
+			if s.isPath() && s.value != nil {
+				settings = append(settings, s)
 			}
 		}
 	}
@@ -141,7 +137,7 @@ func (r *Repository) evaluateAll(targets []Target, mode mode) (outcomes []outcom
 			return
 		}
 		e := r.evaluate(h, inOrder)
-		outcomes[i] = outcome{nil, h.stack.layers, slices.Concat(e.problems, e.refusals, e.missingData()), e.graph.warnings, e.unknown}
+		outcomes[i] = outcome{nil, h.stack.layers, slices.Concat(e.problems, e.refusals, e.missingData()), append(e.warnings, e.graph.warnings...), e.unknown}
 		if slices.ContainsFunc(e.problems, func(p Problem) bool { return p.pastLimit }) {
 			pastLimit.Store(true)
 		}
@@ -160,8 +156,8 @@ func (e *evaluation) missingData() (problems Problems) {
 	}
 	for _, in := range e.graph.instances {
 		for _, name := range in.secrets {
-			if !target.HasSecret(name) {
-				problems.add(in.position("content"), "%s needs the secret %s, which has no value", in.ref, name)
+			if in.isResource() && !target.HasSecret(name) {
+				problems.add(in.position("content"), "%s needs the secret %s, which has no value%s", in.ref, name, e.uses.trail(in.ref.Use))
 			}
 		}
 	}

@@ -56,7 +56,7 @@ func init() {
 	}
 }
 
-// Definition describes the type.
+// Definition describes the type. It is nil for a module's.
 func (t Type) Definition() *Definition { return definitions[t] }
 
 // FindType is ParseType with an error, which suggests the other names too.
@@ -106,8 +106,8 @@ func ResourceName(t Type, name string) (string, error) {
 }
 
 func (t Type) spelt(name string) string {
-	if spell := t.Definition().spell; spell != nil {
-		return spell(name)
+	if d := t.Definition(); d != nil && d.spell != nil {
+		return d.spell(name)
 	}
 	return name
 }

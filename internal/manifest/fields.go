@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -32,7 +31,8 @@ var outerFields = []*schema.Field{
 	{Name: "rebootRequired", Kind: schema.Boolean, About: "A change leaves the host awaiting a reboot.", Flags: schema.Outer},
 	{Name: "drift", Kind: schema.Choice("repair", "report"), About: "report applies it when its desired state changes, and otherwise only reports.", Flags: schema.Outer},
 	{Name: "prune", Kind: schema.Boolean, About: "Whether it is taken away when it is no longer declared.", Flags: schema.Outer},
-	{Name: "forEach", Kind: &schema.Kind{One: readForEach}, About: "A list or map in values. Makes one resource for each entry, with item.key and item.value.", Flags: schema.Outer},
+	{Name: "forEach", Kind: &schema.Kind{One: readForEach}, About: "A list or map in values, or in a module's params or locals. Makes one resource for each entry, with item.key and item.value.", Flags: schema.Outer},
+	{Name: "when", Kind: schema.Boolean, About: "Leaves it out, and the references to it, unless this is true.", Flags: schema.Outer},
 }
 
 func nameField(check schema.Rule) *schema.Field {
@@ -44,10 +44,6 @@ func nameField(check schema.Rule) *schema.Field {
 func reference(text string) (Ref, error) {
 	ref, err := ParseRef(text)
 	if err != nil {
-		typeName, _, hasName := strings.Cut(text, "[")
-		if _, err := FindType(typeName); err != nil && hasName {
-			return ref, fmt.Errorf("names an %w", err)
-		}
 		return ref, schema.MustBe("a reference such as Package[nginx]", text)
 	}
 	ref.Name = ref.Type.spelt(ref.Name)
@@ -56,7 +52,8 @@ func reference(text string) (Ref, error) {
 
 func readForEach(text string) (any, error) {
 	place := strings.Trim(text, "{} ")
-	if !strings.HasPrefix(place, "values.") || !schema.IsWord(place) || slices.Contains(strings.Split(place, "."), "") {
+	root, _, hasKey := strings.Cut(place, ".")
+	if !hasKey || root != "values" && root != "params" && root != "locals" || !schema.IsWord(place) || slices.Contains(strings.Split(place, "."), "") {
 		return nil, schema.MustBe("a place in values, such as values.vhosts", text)
 	}
 	return place, nil

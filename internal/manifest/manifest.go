@@ -1,6 +1,8 @@
 // Package manifest is the typed desired state of one host. It does no I/O.
 package manifest
 
+import "slices"
+
 // Manifest is everything that one host should have.
 type Manifest struct {
 	Host string
@@ -11,12 +13,21 @@ type Manifest struct {
 	Secrets []string
 	// Computed is text that templates have made from secrets, which output must hide as it does them.
 	Computed []string
+	// Retired are the uses of modules that are absent. What they declared is pruned, whatever the Policy says.
+	Retired []Ref
 	Policy
+}
+
+// Retires reports whether a resource lies in a use that is absent.
+func (m *Manifest) Retires(ref Ref) bool {
+	return slices.ContainsFunc(m.Retired, func(use Ref) bool { return use.Covers(ref) })
 }
 
 // Resource is one managed thing, fully merged and rendered. Hosts may share it: never modify one.
 type Resource struct {
 	Ref Ref
+	// Aliases are the references that it has in other uses of modules, which declare the same.
+	Aliases []Ref
 	// Desired points to the struct named like Ref.Type.
 	Desired Desired
 	// Requires and the triggers name resources of the same manifest; patterns are already expanded.

@@ -74,6 +74,8 @@ func (l Limit) String() string {
 // Pruning is what a resource and its layer said about pruning it. Machines store it.
 type Pruning struct {
 	Own *bool `json:"own,omitempty"`
+	// OfUse is the setting of the nearest use of a module around it that has one.
+	OfUse *bool `json:"of_use,omitempty"`
 	// Layer is the highest of the resource's layers that has a setting, or else the highest.
 	Layer   string `json:"layer,omitempty"`
 	OfLayer *bool  `json:"of_layer,omitempty"`
@@ -84,5 +86,5 @@ func (p Policy) Prunes(of Pruning) *bool {
 	if setting, declared := p.LayerPrune[of.Layer]; declared {
 		of.OfLayer = &setting
 	}
-	return cmp.Or(of.Own, of.OfLayer, p.Prune)
+	return cmp.Or(of.Own, of.OfUse, of.OfLayer, p.Prune)
 }

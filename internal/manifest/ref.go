@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"kedge/internal/schema"
 )
 
 // Type is a kind of resource.
@@ -44,27 +46,68 @@ func ParseType(name string) (Type, bool) {
 	return Types[i], true
 }
 
-// Ref names one resource of a manifest.
+// IsTypeName reports whether a module may have a name: a letter, then letters and digits.
+func IsTypeName(name string) bool {
+	return schema.MadeOf(name, "") && name[0] > '9' && !strings.Contains(name, "_")
+}
+
+// Ref names one resource of a manifest or, if its Type has no Definition, one use of a module.
 type Ref struct {
 	Type Type
 	Name string
+	// Use is the reference, as text, of the use that declares it. It is empty for what a layer declares.
+	Use string
 }
 
-// ParseRef reads the form Type[name].
-func ParseRef(text string) (Ref, error) {
-	typeName, rest, _ := strings.Cut(strings.TrimSpace(text), "[")
-	name, closed := strings.CutSuffix(rest, "]")
-	if !closed || name == "" {
-		return Ref{}, fmt.Errorf("%q is not a reference: write Type[name]", text)
+// ParseRef reads the forms Type[name] and Module[name]/Type[name], to any depth. Any type that is not
+// Kedge's own is taken for a module's.
+func ParseRef(text string) (ref Ref, err error) {
+	for rest, more := strings.TrimSpace(text), true; more; {
+		typeName, after, _ := strings.Cut(rest, "[")
+		name, after, closed := strings.Cut(after, "]")
+		rest, more = strings.CutPrefix(after, "/")
+		if !closed || name == "" || !more && rest != "" || !IsTypeName(typeName) {
+			return Ref{}, fmt.Errorf("%q is not a reference: write Type[name]", text)
+		}
+		kind, builtIn := ParseType(typeName)
+		if !builtIn {
+			kind = Type(typeName)
+		} else if more {
+			return Ref{}, fmt.Errorf("%q is not a reference: a %s holds no other resource", text, kind)
+		}
+		ref = Ref{Type: kind, Name: name}.Within(ref)
 	}
-	kind, known := ParseType(typeName)
-	if !known {
-		return Ref{}, fmt.Errorf("%q names the unknown type %q", text, typeName)
-	}
-	return Ref{Type: kind, Name: name}, nil
+	return ref, nil
 }
 
-func (r Ref) String() string { return string(r.Type) + "[" + r.Name + "]" }
+func (r Ref) String() string {
+	if r.Use != "" {
+		return r.Use + "/" + string(r.Type) + "[" + r.Name + "]"
+	}
+	return string(r.Type) + "[" + r.Name + "]"
+}
+
+// Within is the reference that a type and a name have inside a use. The zero Ref stands for none.
+func (r Ref) Within(use Ref) Ref {
+	if use.Type != "" {
+		r.Use = use.String()
+	}
+	return r
+}
+
+// Steps lists the types and names of a reference, from its outermost use to itself.
+func (r Ref) Steps() []Ref {
+	last := Ref{Type: r.Type, Name: r.Name}
+	if use, err := ParseRef(r.Use); r.Use != "" && err == nil {
+		return append(use.Steps(), last)
+	}
+	return []Ref{last}
+}
+
+// Covers reports whether other is the same reference, or lies in the use that this one names.
+func (r Ref) Covers(other Ref) bool {
+	return r == other || other.Use != "" && strings.HasPrefix(other.Use+"/", r.String()+"/")
+}
 
 // MarshalText writes the form Type[name].
 func (r Ref) MarshalText() ([]byte, error) { return []byte(r.String()), nil }

@@ -104,15 +104,8 @@ func makeDict(s *Scope, args []any) (any, error) {
 	}
 	object := make(map[string]any, len(args)/2)
 	for pair := range slices.Chunk(args, 2) {
-		key, err := Text(pair[0])
-		if err != nil {
+		if err := Put(object, pair[0], pair[1]); err != nil {
 			return nil, err
-		}
-		object[key] = pair[1]
-		if from, is := pair[0].(*traced); is && from.secret {
-			return nil, errors.New("a key cannot be a secret")
-		} else if is {
-			object[key] = outsideKey{pair[1], from.outside[0].source}
 		}
 	}
 	return s.made(object)
@@ -152,6 +145,9 @@ func has(s *Scope, args []any) (any, error) {
 	list, err := asList(args[1])
 	if err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(list, isUnknown) {
+		return s.noteWithin(list), nil
 	}
 	words, err := texts(append([]any{args[0]}, list...))
 	if err != nil {

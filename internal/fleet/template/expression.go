@@ -52,6 +52,10 @@ func (c *compiler) command(words []parse.Node, piped expression) expression {
 		return firstThatIs(name.Ident == "or", arguments)
 	case name.Ident == "get" && len(arguments) == 1:
 		return orAbsent(arguments[0])
+	case name.Ident == "secret":
+		return c.secret(name, words[1:], arguments[0])
+	case name.Ident == "fail":
+		return c.refusal(name, arguments[0])
 	case name.Ident == "include":
 		return c.include(name, words[1:], arguments)
 	}
@@ -99,7 +103,7 @@ func (c *compiler) call(name *parse.IdentifierNode, helper helper, arguments []e
 			var from origin
 			if from.add(values); from.standIn != "" {
 				s.Deferred++
-				return Unknown{from.standIn, true}, nil
+				return Unknown{Key: from.standIn, ofSecret: true}, nil
 			}
 		}
 		result, err := helper.run(s.Scope, values)

@@ -89,6 +89,9 @@ var helpers = sync.OnceValue(func() map[string]helper {
 		"kindIs":  {"kindIs KIND A", 2, 2, selects, kindIs},
 		"ternary": {"ternary YES NO CONDITION", 3, 3, selects, ternary},
 		"include": {`include "NAME" VALUE`, 1, 2, concatenates, nil},
+
+		"fail":   {`fail "WHY"`, 1, 1, rewrites, nil},
+		"secret": {"secret params.NAME", 1, 1, rewrites, nil},
 	}
 })
 
@@ -226,6 +229,9 @@ func join(s *Scope, args []any) (any, error) {
 	list, err := asList(collection)
 	if err != nil {
 		return nil, err
+	}
+	if slices.ContainsFunc(list, isUnknown) {
+		return s.noteWithin(list), nil
 	}
 	words, err := texts(append([]any{separator}, list...))
 	if err != nil {

@@ -56,7 +56,7 @@ func (c *compiler) include(helper *parse.IdentifierNode, words []parse.Node, arg
 		case len(s.Unknown) > unknown:
 			return Unknown{Key: s.Unknown[unknown]}, nil
 		case s.Deferred > deferred:
-			return Unknown{Secrets, true}, nil
+			return Deferred(""), nil
 		}
 		return inner.included.of(inner.out.String()), nil
 	}

@@ -28,6 +28,8 @@ var ErrLimit = errors.New("limit")
 // from it is unknown too, and a branch or a loop that depends on it is left out.
 type Unknown struct {
 	Key string
+	// Basis, for one that a template has made, changes with all that is known of it.
+	Basis string
 	// ofSecret means that it waits only for a secret, which every real use has.
 	ofSecret bool
 }
@@ -37,7 +39,7 @@ func StandIn(name string) string { return "<secret " + name + ">" }
 
 // Data is what templates read. Its values have JSON's types, or are Unknown, and may have been through a Marker.
 type Data interface {
-	// Root returns host, labels, values or facts.
+	// Root returns any root but secrets and item.
 	Root(name string) any
 	Secret(name string) (string, error)
 	// MayExist reports whether a key that is absent here is unknown, rather than a mistake.
@@ -152,7 +154,9 @@ func (s *Scope) child(parent any, key string) (any, bool) {
 }
 
 func (s *Scope) note(value any) any {
-	if unknown, is := value.(Unknown); is && !unknown.ofSecret {
+	if unknown, is := value.(Unknown); is && unknown.ofSecret {
+		s.Deferred++
+	} else if is {
 		s.Unknown = append(s.Unknown, unknown.Key)
 	}
 	return value

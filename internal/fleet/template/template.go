@@ -21,9 +21,13 @@ const (
 	Facts   = "facts"
 	Secrets = "secrets"
 	Item    = "item"
+	// These are a module's.
+	Name   = "name"
+	Params = "params"
+	Locals = "locals"
 )
 
-var roots = []string{Host, Labels, Values, Facts, Secrets, Item}
+var roots = []string{Host, Labels, Values, Facts, Secrets, Item, Name, Params, Locals}
 
 // Ref is a place in the data, such as values.nginx.port. Root is empty for one that starts at a
 // variable or the dot. Labels and secrets are flat, so they have one key, which may hold dots.
@@ -32,6 +36,8 @@ type Ref struct {
 	Keys []string
 	// OnlyWritten means that the template writes the value out, and decides nothing by it.
 	OnlyWritten bool
+	// NamesSecret means that the template reads the secret whose name is there.
+	NamesSecret bool
 }
 
 func (r Ref) String() string { return strings.Join(append([]string{r.Root}, r.Keys...), ".") }
@@ -94,6 +100,7 @@ func (t *Template) Value(scope *Scope) (any, error) {
 		return t.Render(scope)
 	}
 	value, err := t.only(&state{Scope: scope}, nil)
+	scope.noteWithin(value)
 	return scope.yield(value, 0), err
 }
 

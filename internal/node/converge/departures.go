@@ -32,7 +32,8 @@ func (p *pass) sortDepartures(ctx context.Context) error {
 			p.dropAspects(h, now, spared)
 			continue
 		}
-		if h.Left == "" || h.Left != inventory.Due && p.options.Prune == engine.PruneLeftovers {
+		if h.Left == "" || h.Left != inventory.Due && p.options.Prune == engine.PruneLeftovers ||
+			(h.Left == inventory.Kept || h.Left == inventory.Unreleased) && p.manifest.Retires(h.Ref) {
 			p.departed[h] = h.Left == ""
 			h.Left = p.fate(h, h.Prune, func() bool { return spared()(h.Target, "") })
 			p.inventory.Put(h)
@@ -107,6 +108,9 @@ func (p *pass) followWhole(part *inventory.Holding) {
 // fate decides about a holding, or an aspect of one, as it leaves.
 func (p *pass) fate(h *inventory.Holding, said manifest.Pruning, spared func() bool) inventory.Departure {
 	switch setting := p.manifest.Prunes(said); {
+	// An absent use is an order, as an absent resource is. Only what its module marks to be kept stays.
+	case p.manifest.Retires(h.Ref) && !p.isDeclared(h) && !h.Inherited && h.Fleet == p.manifest.Fleet && (said.Own == nil || *said.Own):
+		return inventory.Due
 	case h.Inherited, setting != nil && !*setting:
 		return inventory.Kept
 	case p.options.Prune == engine.PruneLeftovers:

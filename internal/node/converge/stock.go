@@ -57,6 +57,9 @@ type declared struct {
 func (p *Program) identity() string {
 	hash := sha256.New()
 	text := []byte(p.manifest.Digest + p.manifest.Fleet)
+	for _, use := range p.manifest.Retired {
+		text = append(text, use.String()...)
+	}
 	setting := func(text []byte, of *bool) []byte {
 		if of == nil {
 			return append(text, '-')
@@ -66,6 +69,9 @@ func (p *Program) identity() string {
 	for i := range p.nodes {
 		n := &p.nodes[i]
 		text = setting(setting(append(text, n.Prune.Layer...), n.Prune.Own), n.Prune.OfLayer)
+		if n.Ref.Use != "" {
+			text = setting(text, n.Prune.OfUse)
+		}
 		if n.Sensitive && n.footprint.Form != manifest.FormFile {
 			text = append(text, n.StoredWhole().Desired...)
 		}

@@ -16,7 +16,7 @@ func (inv *Inventory) inherit() {
 	// Without this, what was managed counts as found the way that it is now, which pruning does not remove either.
 	_, _ = inv.state.Read(lastPassFile, &last)
 	for _, unit := range last.Resources {
-		if ref, err := manifest.ParseRef(unit.Ref); err == nil && ref.Type != manifest.TypeCheck {
+		if ref, err := manifest.ParseRef(unit.Ref); err == nil && ref.Type.Definition() != nil && ref.Type != manifest.TypeCheck {
 			h := &Holding{Target: ByName(ref), Inherited: true}
 			h.Ref = ref
 			inv.Holdings[h.Target] = h
