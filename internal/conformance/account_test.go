@@ -43,6 +43,13 @@ var accountScenarios = map[string]func(*node){
 		n.apply(group, declare("User[twin]", "state: absent")).succeeded()
 		n.apply().isSilent()
 	},
+	"a group that others use outlives the user of its name": func(n *node) {
+		n.apply(declare("User[ann]", ""), declare("User[di]", "memberOf: [adm]"), declare("Group[odd]", ""), declare("User[odd]", "primaryGroup: users")).succeeded()
+		n.apply(declare("User[ben]", "memberOf: [ann, adm]"), declare("User[ed]", "primaryGroup: di")).succeeded()
+		n.apply(declare("User[ann]", "state: absent"), declare("User[di]", "state: absent"), declare("User[odd]", "state: absent")).succeeded()
+		n.sh(`for user in ann di odd; do not getent passwd $user; getent group $user; done; getent group adm | not grep -w di
+			same "$(id -Gn ben | xargs -n1 | sort | xargs), $(id -Gn ed)" 'adm ann ben, di'`)
+	},
 	"a system user has its own group, and no shell, password or home": func(n *node) {
 		n.apply(declare("User[exporter]", "system: true")).succeeded()
 		n.sh(`test "$(id -u exporter)" -lt 1000; same "$(id -Gn exporter)" exporter; not test -e /home/exporter

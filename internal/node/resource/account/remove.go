@@ -3,6 +3,7 @@ package account
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"kedge/internal/manifest"
@@ -22,8 +23,8 @@ func (l *userLook) remove(mayWait bool) error {
 	l.found.Action = protocol.ActionRemove
 	l.found.Then(func(ctx context.Context) error {
 		err := l.removeUser(ctx, l.db, name)
-		if err == nil {
-			return l.keepDeclaredGroup(ctx)
+		if err == nil || l.onlyTheGroupStayed() {
+			return l.keepGroup(ctx)
 		}
 		changed, lockErr := l.shutOut(ctx)
 		const userdelInUse = 8
@@ -53,18 +54,39 @@ func (l *userLook) shutOut(ctx context.Context) (changed bool, err error) {
 	return changed, err
 }
 
-// keepDeclaredGroup makes the user's own group again, if the tools took it along and the manifest wants it.
-func (l *userLook) keepDeclaredGroup(ctx context.Context) error {
+// onlyTheGroupStayed knows the failure of BusyBox's deluser when the group of the user's name is another's primary one.
+func (l *userLook) onlyTheGroupStayed() bool {
+	db, err := readDatabase(l.env.Host)
+	_, exists := db.users[l.want.Name]
+	own, stayed := db.groups[l.want.Name]
+	return err == nil && !exists && stayed && slices.ContainsFunc(slices.Collect(maps.Values(db.users)), func(u user) bool { return u.gid == own.gid })
+}
+
+// keepGroup makes the group of the user's name again, if the tools took it along although it is declared,
+// has other members, or was not the user's own.
+func (l *userLook) keepGroup(ctx context.Context) error {
 	name := l.want.Name
 	own, existed := l.db.groups[name]
-	if !existed || !l.declaresGroup(name) {
+	var members []string
+	for _, member := range slices.Sorted(maps.Keys(l.db.users)) {
+		if member != name && slices.Contains(l.db.memberships[member], name) {
+			members = append(members, member)
+		}
+	}
+	if !existed || members == nil && own.gid == l.db.users[name].gid && !l.declaresGroup(name) {
 		return nil
 	}
 	db, err := readDatabase(l.env.Host)
 	if _, kept := db.groups[name]; kept || err != nil {
 		return err
 	}
-	return l.tools.addGroup(ctx, name, &own.gid, false)
+	err = l.tools.addGroup(ctx, name, &own.gid, false)
+	for _, member := range members {
+		if now := db.memberships[member]; err == nil {
+			err = l.tools.setGroups(ctx, member, now, append(slices.Clone(now), name))
+		}
+	}
+	return err
 }
 
 func (l *userLook) declaresGroup(name string) bool {
