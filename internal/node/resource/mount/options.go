@@ -121,7 +121,7 @@ func (p *provider) contradicted(ctx context.Context, now, want entry) (options [
 	if want.binds() {
 		return nil
 	}
-	for _, pair := range [][2]string{{"hard", "soft"}, {"soft", "hard"}} {
+	for _, pair := range [][2]string{{"hard", "soft"}, {"hard", "softerr"}, {"soft", "hard"}} {
 		if want.has(pair[0]) && !want.has(pair[1]) && now.has(pair[1]) {
 			options = append(options, pair[0])
 		}
@@ -175,8 +175,9 @@ func (p *provider) shown(now entry, key string) []string {
 }
 
 func sameSetting(key, actual, declared string) bool {
-	// The kernel fills in a minor version, and the family of a protocol.
+	// The kernel fills in a minor version and the family of a protocol, and takes SMB 3.11 for 3.1.1.
 	if key == "vers" || key == "proto" {
+		actual, declared = strings.ReplaceAll(actual, ".", ""), strings.ReplaceAll(declared, ".", "")
 		return declared == "default" || strings.HasPrefix(actual, declared) || strings.HasPrefix(declared, actual)
 	}
 	return strings.TrimLeft(actual, "0/") == strings.TrimLeft(declared, "0/")
