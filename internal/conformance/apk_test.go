@@ -66,9 +66,12 @@ func TestApk(t *testing.T) {
 	})
 }
 
-func TestApkBringsNothingThatIsDeclaredAbsent(t *testing.T) {
+func TestApkInstallsAndPrunesOnlyWhatIsDeclared(t *testing.T) {
 	t.Parallel()
-	m := testbed.Alpine(t, "testdata/apk/absent.txtar", pkg{Name: "lib"}, pkg{Name: "lib-doc"}, pkg{Name: "app", Fields: []string{"depend = lib"}})
+	m := testbed.Alpine(t, "testdata/apk/absent.txtar",
+		pkg{Name: "lib"}, pkg{Name: "lib-doc"}, pkg{Name: "app", Fields: []string{"depend = lib"}},
+		pkg{Name: "editor", Fields: []string{"provides = cmd:edit=1.0-r0"}},
+	)
 	runSteps(t, m, []softwareStep{{
 		name: "the install that needs it fails alone",
 		resources: []expected{
@@ -76,4 +79,9 @@ func TestApkBringsNothingThatIsDeclaredAbsent(t *testing.T) {
 		},
 		after: "! grep -E '^P:(app|lib)$' /lib/apk/db/installed",
 	}})
+	n := &node{Machine: m, t: t}
+	n.apply(declare("Package[cmd:edit]", "", "prune: true")).succeeded()
+	n.declare()
+	n.apply().has("Package[cmd:edit]", "remove converged")
+	n.sh(`not grep edit /etc/apk/world /lib/apk/db/installed`)
 }

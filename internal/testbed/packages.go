@@ -23,6 +23,8 @@ type Package struct {
 	Files map[string]string
 	// PostInstall is a shell script. In an rpm it is Lua, because no package there provides a shell.
 	PostInstall string
+	// PreRemove is the %preun of an rpm, in Lua.
+	PreRemove string
 	// PostRemove is the postrm script of a deb.
 	PostRemove string
 }
@@ -94,6 +96,9 @@ func (m *Machine) BuildRPMs(dir string, packages ...Package) {
 		}
 		if p.PostInstall != "" {
 			spec = append(spec, "%post -p <lua>", p.PostInstall)
+		}
+		if p.PreRemove != "" {
+			spec = append(spec, "%preun -p <lua>", p.PreRemove)
 		}
 		tree[fmt.Sprintf("%d.spec", i)] = &fstest.MapFile{Data: []byte(strings.Join(spec, "\n") + "\n")}
 	}

@@ -168,7 +168,9 @@ func (a *apk) simulate(ctx context.Context, entries []string, fixed []*manifest.
 
 // remove simulates first, because apk del succeeds in dropping a needed package from the world and nothing else.
 func (a *apk) remove(ctx context.Context, jobs []*job) error {
-	names := each(jobs, func(j *job) string { return apkName(j.want.Name) })
+	names := each(jobs, func(j *job) string {
+		return apkName(j.change.Desired.(*manifest.Package).Name) // the world has a provided name, not its provider
+	})
 	plan, err := a.ask(ctx, append([]string{"apk", "del", "--simulate"}, names...)...)
 	if err != nil && !isRefusal(err) { // any broken package makes apk exit with a failure
 		return err

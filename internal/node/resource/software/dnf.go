@@ -40,6 +40,8 @@ type rpmDatabase struct {
 	versions map[string][]string
 	// names maps name.arch to name.
 	names map[string]string
+	// twice has the names of which one architecture has several versions.
+	twice map[string]bool
 	locks []versionLock
 }
 
@@ -49,10 +51,14 @@ func (d *dnf) database(ctx context.Context) (*rpmDatabase, error) {
 		if err != nil {
 			return nil, err
 		}
-		db := &rpmDatabase{versions: map[string][]string{}, names: map[string]string{}}
+		db := &rpmDatabase{versions: map[string][]string{}, names: map[string]string{}, twice: map[string]bool{}}
 		for line := range strings.Lines(listing) {
 			if words := strings.Fields(line); len(words) == 3 {
-				for _, key := range []string{words[0], words[0] + "." + words[1]} {
+				exact := words[0] + "." + words[1]
+				if db.versions[exact] != nil {
+					db.twice[words[0]], db.twice[exact] = true, true
+				}
+				for _, key := range []string{words[0], exact} {
 					db.versions[key], db.names[key] = append(db.versions[key], words[2]), words[0]
 				}
 			}
@@ -68,16 +74,25 @@ func (d *dnf) find(ctx context.Context, name string) (status, error) {
 		return status{}, err
 	}
 	if versions := db.versions[name]; versions != nil {
-		return status{versions: versions, held: db.locksOf(name) != nil}, nil
+		return status{versions: versions, held: db.locksOf(name) != nil, duplicated: db.twice[name] && !d.isInstallOnly(ctx, db.names[name])}, nil
 	}
 	// dnf installs by a provided name too, such as vim for vim-enhanced. A provider that is to go does not count.
 	providers, err := d.providers(ctx, name)
 	for _, provider := range providers {
 		if !slices.ContainsFunc(d.declared(), func(want *manifest.Package) bool { return want.Absent && db.names[want.Name] == provider }) {
-			return status{provider: provider}, err
+			return status{provider: provider, manyProviders: len(providers) > 1}, err
 		}
 	}
 	return status{}, err
+}
+
+// isInstallOnly reports whether dnf keeps the versions of a package side by side, as it does a kernel's.
+func (d *dnf) isInstallOnly(ctx context.Context, name string) bool {
+	settings, _ := d.read("/etc/dnf/dnf.conf") // dnf has defaults
+	marks := append(strings.FieldsFunc(field(settings, "installonlypkgs"), func(r rune) bool { return strings.ContainsRune("=, \t", r) }),
+		"gpg-pubkey", "kernel", "kernel-PAE", "installonlypkg(kernel)", "installonlypkg(kernel-module)", "installonlypkg(vm)", "multiversion(kernel)")
+	provided, err := d.ask(ctx, "rpm", "--query", "--queryformat", `%{NAME} [%{PROVIDENAME} ]`, name)
+	return err != nil || slices.ContainsFunc(strings.Fields(provided), func(word string) bool { return slices.Contains(marks, word) })
 }
 
 // providers lists the installed packages that provide a name.
@@ -124,9 +139,15 @@ func (d *dnf) older(ctx context.Context, wanted, installed string) (bool, error)
 }
 
 func (d *dnf) transact(ctx context.Context, install, remove []*job, fixed []*manifest.Package) error {
-	return installThenRemove(install, remove,
+	edited, err := d.noteEdited(ctx, remove)
+	if err != nil {
+		return err
+	}
+	err = installThenRemove(install, remove,
 		func() error { return d.install(ctx, install, remove, fixed) },
 		func() error { return d.remove(ctx, remove) })
+	d.remarkOnSaved(remove, edited)
+	return cmp.Or(err, d.putBackEdited(ctx, install))
 }
 
 func (d *dnf) install(ctx context.Context, jobs, remove []*job, fixed []*manifest.Package) error {
@@ -148,7 +169,7 @@ func (d *dnf) install(ctx context.Context, jobs, remove []*job, fixed []*manifes
 		}
 	}
 	args = append(args, each(jobs, rpmSpec)...)
-	if err := d.simulate(ctx, args, remove); err != nil {
+	if err := d.simulate(ctx, args, jobs, remove); err != nil {
 		return err
 	}
 	output, err := d.commit(ctx, append(args, "-y")...)
@@ -162,8 +183,8 @@ func (d *dnf) install(ctx context.Context, jobs, remove []*job, fixed []*manifes
 	return err
 }
 
-// simulate refuses a transaction that would remove more than it was asked to, or downgrade in a revert.
-func (d *dnf) simulate(ctx context.Context, args []string, remove []*job) error {
+// simulate refuses a transaction that would remove more than it was asked to, install a namesake, or downgrade in a revert.
+func (d *dnf) simulate(ctx context.Context, args []string, install, remove []*job) error {
 	db, err := d.database(ctx)
 	if err != nil {
 		return err
@@ -178,6 +199,11 @@ func (d *dnf) simulate(ctx context.Context, args []string, remove []*job) error 
 		return errDowngrade
 	}
 	coming, going := readTransaction(plan)
+	for _, j := range install {
+		if spec := rpmSpec(j); spec != j.want.Name && slices.Contains(coming, spec) {
+			return refusal("dnf would install the package named " + spec + " instead; give the version with its release or its epoch")
+		}
+	}
 	expected := slices.Concat(coming, each(remove, func(j *job) string { return db.names[j.want.Name] }))
 	var others []string
 	for _, name := range going {

@@ -33,7 +33,10 @@ type status struct {
 	// versions has several entries for packages such as kernels, and none when nothing is installed.
 	versions []string
 	// provider is an installed package of another name that stands in for this one.
-	provider string
+	provider      string
+	manyProviders bool
+	// duplicated means that an older version failed to go when a newer one came.
+	duplicated bool
 	// broken is the state in which a failed or interrupted transaction left the package.
 	broken string
 	held   bool
@@ -94,6 +97,9 @@ func (p *packages) Look(ctx context.Context, request resource.Request) (resource
 	found, err := p.compare(ctx, want, have)
 	if err == nil {
 		err = p.lookAtAnswers(request.Resource, have, &found)
+	}
+	if have.duplicated && !want.Absent {
+		found.Unfixable = "it is installed as " + strings.Join(have.versions, " and ") + ", as after an upgrade that failed; see dnf check"
 	}
 	return found, err
 }

@@ -35,6 +35,17 @@ type entangled interface {
 	checkAll(ctx context.Context, t *tools) error
 }
 
+// sectioned is a format in which any file may define a repository of any id.
+type sectioned interface {
+	definedElsewhere(t *tools, id string) error
+}
+
+// logged is a format whose manager writes whole addresses to logs that every user can read.
+type logged interface {
+	openLogs(t *tools) []string
+	closeLogs(t *tools) error
+}
+
 const managedNotice = "# Managed by Kedge. Changes here are undone.\n"
 
 func isEnabled(want *manifest.Repository) bool { return want.Enabled == nil || *want.Enabled }
@@ -97,6 +108,15 @@ func (p repositories) Look(_ context.Context, request resource.Request) (differe
 			p.Diff(request.Resource, path, content, &difference)
 		}
 	}
+	if format, is := p.family.repositories.(logged); is && request.Sensitive && !want.Absent {
+		open := format.openLogs(p.tools)
+		if open != nil {
+			difference.Note("every user can read " + strings.Join(open, " and "))
+		}
+		if open != nil || changes != nil {
+			difference.First(func(context.Context) error { return format.closeLogs(p.tools) })
+		}
+	}
 	if changes == nil {
 		return difference, nil
 	}
@@ -120,7 +140,11 @@ func (c fileChange) describe() (protocol.Action, string) {
 }
 
 func (p repositories) render(want *manifest.Repository) (map[string][]byte, error) {
-	if err := checkWord("repository id", want.ID, "-._@"); err != nil || want.Absent {
+	err := checkWord("repository id", want.ID, "-._@")
+	if format, is := p.family.repositories.(sectioned); is && err == nil {
+		err = format.definedElsewhere(p.tools, want.ID)
+	}
+	if err != nil || want.Absent {
 		return nil, err
 	}
 	for _, text := range append([]string{want.URL, want.Suite}, want.Components...) {

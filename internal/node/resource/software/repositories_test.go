@@ -91,7 +91,10 @@ func TestRepositoriesThatWouldBreakTheManager(t *testing.T) {
 		"flat with components": {change: func(r *manifest.Repository) { r.Suite, r.Components = "./", []string{"main"} }, want: "flat repository"},
 		"no suite at all":      {osRelease: "ID=debian", want: "needs a suite"},
 
-		"dnf has the id":       {osRelease: "ID=fedora", others: files{"/etc/yum.repos.d/x.repo": "[a]\r\n[vendor]\r\n"}, want: "x.repo defines"},
+		"dnf has the id": {osRelease: "ID=fedora", others: files{"/etc/yum.repos.d/x.repo": "[a]\r\n[vendor]\r\n"}, want: "x.repo defines"},
+		"dnf would keep an absent id": {
+			osRelease: "ID=fedora", others: files{"/etc/yum.repos.d/x.repo": "[vendor]\n"}, change: func(r *manifest.Repository) { r.Absent = true }, want: "x.repo defines",
+		},
 		"dnf and a binary key": {osRelease: "ID=fedora", change: func(r *manifest.Repository) { *r = vendor("\x99") }, want: "gpg --armor"},
 		"apk and OpenPGP":      {osRelease: "ID=alpine", want: "not a PEM public key"},
 		"apk and no key":       {osRelease: "ID=alpine", change: func(r *manifest.Repository) { r.SigningKey, r.Unsigned = nil, true }, want: "give a signingKey"},

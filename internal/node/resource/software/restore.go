@@ -106,14 +106,17 @@ func (p *packages) restorePackage(ctx context.Context, to resource.Restoration, 
 	// An undo that was killed between the removal and the clearing away finds the package gone, and its files not.
 	want.Absent = want.Absent || !to.Pruning && !to.Former.Exists() && !have.installed() && have.residue
 	switch {
-	case !have.installed() && to.Pruning, marks && to.Former.Has(aspectBrought) && have.installed() && !have.unrequested:
-		return found, err
-	case want.Absent && have.provider != "":
+	case to.Pruning && want.Absent && have.manyProviders:
+		return found, resource.Stays("several packages provide it, and Kedge cannot tell which one it installed")
+	case want.Absent && have.provider != "" && (!to.Pruning || !p.declares(have.provider)):
 		want.Name = have.provider
 		if have, err = p.manager.find(ctx, want.Name); err != nil {
 			return found, err
 		}
-	case !want.Absent && !have.installed() && !to.Wants(manifest.AspectExists):
+	case !have.installed() && to.Pruning, marks && to.Former.Has(aspectBrought) && have.installed() && !have.unrequested:
+		return found, err
+	// While a successor provided its name, only its version showed that a package had gone.
+	case !want.Absent && !have.installed() && !to.Wants(manifest.AspectExists) && (!to.Wants(aspectVersion) || !to.Former.Has(aspectVersion)):
 		return found, nil
 	}
 	want.Hold = new(have.held)
@@ -147,6 +150,11 @@ func (p *packages) restorePackage(ctx context.Context, to resource.Restoration, 
 	}
 	found.Detail = back
 	return found, err
+}
+
+// declares reports whether the manifest names a package itself.
+func (p *packages) declares(name string) bool {
+	return slices.ContainsFunc(p.declared(), func(want *manifest.Package) bool { return want.Name == name })
 }
 
 // finishRestoring sets the marks that a package had, and clears away what a removed one has left.
