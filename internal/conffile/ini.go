@@ -1,0 +1,109 @@
+package conffile
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// ini is what configparser, systemd, PHP, MySQL, Samba and git have in common. A line on which they differ is
+// an obstacle to its own key, and to no other.
+type ini struct{ separator string }
+
+func (i ini) style() style {
+	return style{separator: i.separator, caseUnknown: true, header: func(name string) string { return "[" + name + "]" }}
+}
+
+func (ini) fold(key Key) Key { return key }
+
+func (ini) checkKey(key Key) error {
+	switch name := key.name(); {
+	case len(key) > 2:
+		return errors.New("lies too deep: an INI file has only sections and their keys")
+	case len(key) == 2 && (strings.ContainsAny(key[0], "[]") || strings.TrimSpace(key[0]) != key[0]):
+		return errors.New("must name its section without brackets, and with no space around it")
+	case iniMark(name+" = x") != len(name)+1:
+		return errors.New("has a separator in its name")
+	}
+	return checkName(key.name())
+}
+
+func (ini) values(e Entry) ([]string, error) { return plainValues(e.Value, scalarText, false) }
+
+// iniMark is the offset of a line's = or :, or -1. Samba has colons inside its keys, as in "fruit:model = x".
+func iniMark(line string) int {
+	equals, colon := strings.IndexByte(line, '='), strings.IndexByte(line, ':')
+	if equals < 0 || 0 <= colon && colon < equals && strings.ContainsAny(line[colon+1:colon+2], blanks) && len(strings.Fields(line[:colon])) == 1 {
+		return colon
+	}
+	return equals
+}
+
+func (ini) scan(text string) ([]item, error) {
+	items, _ := scanLines(text, func(it *item, content span) error { // it returns no error
+		line := content.of(text)
+		if name, rest, closed := strings.Cut(line[1:], "]"); line[0] == '[' && closed && (isBlank(rest) || isComment(rest)) && !isBlank(name) {
+			it.kind, it.section = headerItem, strings.TrimSpace(name)
+			return nil
+		}
+		if at := iniMark(line[:commentStart(line, "#;")]); at >= 0 {
+			it.cut(text, content, content.start+at, 1)
+		} else {
+			// MySQL has keys with no value.
+			it.cut(text, content, content.start+commentStart(line, "#;"), 0)
+			it.separator.end, it.value.start = it.separator.start, it.separator.start
+			it.meaning = opaque("")
+		}
+		value := it.value.of(text)
+		if at := commentStart(value, "#;"); at > 0 || strings.HasPrefix(value[min(1, len(value)):], " ") {
+			it.remark = value[at:]
+		}
+		return nil
+	})
+	// Only now is it known which lines are the rest of a value.
+	items = joinContinued(text, items, true)
+	for _, it := range items {
+		if it.kind == keyItem && strings.HasPrefix(it.name, "[") {
+			return nil, errorAt(text, it.start, "invalid INI: a header must be a name in [ ], alone on its line")
+		}
+		if it.kind == keyItem && it.name == "" {
+			return nil, errorAt(text, it.start, "invalid INI: a value has no key")
+		}
+	}
+	return items, nil
+}
+
+// joinContinued makes one item of a value that goes on after a backslash or, if indented is set, on deeper lines.
+// A line that may as well be a key of its own stays one, and both are marked.
+func joinContinued(text string, items []item, indented bool) (joined []item) {
+	open, section, headerIndent := -1, "", 0
+	for _, it := range items {
+		indent := len(indentAt(text, it.start))
+		if open >= 0 && it.kind >= headerItem {
+			above := &joined[open]
+			deeper := indent > len(indentAt(text, above.start))
+			slashed := strings.HasSuffix(above.of(text), `\`) && joined[len(joined)-1].kind != blankItem
+			hangs := indented && deeper && above.separator.end > above.separator.start
+			isKey := madeOf(it.name, "_-. ") && !isBlank(it.separator.of(text))
+			switch {
+			case !slashed && !hangs, it.kind == headerItem && indent <= headerIndent:
+			case isKey && !(slashed && deeper) && above.meaning != "", !indented && !deeper:
+				above.obstacle = fmt.Sprintf("may or may not go on in line %d, which programs read differently", lineNumber(text, it.start))
+				it.obstacle = "may be a key or the rest of the value above, which programs read differently"
+			default:
+				above.end, above.value.end, above.remark = it.end, it.end, ""
+				above.meaning, joined = opaque(above.value.of(text)), joined[:open+1]
+				continue
+			}
+		}
+		switch it.kind {
+		case headerItem:
+			open, section, headerIndent = -1, it.section, indent
+		case keyItem:
+			open = len(joined)
+		}
+		it.section = section
+		joined = append(joined, it)
+	}
+	return joined
+}
