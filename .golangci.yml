@@ -55,6 +55,7 @@ linters:
             - "**/internal/boundary/**"
             - "**/internal/client/**"
             - "**/internal/cloudinit/**"
+            - "**/internal/conffile/**"
             - "**/internal/fleet/**"
             - "**/internal/git/**"
             - "**/internal/manifest/**"

@@ -70,7 +70,8 @@ func envMeaning(word string) any {
 
 func (env) scan(text string) (items []item, err error) {
 	// With a space for each CR, the offsets stay right and no word takes one in.
-	file, err := syntax.NewParser().Parse(strings.NewReader(strings.ReplaceAll(text, "\r\n", " \n")), "")
+	source := strings.NewReplacer("\\\r\n", "_\\\n", "\r\n", " \n").Replace(text)
+	file, err := syntax.NewParser().Parse(strings.NewReader(source), "")
 	if fault, is := errors.AsType[syntax.ParseError](err); is {
 		return nil, errorAt(text, int(fault.Pos.Offset()), "invalid shell syntax: %s", fault.Text)
 	} else if fault, is := errors.AsType[syntax.LangError](err); is {

@@ -87,7 +87,7 @@ func joinContinued(text string, items []item, indented bool) (joined []item) {
 			isKey := madeOf(it.name, "_-. ") && !isBlank(it.separator.of(text))
 			switch {
 			case !slashed && !hangs, it.kind == headerItem && indent <= headerIndent:
-			case isKey && !(slashed && deeper) && above.meaning != "", !indented && !deeper:
+			case isKey && !(slashed && deeper) && !strings.Contains(above.of(text), "\n"), !indented && !deeper:
 				above.obstacle = fmt.Sprintf("may or may not go on in line %d, which programs read differently", lineNumber(text, it.start))
 				it.obstacle = "may be a key or the rest of the value above, which programs read differently"
 			default:

@@ -57,7 +57,7 @@ func (s Syntax) ParseKey(text string) (Key, error) {
 			rest = rest[len(name):]
 			name, _ = strconv.Unquote(name) // QuotedPrefix has checked it
 			if rest, more = strings.CutPrefix(rest, "."); !more && rest != "" {
-				return nil, errors.New(strconv.Quote(text) + " is no key: a dot must follow a name in quotes")
+				return nil, errors.New(strconv.Quote(text) + ", in which a dot must follow a name in quotes")
 			}
 		case s.Format == INI && len(key) == 1:
 			name, more = rest, false
@@ -76,7 +76,7 @@ func Entries(tree map[string]any) (entries []Entry) {
 	for _, name := range slices.Sorted(maps.Keys(tree)) {
 		inner, nested := tree[name].(map[string]any)
 		if !nested {
-			entries = append(entries, Entry{Key: Key{name}, Value: tree[name]})
+			entries = append(entries, Entry{Key: Key{name}, Value: withNumbers(tree[name])})
 		}
 		for _, e := range Entries(inner) {
 			entries = append(entries, Entry{Key: append(Key{name}, e.Key...), Value: e.Value})

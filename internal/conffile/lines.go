@@ -251,7 +251,7 @@ func (l *lines) add(key Key, written func(indent string) []string) string {
 	if header >= 0 {
 		at, indent = nextLine(l.text, l.items[header].end), indentAt(l.text, l.items[header].start)+style.indent
 	} else if len(body) < len(l.items) {
-		at = aboveComments(l.text, l.items[len(body)].start)
+		at = aboveHeader(l.text, l.items[len(body)].start)
 	}
 	commented := -1
 	for _, it := range body {

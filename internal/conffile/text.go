@@ -1,6 +1,7 @@
 package conffile
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"unicode"
@@ -126,17 +127,17 @@ func quote(text string) string {
 	return `"` + out.String() + `"`
 }
 
-// aboveComments is the start of the comments that stand right above the line of an offset. Those at the very top
-// are about the whole file, and do not count.
-func aboveComments(text string, offset int) int {
-	for start := lineStart(text, offset); start > 0; {
-		above := lineStart(text, start-1)
-		if !isComment(text[above:start]) {
-			return start
+// aboveHeader is where the top of a file takes a key: before the comments of the first header, and the blank
+// lines above those. Comments at the very start are about the whole file.
+func aboveHeader(text string, header int) int {
+	over := func(offset int, is func(line string) bool) int {
+		for offset > 0 && is(text[lineStart(text, offset-1):offset]) {
+			offset = lineStart(text, offset-1)
 		}
-		start = above
+		return offset
 	}
-	return lineStart(text, offset)
+	header = lineStart(text, header)
+	return over(cmp.Or(over(header, isComment), header), isBlank)
 }
 
 func isComment(line string) bool {

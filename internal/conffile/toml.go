@@ -166,7 +166,7 @@ func (f *tomlFile) add(key Key, value string) string {
 	case len(parent) > 0:
 		return insertLines(f.text, nextLine(f.text, t.header.end), indentAt(f.text, t.header.start)+line(t))
 	case len(f.tables) > 1:
-		return insertLines(f.text, aboveComments(f.text, f.tables[1].header.start), line(t))
+		return insertLines(f.text, aboveHeader(f.text, f.tables[1].header.start), line(t))
 	default:
 		return insertLines(f.text, len(f.text), line(t))
 	}

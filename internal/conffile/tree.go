@@ -160,6 +160,9 @@ func (t *tree) restore(key Key, origin Origin) (string, error) {
 		parent, m := trail[depth], trail[depth+1]
 		alone := len(parent.object.members) == 1 && !strings.Contains(t.text[parent.value.start:m.start]+t.text[m.end:parent.end], "#")
 		if hollow := origin.Hollow; alone && hollow != nil && hollow.Depth == depth && (depth > 0 || parent.object.braced) {
+			if depth == 0 && isBlank(string(hollow.Text)) {
+				return string(hollow.Text), nil
+			}
 			return replace(t.text, parent.value, string(hollow.Text)), nil
 		}
 		if !alone || depth == 0 {

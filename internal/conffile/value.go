@@ -3,6 +3,7 @@ package conffile
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -35,29 +36,50 @@ func isNumber(text string) bool {
 	return madeOf(text, "+-.") && strings.ContainsAny(text[:1], "-0123456789") && json.Valid([]byte(text))
 }
 
+// withNumbers turns the numbers that templates have computed into Numbers.
+func withNumbers(value any) any {
+	return mapLeaves(value, func(leaf any) any {
+		switch leaf := leaf.(type) {
+		case int, int64:
+			return Number(fmt.Sprint(leaf))
+		case float64:
+			return Number(strconv.FormatFloat(leaf, 'f', -1, 64))
+		}
+		return leaf
+	})
+}
+
 // meaning makes declared and decoded values comparable.
 func meaning(value any) any {
+	return mapLeaves(value, func(leaf any) any {
+		switch leaf := leaf.(type) {
+		case Number:
+			return numeralOf(string(leaf))
+		case int64:
+			return numeral(strconv.FormatInt(leaf, 10))
+		case float64:
+			return numeral(strconv.FormatFloat(leaf, 'e', -1, 64))
+		}
+		return leaf
+	})
+}
+
+func mapLeaves(value any, convert func(any) any) any {
 	switch value := value.(type) {
-	case Number:
-		return numeralOf(string(value))
-	case int64:
-		return numeral(strconv.FormatInt(value, 10))
-	case float64:
-		return numeral(strconv.FormatFloat(value, 'e', -1, 64))
 	case []any:
 		list := make([]any, len(value))
 		for i, item := range value {
-			list[i] = meaning(item)
+			list[i] = mapLeaves(item, convert)
 		}
 		return list
 	case map[string]any:
 		table := make(map[string]any, len(value))
 		for name, item := range value {
-			table[name] = meaning(item)
+			table[name] = mapLeaves(item, convert)
 		}
 		return table
 	}
-	return value
+	return convert(value)
 }
 
 func same(a, b any) bool { return reflect.DeepEqual(a, b) }

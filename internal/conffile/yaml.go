@@ -180,7 +180,11 @@ func (f *yamlFile) remove(trail []*member) (string, error) {
 		// With no key below it, the mapping would become null.
 		return f.empty(parent, " {}"), nil
 	}
-	return deleteLines(f.text, m.span), nil
+	text := deleteLines(f.text, m.span)
+	if len(text) < m.start && slices.Contains(f.blockEnds, len(text)) {
+		text += newline(f.text)
+	}
+	return text, nil
 }
 
 // empty gives a block mapping with one member another value, and keeps the comments above that member.

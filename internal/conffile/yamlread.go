@@ -22,6 +22,8 @@ type yamlFile struct {
 	nodes  map[*member]*yaml.Node
 	// aliases has a use of each anchored node that has one.
 	aliases map[*yaml.Node]*yaml.Node
+	// blockEnds are those of the block scalars, whose last newline is part of their value.
+	blockEnds []int
 }
 
 func parseYAML(text string) (document, error) {
@@ -199,7 +201,9 @@ func (f *yamlFile) scalarEnd(n *yaml.Node, offset int) int {
 		}
 		return len(f.text)
 	case n.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0:
-		return lineEnd(f.text, f.pastWords(lineEnd(f.text, start), n.Value))
+		end := lineEnd(f.text, f.pastWords(lineEnd(f.text, start), n.Value))
+		f.blockEnds = append(f.blockEnds, end)
+		return end
 	case n.Value == "":
 		return offset
 	}

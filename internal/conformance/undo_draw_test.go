@@ -44,7 +44,7 @@ type drawing struct {
 
 func drawManifest(random *rand.Rand, destructive bool) []document {
 	d := drawing{Rand: random, destructive: destructive}
-	for _, part := range []func(){d.accounts, d.software, d.mounts, d.trees, d.files, d.settings, d.services} {
+	for _, part := range []func(){d.accounts, d.software, d.mounts, d.trees, d.files, d.keys, d.settings, d.services} {
 		part()
 	}
 	return d.documents

@@ -29,6 +29,8 @@ cd /srv/own
 for file in app.conf plain tree/index.html tree/sub/mine dist/bin/tool dist/mine; do echo "own $file" >$file; done
 printf 'port = 1\n# mine\nlevel = info\nport = 2\n' >lines.conf
 printf 'name = old\n# BEGIN kedge own\nfound\n# END kedge own\nmine\n' >blocks.conf
+printf '[main]\nlevel = info ; mine\nport=1\n' >keys.ini
+printf '{\n\t"log": {},\n\t"port": 1.0\n}\n' >keys.json
 ln -s plain link; echo own >/opt/knob
 chown -h daemon:adm app.conf tree link; chmod 640 app.conf; chmod 751 tree
 setfattr -n trusted.origin -v own app.conf tree/index.html lines.conf
@@ -104,7 +106,7 @@ disk() {
 }
 disk -printf '%p %y %m %U:%G %l\n' | sort
 getfattr --absolute-names -hRd -m - /srv /home/olga | paste -sd' ' | sed 's/# file: /\n/g' | sed 's/ *$//' | sort
-shared='/etc/fstab /etc/sysctl.d/zz-kedge.conf /srv/own/lines.conf /srv/own/blocks.conf'
+shared='/etc/fstab /etc/sysctl.d/zz-kedge.conf /srv/own/lines.conf /srv/own/blocks.conf /srv/own/keys.ini /srv/new/keys.yaml'
 disk -type f \( -path '/srv/*' -o -path '/home/*' -o -path '/etc/*' -o -path '/usr/share/*/data' \) ! -regex '/etc/\(passwd\|g?shadow\|group\|sub[ug]id\)' -print |
 	grep -vxF "$(printf '%s\n' $shared)" | sort | xargs md5sum
 grep -Hs '' $shared | if [ "$loose" ]; then sort; else cat; fi

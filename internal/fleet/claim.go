@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/schema"
@@ -20,11 +21,18 @@ type claim struct {
 }
 
 func (in *instance) findClaims() (claims []claim) {
-	f := in.from.fields.Build(in.values).Footprint()
+	desired := in.from.fields.Build(in.values)
+	f := desired.Footprint()
 	if f.Target.Name == "" {
 		return nil
 	}
 	in.badPath = f.CheckPath()
+	if whole, divisible := desired.(manifest.Divisible); divisible {
+		for _, part := range whole.Parts() {
+			claims = append(claims, claim{Target: part.Footprint().Target, edits: true})
+		}
+		return claims
+	}
 	// The footprint has no entries until their files are hashed.
 	for _, entry := range schema.Get[[]treeEntry](in.values, "source") {
 		if name := f.Path + "/" + entry.Path; in.badPath == nil {
@@ -55,6 +63,27 @@ type claimant struct {
 	*instance
 }
 
+// noun names a claim's target in a message. The detail of a line is left out, as it may hold a secret.
+func (c claim) noun() string {
+	if c.Type == manifest.TypeSetting {
+		return "the key " + c.Key() + " of " + c.Name
+	}
+	return c.Name
+}
+
+// outerDetail is the key that holds a nested one, or "".
+func outerDetail(detail string) string {
+	return detail[:max(strings.LastIndex(detail, manifest.DetailSeparator), 0)]
+}
+
+// outerKey finds the claim to a key that holds this one.
+func (c claim) outerKey(claimed map[manifest.Target]claimant) (outer claimant) {
+	for c.Detail = outerDetail(c.Detail); c.Detail != "" && outer.claim == nil; c.Detail = outerDetail(c.Detail) {
+		outer = claimed[c.Target]
+	}
+	return outer
+}
+
 // findClashes reports the resources that would undo each other's work on every pass.
 func (g *graph) findClashes(uses uses) {
 	instances := g.instances
@@ -70,7 +99,7 @@ func (g *graph) findClashes(uses uses) {
 	for _, in := range instances {
 		for i, c := range in.claims {
 			if first, taken := claimed[c.Target]; taken {
-				g.failClash(uses, in, first.instance, "both manage "+c.Name)
+				g.failClash(uses, in, first.instance, "both manage "+c.noun())
 				break
 			}
 			claimed[c.Target] = claimant{&in.claims[i], in}
@@ -101,6 +130,10 @@ func (g *graph) findClashes(uses uses) {
 			if !c.edits {
 				continue
 			}
+			if outer := c.outerKey(claimed); outer.claim != nil {
+				g.failClash(uses, in, outer.instance, "both manage "+outer.noun())
+				break
+			}
 			if file := claimed[manifest.PathTarget(c.Name)]; file.claim != nil && file.whole {
 				g.failClash(uses, in, file.instance, "both manage the content of "+c.Name)
 				break
@@ -121,6 +154,9 @@ func mentionedBy(instances []*instance) map[string]bool {
 	for _, in := range instances {
 		for _, c := range in.claims {
 			mentioned[c.Detail] = true
+			for key := outerDetail(c.Detail); key != ""; key = outerDetail(key) {
+				mentioned[key] = true
+			}
 		}
 	}
 	return mentioned
@@ -139,7 +175,7 @@ func (g *graph) clashesAlike(instances []*instance) bool {
 	alike := func(old, c claim) bool {
 		return old == c || len(g.problems) == 0 && old.absent == c.absent && old.whole == c.whole && old.sealed == c.sealed &&
 			(old.Name == c.Name || path.Dir(old.Name) == path.Dir(c.Name) && isNew(c.Name)) &&
-			(old.Detail == c.Detail || isNew(c.Detail))
+			(old.Detail == c.Detail || outerDetail(old.Detail) == outerDetail(c.Detail) && isNew(c.Detail))
 	}
 	return slices.EqualFunc(g.instances, instances, func(a, b *instance) bool { return a == b || slices.EqualFunc(a.claims, b.claims, alike) })
 }

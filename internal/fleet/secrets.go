@@ -59,7 +59,7 @@ func (in *instance) declaredSensitive() bool {
 
 // writesSecret reports whether what the resource writes to its path is secret.
 func (in *instance) writesSecret() bool {
-	written := []string{"content", "line", "replace", "debconf"}
+	written := []string{"content", "line", "replace", "set", "debconf"}
 	return slices.ContainsFunc(in.secretSlots, func(slot string) bool { return slices.Contains(written, slot) }) || in.declaredSensitive()
 }
 

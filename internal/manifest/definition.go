@@ -19,6 +19,12 @@ type Desired interface {
 	Aspects() []string
 }
 
+// Divisible is a Desired with several targets. Each can move to another resource, or be pruned, by itself.
+type Divisible interface {
+	// Parts has the desired state of each target. One with no aspects is to be removed.
+	Parts() []Desired
+}
+
 // Definition is how one type of resource is written.
 type Definition struct {
 	About  string
@@ -45,6 +51,7 @@ func init() {
 		TypeSymlink:    &symlinkDefinition,
 		TypeLine:       &lineDefinition,
 		TypeBlock:      &blockDefinition,
+		TypeSetting:    &settingDefinition,
 		TypeSysctl:     &sysctlDefinition,
 		TypeExec:       &execDefinition,
 		TypeScript:     &scriptDefinition,

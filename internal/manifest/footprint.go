@@ -3,6 +3,7 @@ package manifest
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Footprint is what a resource owns and needs on any machine. Ordering, conflicts, guards, watches, undo
@@ -49,6 +50,12 @@ type Target struct {
 	// Detail tells apart the lines of one file. It may hold a secret.
 	Detail string `json:"detail,omitempty"`
 }
+
+// DetailSeparator stands between the names of a nested key in a Detail. A key holds those below it.
+const DetailSeparator = "\x00"
+
+// Key is the Detail of a Setting's target, for a message.
+func (t Target) Key() string { return strings.ReplaceAll(t.Detail, DetailSeparator, ".") }
 
 // PathTarget is the target of whatever takes up a path.
 func PathTarget(path string) Target { return Target{Type: TypeFile, Name: path} }

@@ -24,6 +24,7 @@ const (
 	TypeSymlink    Type = "Symlink"
 	TypeLine       Type = "Line"
 	TypeBlock      Type = "Block"
+	TypeSetting    Type = "Setting"
 	TypeSysctl     Type = "Sysctl"
 	TypeExec       Type = "Exec"
 	TypeScript     Type = "Script"
@@ -34,7 +35,7 @@ const (
 // Types lists every type, in the order in which unrelated resources are applied.
 var Types = []Type{
 	TypeRepository, TypeGroup, TypeUser, TypePackage, TypeMount, TypeDirectory, TypeArchive,
-	TypeFile, TypeSymlink, TypeLine, TypeBlock, TypeSysctl, TypeExec, TypeScript, TypeService, TypeCheck,
+	TypeFile, TypeSymlink, TypeLine, TypeBlock, TypeSetting, TypeSysctl, TypeExec, TypeScript, TypeService, TypeCheck,
 }
 
 // ParseType finds a type by its name in any letter case.

@@ -20,13 +20,26 @@ import (
 type stake struct {
 	target  manifest.Target
 	aspects []string
+	// part is the resource cut down to this target, if it is divisible.
+	part *manifest.Resource
 }
+
+// removes reports whether the stake is a part that is to be absent.
+func (s stake) removes() bool { return s.part != nil && s.aspects == nil }
 
 // stakesOf lists all that a resource manages on this machine.
 func (m *Machine) stakesOf(r *manifest.Resource) (stakes []stake) {
 	if files := m.kinds[r.Ref.Type].Files; files != nil {
 		for _, name := range files(m.host, r) {
-			stakes = append(stakes, stake{manifest.PathTarget(name), []string{manifest.AspectContent}})
+			stakes = append(stakes, stake{target: manifest.PathTarget(name), aspects: []string{manifest.AspectContent}})
+		}
+		return stakes
+	}
+	if whole, divisible := r.Desired.(manifest.Divisible); divisible {
+		for _, desired := range whole.Parts() {
+			part := *r
+			part.Desired = desired
+			stakes = append(stakes, stake{desired.Footprint().Target, desired.Aspects(), &part})
 		}
 		return stakes
 	}
@@ -34,9 +47,9 @@ func (m *Machine) stakesOf(r *manifest.Resource) (stakes []stake) {
 	if f.Target.Name == "" {
 		return []stake{{target: inventory.ByName(r.Ref)}}
 	}
-	stakes = []stake{{f.Target, r.Desired.Aspects()}}
+	stakes = []stake{{target: f.Target, aspects: r.Desired.Aspects()}}
 	for _, entry := range f.Entries {
-		stakes = append(stakes, stake{manifest.PathTarget(path.Join(f.Path, entry.Path)), f.Owners.EntryAspects(entry)})
+		stakes = append(stakes, stake{target: manifest.PathTarget(path.Join(f.Path, entry.Path)), aspects: f.Owners.EntryAspects(entry)})
 	}
 	return stakes
 }
@@ -97,8 +110,12 @@ func (a *adoption) take(ctx context.Context, it *item) error {
 	for _, s := range a.machine.stakesOf(n.Resource) {
 		old := a.inventory.Holdings[s.target]
 		// What has no target is held only once it has acted, except a Script, to which an undo may go back.
-		if s.target.Name == "" && old == nil && n.Ref.Type != manifest.TypeScript || a.declared[s.target].node != n {
+		if s.target.Name == "" && old == nil && n.Ref.Type != manifest.TypeScript || a.declared[s.target].node != n || s.removes() {
 			continue
+		}
+		observed := n.Resource
+		if s.part != nil {
+			observed, declaration.Stored = s.part, s.part.StoredWhole()
 		}
 		h := inventory.Holding{Target: s.target, Inherited: a.inherited[n.Ref]}
 		if old != nil && old.IsPath() && !old.Inherited && a.leadsElsewhere(it) {
@@ -115,7 +132,7 @@ func (a *adoption) take(ctx context.Context, it *item) error {
 		h.Aspects = slices.Concat(s.aspects, a.unpruned[s.target])
 		fresh := slices.DeleteFunc(slices.Clone(s.aspects), h.Manages)
 		if !h.Inherited && (old == nil || len(fresh) > 0) {
-			if err := a.observe(ctx, n, &h, old == nil, fresh); err != nil {
+			if err := a.observe(ctx, observed, &h, old == nil, fresh); err != nil {
 				return fmt.Errorf("cannot record how it was found: %w", err)
 			}
 			it.adopted = true
@@ -141,16 +158,16 @@ func (a *adoption) leadsElsewhere(it *item) bool {
 }
 
 // observe fills in the origin of a new holding, or of the aspects that an old one has gained.
-func (a *adoption) observe(ctx context.Context, n *node, h *inventory.Holding, isNew bool, aspects []string) error {
+func (a *adoption) observe(ctx context.Context, r *manifest.Resource, h *inventory.Holding, isNew bool, aspects []string) error {
 	if h.IsPath() {
 		return a.observePath(h, isNew, aspects)
 	}
-	a.noteMissing(n.footprint.Path)
-	a.noteMissing(a.machine.kinds[n.Ref.Type].Edits)
+	a.noteMissing(r.Desired.Footprint().Path)
+	a.noteMissing(a.machine.kinds[r.Ref.Type].Edits)
 	if a.restorer == nil {
 		return nil
 	}
-	now, err := a.restorer.Observe(ctx, n.Resource)
+	now, err := a.restorer.Observe(ctx, r)
 	if isNew || err != nil {
 		h.Origin = now
 		return err
@@ -288,12 +305,13 @@ func (p *pass) disown(names []string) {
 
 // forgetAbsent drops the holdings of what a resource has removed: nothing is put back in their place.
 func (p *pass) forgetAbsent(n *node) {
-	if p.inventory == nil || p.env.Plan || !n.footprint.Absent {
+	_, divisible := n.Desired.(manifest.Divisible)
+	if p.inventory == nil || p.env.Plan || !n.footprint.Absent && !divisible {
 		return
 	}
 	for _, s := range p.machine.stakesOf(n.Resource) {
 		h := p.inventory.Holdings[s.target]
-		if h == nil {
+		if h == nil || divisible && !s.removes() {
 			continue
 		}
 		p.inventory.Forget(h)

@@ -125,7 +125,7 @@ func (p *pass) fate(h *inventory.Holding, said manifest.Pruning, spared func() b
 
 // dropAspects prunes what a resource that stays no longer declares, such as a mode.
 func (p *pass) dropAspects(h *inventory.Holding, now declared, spared func() func(manifest.Target, string) bool) {
-	if now.node.Err != nil || now.node.footprint.Absent {
+	if now.node.Err != nil || now.node.footprint.Absent || now.removes() {
 		return
 	}
 	had := h.Aspects

@@ -65,7 +65,11 @@ func (p *pass) leftovers() []protocol.Leftover {
 func whatStays(holdings []*inventory.Holding) string {
 	var names []string
 	for _, h := range holdings {
-		if name := h.Target.Name; !slices.ContainsFunc(names, func(top string) bool { return name == top || h.IsPath() && host.Within(name, top) }) {
+		name := h.Target.Name
+		if h.Target.Type == manifest.TypeSetting {
+			name = h.Target.Key() + " of " + name
+		}
+		if !slices.ContainsFunc(names, func(top string) bool { return name == top || h.IsPath() && host.Within(name, top) }) {
 			names = append(names, name)
 		}
 	}
@@ -75,7 +79,7 @@ func whatStays(holdings []*inventory.Holding) string {
 		return fmt.Sprintf("%s and %d more stay", strings.Join(names[:most], ", "), len(names)-most)
 	case len(names) > 1:
 		return strings.Join(names, ", ") + " stay"
-	case holdings[0].IsPath():
+	case holdings[0].IsPath(), holdings[0].Target.Type == manifest.TypeSetting:
 		return names[0] + " stays"
 	}
 	return "it stays"

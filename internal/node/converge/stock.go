@@ -49,8 +49,8 @@ type stocktaking struct {
 }
 
 type declared struct {
-	node    *node
-	aspects []string
+	node *node
+	stake
 }
 
 // identity changes with all that the inventory records of a manifest. The digest leaves out secrets and pruning.
@@ -119,7 +119,7 @@ func (p *pass) openInventory() (err error) {
 		for k, s := range p.machine.stakesOf(n.Resource) {
 			// A resource of its own overrides an entry of a tree.
 			if _, taken := p.declared[s.target]; !taken || k == 0 {
-				p.declared[s.target] = declared{n, s.aspects}
+				p.declared[s.target] = declared{n, s}
 			}
 		}
 		if h := inv.Holdings[inventory.ByName(n.Ref)]; h != nil && h.Inherited {

@@ -80,7 +80,11 @@ func (e *Env) Edited(path string, edit Edit) (old host.Version, next []byte, err
 // Rewrite is the Difference that edits a table, and keeps a copy of the old one.
 // The table is not r's alone, so a link to it is followed and not replaced.
 func (e *Env) Rewrite(r *manifest.Resource, path string, change func(text string) string, action protocol.Action, reason string) Difference {
-	edit := func(text string) (string, error) { return change(text), nil }
+	return e.Revise(r, path, func(text string) (string, error) { return change(text), nil }, action, reason)
+}
+
+// Revise is Rewrite for an edit that can fail.
+func (e *Env) Revise(r *manifest.Resource, path string, edit Edit, action protocol.Action, reason string) Difference {
 	path, err := e.Host.Resolve(path)
 	found := Difference{Action: action, Reason: reason, Apply: func(context.Context) error {
 		if err != nil {

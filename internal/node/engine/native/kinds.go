@@ -12,6 +12,7 @@ import (
 	"kedge/internal/node/resource/line"
 	"kedge/internal/node/resource/mount"
 	"kedge/internal/node/resource/service"
+	"kedge/internal/node/resource/setting"
 	"kedge/internal/node/resource/software"
 	"kedge/internal/node/resource/symlink"
 	"kedge/internal/node/resource/sysctl"
@@ -29,6 +30,7 @@ func Kinds() map[manifest.Type]resource.Kind {
 		manifest.TypeDirectory: directory.Kind(),
 		manifest.TypeSymlink:   symlink.Kind(),
 		manifest.TypeArchive:   archive.Kind(),
+		manifest.TypeSetting:   setting.Kind(),
 		manifest.TypeLine:      line.Kind(),
 		manifest.TypeBlock:     line.BlockKind(),
 

@@ -1,0 +1,57 @@
+// Package setting manages some keys of configuration files that otherwise belong to somebody else.
+package setting
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"kedge/internal/conffile"
+	"kedge/internal/manifest"
+	"kedge/internal/node/resource"
+	"kedge/internal/node/resource/partial"
+)
+
+// Kind implements Setting.
+func Kind() resource.Kind {
+	return resource.Kind{
+		Open: resource.Always(func(env *resource.Env) provider { return provider{resource.PosixFiles{Env: env}} }),
+	}
+}
+
+type provider struct{ resource.PosixFiles }
+
+func (p provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
+	setting := request.Desired.(*manifest.Setting)
+	var changed []conffile.Key
+	edit := func(_, text string) (next string, err error) {
+		if next, changed, err = setting.Apply(text, setting.Entries); err != nil {
+			return "", refusal(setting, err)
+		}
+		return next, nil
+	}
+	difference, err := partial.Look(p.Env, request.Resource, edit, func() string { return list(changed) + " in " + setting.Path })
+	// In a plan, an earlier step may yet take away what overrides a key.
+	if err == nil && difference.Apply == nil && setting.Format == conffile.SSHD &&
+		!p.Awaits(manifest.TypePackage, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeLine, manifest.TypeSetting) {
+		err = p.checkSSHD(ctx, setting, request.Verify)
+	}
+	return difference, err
+}
+
+func refusal(setting *manifest.Setting, err error) error {
+	return fmt.Errorf("cannot edit %s, so it is unchanged: %w", setting.Path, err)
+}
+
+// list names the first few keys.
+func list(keys []conffile.Key) string {
+	const most = 5
+	var names []string
+	for _, key := range keys[:min(len(keys), most)] {
+		names = append(names, key.String())
+	}
+	if len(keys) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(keys)-most)
+	}
+	return strings.Join(names, ", ")
+}
