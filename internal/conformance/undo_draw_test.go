@@ -143,6 +143,8 @@ func (d *drawing) trees() {
 	d.maybe("Directory[own]", "path: /srv/own/tree, "+
 		d.orDestroy(d.someOf(source(), "mode: 755", "owner: games"), "state: absent", "purge: true, "+source()))
 	d.maybe("Archive[dist]", "path: "+d.oneOf("/srv/new/dist", "/srv/own/dist")+", "+d.someOf("owner: daemon")+archiveOf(d.IntN(2)))
+	d.maybe("Checkout[app]", "path: "+d.oneOf("/srv/new/app", "/srv/own/app")+", "+
+		d.orDestroy(d.someOf("owner: daemon")+"url: 'file:///opt/app', commit: '{{ values.commits."+d.oneOf("first", "second")+" }}'", "state: absent"))
 }
 
 func (d *drawing) files() {

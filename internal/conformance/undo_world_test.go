@@ -24,9 +24,9 @@ const furniture = `
 apt-get -qy install attr acl vendor vendor-held >/dev/null
 apt-mark hold vendor-held
 (cd /opt/extra && apt-ftparchive packages . >Packages)
-mkdir -p /srv/own/tree/sub /srv/own/dist/bin /srv/own/mnt /run/loaded; chmod 1777 /run/loaded
+mkdir -p /srv/own/tree/sub /srv/own/dist/bin /srv/own/app/bin /srv/own/mnt /run/loaded; chmod 1777 /run/loaded
 cd /srv/own
-for file in app.conf plain tree/index.html tree/sub/mine dist/bin/tool dist/mine; do echo "own $file" >$file; done
+for file in app.conf plain tree/index.html tree/sub/mine dist/bin/tool dist/mine app/bin/tool app/mine; do echo "own $file" >$file; done
 printf 'port = 1\n# mine\nlevel = info\nport = 2\n' >lines.conf
 printf 'name = old\n# BEGIN kedge own\nfound\n# END kedge own\nmine\n' >blocks.conf
 printf '[main]\nlevel = info ; mine\nport=1\n' >keys.ini
@@ -70,6 +70,7 @@ func furnished(t *testing.T) *node {
 	}
 	n.Run(`umask 077; mkdir -p /etc/kedge/secrets; printf %s "$1" >/etc/kedge/secrets/password`, hash)
 	n.sh(unitFunction + furniture)
+	n.values = "{commits: " + n.twoCommits("/opt/app") + "}"
 	return n
 }
 

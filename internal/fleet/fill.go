@@ -225,12 +225,11 @@ func (f *files) confine(s *setting, name string) error {
 
 func (r renderer) secret(s *setting, name string) (any, error) {
 	r.secrets = append(r.secrets, name)
-	isContent := s.field.Is(schema.Content)
 	secret, err := r.scope.Data.Secret(name)
 	switch {
 	case err != nil || !r.revealed:
 		return schema.Pending{Written: secret}, err
-	case isContent:
+	case s.field.Name != "passwordRef":
 		return secret, nil
 	}
 	return manifest.PasswordHash(secret)

@@ -22,7 +22,7 @@ func (t Target) secretPlaces() values.Places {
 	return values.Holding(t.Values, t.KnownSecrets)
 }
 
-// noteSecret records that a secret has gone into a field. A password's hash is never shown, so it hides nothing else.
+// noteSecret records that a secret has gone into a field. A password's hash or a credential is never shown, so it hides nothing else.
 func (in *instance) noteSecret(field *schema.Field) {
 	if field.Use != schema.SecretName || field.Is(schema.Content) {
 		in.secretSlots, in.sensitive = append(in.secretSlots, field.Slot()), true

@@ -21,6 +21,27 @@ var (
 	ErrLFSPointer = errors.New("a Git LFS pointer")
 )
 
+var errNotWhole = errors.New("it is not a whole commit id")
+
+// Hollow decides about an entry whose content is not in its commit: it is left out unless that returns an
+// error. what wraps ErrSubmodule or ErrLFSPointer.
+type Hollow func(name string, what error) error
+
+// reading is what to do with the entries of a commit.
+type reading struct {
+	// attributes override the commit's own, for every file.
+	attributes string
+	hollow     Hollow
+	visit      func(*tar.Header, io.Reader) error
+}
+
+func refuseHollow(name string, what error) error {
+	if errors.Is(what, ErrSubmodule) {
+		return fmt.Errorf("%q is %w, whose files are not in the commit: commit them, or mark it export-ignore", name, ErrSubmodule)
+	}
+	return fmt.Errorf("%q is %w, whose content is not in the commit: commit it, or mark it export-ignore", name, what)
+}
+
 const (
 	lfsSignature  = "version https://git-lfs.github.com/spec/"
 	maxLFSPointer = 1024
@@ -30,16 +51,16 @@ const (
 // export-ignore left out. Nothing is substituted in them. A checkout opened at a subdirectory gives only
 // that directory, which is empty if the commit does not have it.
 func (r *Repo) Archive(ctx context.Context, commit string, visit func(*tar.Header, io.Reader) error) ([]string, error) {
-	omitted, err := r.archive(ctx, commit, visit)
+	omitted, err := r.archive(ctx, commit, reading{attributes: "-export-subst", hollow: refuseHollow, visit: visit})
 	if err != nil {
 		return nil, fmt.Errorf("cannot archive %.12s: %w", commit, err)
 	}
 	return omitted, nil
 }
 
-func (r *Repo) archive(ctx context.Context, commit string, visit func(*tar.Header, io.Reader) error) ([]string, error) {
+func (r *Repo) archive(ctx context.Context, commit string, how reading) ([]string, error) {
 	if !IsWholeID(commit) {
-		return nil, errors.New("it is not a whole commit id")
+		return nil, errNotWhole
 	}
 	operands := []string{commit, "--"}
 	if r.prefix != "" {
@@ -54,7 +75,7 @@ func (r *Repo) archive(ctx context.Context, commit string, visit func(*tar.Heade
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	archive, err := r.archiveCommand(ctx, dir, operands)
+	archive, err := r.archiveCommand(ctx, dir, how.attributes, operands)
 	if err != nil {
 		return nil, err
 	}
@@ -64,19 +85,20 @@ func (r *Repo) archive(ctx context.Context, commit string, visit func(*tar.Heade
 		defer close(done)
 		writer.CloseWithError(archive.run(ctx, writer))
 	}()
-	err = r.readArchive(reader, unseen, visit)
+	err = r.readArchive(reader, unseen, how)
 	reader.Close()
 	<-done
 	return slices.Sorted(maps.Keys(unseen)), err
 }
 
-// listFiles maps the path of each file, link and submodule to whether it is a submodule.
-func (r *Repo) listFiles(ctx context.Context, operands []string) (map[string]bool, error) {
+// listFiles maps the path of each file, link and submodule to the commit of a submodule, or else to "".
+func (r *Repo) listFiles(ctx context.Context, operands []string) (map[string]string, error) {
 	text, err := r.command(append([]string{"ls-tree", "-r", "-z", "--full-tree"}, operands...)...).output(ctx)
-	files := map[string]bool{}
+	files := map[string]string{}
 	for entry := range strings.SplitSeq(text, "\x00") {
 		if mode, path, ok := strings.Cut(entry, "\t"); ok {
-			files[strings.TrimPrefix(path, r.prefix)] = strings.HasPrefix(mode, "160000")
+			_, commit, _ := strings.Cut(mode, "160000 commit ")
+			files[strings.TrimPrefix(path, r.prefix)] = commit
 		}
 	}
 	return files, err
@@ -84,7 +106,7 @@ func (r *Repo) listFiles(ctx context.Context, operands []string) (map[string]boo
 
 // archiveCommand borrows the objects for an empty repository in dir, so that no filter or attribute of
 // the real one has a say.
-func (r *Repo) archiveCommand(ctx context.Context, dir string, operands []string) (command, error) {
+func (r *Repo) archiveCommand(ctx context.Context, dir, attributes string, operands []string) (command, error) {
 	text, err := r.command("rev-parse", "--show-object-format", "--git-path", "objects").output(ctx)
 	if err != nil {
 		return command{}, err
@@ -95,15 +117,15 @@ func (r *Repo) archiveCommand(ctx context.Context, dir string, operands []string
 		return command{}, err
 	}
 	archive := empty.command(append([]string{"archive", "--format=tar"}, operands...)...)
-	archive.env = []string{"GIT_OBJECT_DIRECTORY=" + objects}
+	archive.env, archive.timeout = []string{"GIT_OBJECT_DIRECTORY=" + objects}, fetchTimeout
 	if err := os.Mkdir(filepath.Join(dir, "info"), 0o700); err != nil {
 		return command{}, err
 	}
-	return archive, os.WriteFile(filepath.Join(dir, "info", "attributes"), []byte("* -export-subst\n"), 0o600)
+	return archive, os.WriteFile(filepath.Join(dir, "info", "attributes"), []byte("* "+attributes+"\n"), 0o600)
 }
 
 // readArchive visits the entries of stream and deletes each from unseen.
-func (r *Repo) readArchive(stream io.Reader, unseen map[string]bool, visit func(*tar.Header, io.Reader) error) error {
+func (r *Repo) readArchive(stream io.Reader, unseen map[string]string, how reading) error {
 	archive := tar.NewReader(stream)
 	content := bufio.NewReader(archive)
 	for {
@@ -119,19 +141,27 @@ func (r *Repo) readArchive(stream io.Reader, unseen map[string]bool, visit func(
 			continue
 		}
 		header.Name = strings.TrimSuffix(name, "/")
-		if unseen[header.Name] {
-			return fmt.Errorf("%q is %w, whose files are not in the commit: commit them, or mark it export-ignore", header.Name, ErrSubmodule)
-		}
+		submodule := unseen[header.Name]
 		delete(unseen, header.Name)
 		content.Reset(archive)
-		if header.Size < maxLFSPointer {
-			start, _ := content.Peek(int(header.Size)) // visit meets the same error
-			if bytes.HasPrefix(start, []byte(lfsSignature)) && bytes.Contains(start, []byte("\noid sha256:")) {
-				return fmt.Errorf("%q is %w, whose content is not in the commit: commit it, or mark it export-ignore", header.Name, ErrLFSPointer)
-			}
+		switch {
+		case submodule != "":
+			err = how.hollow(header.Name, fmt.Errorf("%w at %s", ErrSubmodule, submodule))
+		case isLFSPointer(content, header.Size):
+			err = how.hollow(header.Name, ErrLFSPointer)
+		default:
+			err = how.visit(header, content)
 		}
-		if err := visit(header, content); err != nil {
+		if err != nil {
 			return err
 		}
 	}
+}
+
+func isLFSPointer(content *bufio.Reader, size int64) bool {
+	if size >= maxLFSPointer {
+		return false
+	}
+	start, _ := content.Peek(int(size)) // the visit meets the same error
+	return bytes.HasPrefix(start, []byte(lfsSignature)) && bytes.Contains(start, []byte("\noid sha256:"))
 }

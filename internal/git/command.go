@@ -47,6 +47,8 @@ type command struct {
 	env     []string
 	timeout time.Duration // commandTimeout when zero
 	secrets *values.Redactor
+	// scratch is where the files of credentials go, if not to the temporary directory.
+	scratch string
 	// lock stays held for as long as git lives, even if this process dies first.
 	lock *os.File
 }

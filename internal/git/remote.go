@@ -161,10 +161,12 @@ func (r Remote) ListTags(ctx context.Context) (map[string]string, error) {
 func (r Remote) objectFormat(ctx context.Context) string {
 	refs, _ := r.list(ctx, []string{"--heads", "--tags"}, nil) // the caller has the error of its fetch
 	for _, id := range refs {
-		return map[int]string{40: "sha1", 64: "sha256"}[len(id)]
+		return formatOf(id)
 	}
 	return ""
 }
+
+func formatOf(id string) string { return map[int]string{40: "sha1", 64: "sha256"}[len(id)] }
 
 func (r Remote) list(ctx context.Context, options, patterns []string) (listing, error) {
 	// A git directory that cannot exist keeps git from looking for one.
@@ -181,7 +183,7 @@ func (r Remote) run(ctx context.Context, c command, operands []string) (string, 
 	if err != nil {
 		return "", err
 	}
-	ssh, files := "ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=30 -o ServerAliveInterval=20 -o ControlPath=none", scratch{}
+	ssh, files := "ssh -o BatchMode=yes -o StrictHostKeyChecking=yes -o ConnectTimeout=30 -o ServerAliveInterval=20 -o ControlPath=none", scratch{parent: c.scratch}
 	defer files.remove()
 	if r.SSHKey != "" {
 		ssh += ` -F /dev/null -o IdentitiesOnly=yes -o IdentityAgent=none -i "$KEDGE_SSH_KEY"`
@@ -218,14 +220,14 @@ func (r Remote) run(ctx context.Context, c command, operands []string) (string, 
 
 // scratch is a private directory, made on first use, for files that git and ssh must read by name.
 type scratch struct {
-	dir string
-	err error // the first failure
+	parent, dir string
+	err         error // the first failure
 }
 
 // write stores text and returns the file's path.
 func (s *scratch) write(name, text string) string {
 	if s.dir == "" && s.err == nil {
-		s.dir, s.err = os.MkdirTemp("", "kedge-git-")
+		s.dir, s.err = os.MkdirTemp(s.parent, "kedge-git-")
 	}
 	path := filepath.Join(s.dir, name)
 	if s.err == nil {

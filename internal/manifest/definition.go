@@ -47,6 +47,7 @@ func init() {
 		TypeMount:      &mountDefinition,
 		TypeDirectory:  &directoryDefinition,
 		TypeArchive:    &archiveDefinition,
+		TypeCheckout:   &checkoutDefinition,
 		TypeFile:       &fileDefinition,
 		TypeSymlink:    &symlinkDefinition,
 		TypeLine:       &lineDefinition,

@@ -20,6 +20,7 @@ const (
 	TypeMount      Type = "Mount"
 	TypeDirectory  Type = "Directory"
 	TypeArchive    Type = "Archive"
+	TypeCheckout   Type = "Checkout"
 	TypeFile       Type = "File"
 	TypeSymlink    Type = "Symlink"
 	TypeLine       Type = "Line"
@@ -34,7 +35,7 @@ const (
 
 // Types lists every type, in the order in which unrelated resources are applied.
 var Types = []Type{
-	TypeRepository, TypeGroup, TypeUser, TypePackage, TypeMount, TypeDirectory, TypeArchive,
+	TypeRepository, TypeGroup, TypeUser, TypePackage, TypeMount, TypeDirectory, TypeArchive, TypeCheckout,
 	TypeFile, TypeSymlink, TypeLine, TypeBlock, TypeSetting, TypeSysctl, TypeExec, TypeScript, TypeService, TypeCheck,
 }
 

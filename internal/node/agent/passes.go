@@ -17,6 +17,7 @@ func (a *agent) maintain(ctx context.Context, task trial.Maintain) (trial.Event,
 	if program != nil {
 		a.follow(program)
 		pass, err = a.run(ctx, work, program, engine.Options{Plan: a.Observe})
+		a.followChanges(pass)
 	}
 	if err != nil {
 		return nil, err

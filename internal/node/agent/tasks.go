@@ -114,6 +114,7 @@ func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error
 	if err != nil {
 		return nil, err
 	}
+	t.followChanges(pass)
 	applied := trial.Applied{Pass: pass, Changed: slices.ContainsFunc(pass.Resources, protocol.Unit.Changed)}
 	if !t.undoable(task.Work) || t.lock.stuck != nil {
 		applied.Changed = applied.Changed || pass.Outcome == protocol.OutcomeFailed // it may have got half way

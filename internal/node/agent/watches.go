@@ -10,6 +10,7 @@ import (
 	"kedge/internal/node/agent/watch"
 	"kedge/internal/node/engine"
 	"kedge/internal/node/resource/service"
+	"kedge/internal/protocol"
 )
 
 const (
@@ -75,6 +76,17 @@ func (a *agent) follow(program engine.Program) {
 		a.watches.program, targets = program, watchable.Targets()
 	}
 	a.health.repeat(targets, time.Now())
+	a.watch(targets)
+}
+
+// followChanges adds the paths that a pass has brought, which nothing could name before it.
+func (a *agent) followChanges(pass protocol.Pass) {
+	if watchable, ok := a.watches.program.(engine.Watchable); ok && slices.ContainsFunc(pass.Resources, protocol.Unit.Changed) {
+		a.watch(watchable.Targets())
+	}
+}
+
+func (a *agent) watch(targets []engine.Target) {
 	if a.watches.files == nil {
 		return
 	}

@@ -96,6 +96,9 @@ func (m *Machine) Load(desired *manifest.Manifest) (*Program, error) {
 	return p, nil
 }
 
+// maxWatched bounds the paths that are watched for one resource. The rest are left to the timed passes.
+const maxWatched = 20_000
+
 // Targets implements engine.Watchable.
 func (p *Program) Targets() []engine.Target {
 	targets := make([]engine.Target, 0, len(p.nodes))
@@ -104,6 +107,12 @@ func (p *Program) Targets() []engine.Target {
 		for _, target := range p.targetsOf(n) {
 			target.Ref = n.Ref.String()
 			targets = append(targets, target)
+		}
+		if watches := p.machine.kinds[n.Ref.Type].Watches; watches != nil {
+			names := watches(&resource.Env{Host: p.machine.host, State: p.machine.state}, n.Resource)
+			for _, name := range names[:min(len(names), maxWatched)] {
+				targets = append(targets, engine.Target{Ref: n.Ref.String(), Path: name})
+			}
 		}
 	}
 	return targets

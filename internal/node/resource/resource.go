@@ -21,6 +21,8 @@ type Kind struct {
 	Targets func(h *host.Host, r *manifest.Resource) []engine.Target
 	// Brings lists the paths that a resource has a use for and does not name, which purging spares. It may be nil.
 	Brings func(env *Env, r *manifest.Resource) []string
+	// Watches lists more paths at which drift would show. They may change with each pass. It may be nil.
+	Watches func(env *Env, r *manifest.Resource) []string
 	// Files lists the files that are all of a resource on this machine, if its footprint cannot. It may be nil.
 	Files func(h *host.Host, r *manifest.Resource) []string
 	// Edits is the file that resources of the type share, and make if it is missing.

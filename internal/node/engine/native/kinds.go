@@ -30,6 +30,7 @@ func Kinds() map[manifest.Type]resource.Kind {
 		manifest.TypeDirectory: directory.Kind(),
 		manifest.TypeSymlink:   symlink.Kind(),
 		manifest.TypeArchive:   archive.Kind(),
+		manifest.TypeCheckout:  archive.CheckoutKind(),
 		manifest.TypeSetting:   setting.Kind(),
 		manifest.TypeLine:      line.Kind(),
 		manifest.TypeBlock:     line.BlockKind(),

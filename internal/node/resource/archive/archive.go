@@ -1,4 +1,4 @@
-// Package archive manages downloads: a tarball or a zip unpacked into a directory, or a single file.
+// Package archive manages downloads: a tarball, a zip or a git commit unpacked into a directory, or a single file.
 package archive
 
 import (
@@ -27,7 +27,7 @@ func Kind() resource.Kind {
 
 // members lists what an archive has put on the machine. Its own Look reports an index that cannot be read.
 func members(env *resource.Env, r *manifest.Resource) (names []string) {
-	if installed, _ := storeFor(env.State, r.Desired.(*manifest.Archive).Path).read(); installed != nil {
+	if installed, _ := storeFor(env.State, sourceOf(r).Path).read(); installed != nil {
 		for _, entry := range installed.Entries {
 			names = append(names, path.Join(installed.top(), entry.Path))
 		}
@@ -40,7 +40,7 @@ type provider struct{ *resource.Env }
 func (provider) Name() string { return "download" }
 
 func (p provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
-	archive := request.Desired.(*manifest.Archive)
+	archive := sourceOf(request.Resource)
 	store := storeFor(p.State, archive.Path)
 	installed, err := store.read()
 	if err != nil {
@@ -63,7 +63,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	}
 	if !installed.is(archive) {
 		// Half of one version and half of another would be worse than either.
-		return resource.Update([]string{"install sha256:" + archive.SHA256}, func(ctx context.Context) error {
+		return resource.Update([]string{"install " + archive.version.String()}, func(ctx context.Context) error {
 			return p.Attempt(func(env *resource.Env) error {
 				return provider{env}.install(ctx, request.Resource, storeFor(env.State, archive.Path), installed, owners)
 			})
@@ -93,7 +93,7 @@ func (p provider) tree(r *manifest.Resource, store store, contents *index, owner
 func (p provider) nested(top string) map[string]bool {
 	names := map[string]bool{}
 	for _, r := range p.Manifest.Resources {
-		if inner, is := r.Desired.(*manifest.Archive); is && inner.Path != top && host.Within(inner.Path, top) {
+		if inner := sourceOf(r); inner.Path != "" && inner.Path != top && host.Within(inner.Path, top) {
 			for _, name := range members(p.Env, r) {
 				names[name] = true
 			}
@@ -128,7 +128,7 @@ func (p provider) pristine(store store, installed *index) func(name string, foun
 
 // install touches the machine only once the whole download has been checked and read.
 func (p provider) install(ctx context.Context, r *manifest.Resource, store store, contents *index, owners host.Attrs) error {
-	archive := r.Desired.(*manifest.Archive)
+	archive := sourceOf(r)
 	pristine := p.pristine(store, contents)
 	isNew, before := !contents.is(archive), contentsOf(store, contents)
 	if isNew || !store.holds(contents) {

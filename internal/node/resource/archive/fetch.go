@@ -29,21 +29,30 @@ const (
 	maxRedirects = 10
 )
 
-// fetch downloads, checks and unpacks an archive into the store.
+// fetch brings the declared version into the store.
 func (p provider) fetch(ctx context.Context, r *manifest.Resource, store store) (*index, error) {
+	wanted := sourceOf(r)
+	contents := &index{Path: wanted.Path, version: wanted.version}
+	if r.Ref.Type == manifest.TypeCheckout {
+		return contents, p.export(ctx, r, store, contents)
+	}
+	return contents, p.fetchArchive(ctx, r, store, contents)
+}
+
+// fetchArchive downloads, checks and unpacks.
+func (p provider) fetchArchive(ctx context.Context, r *manifest.Resource, store store, contents *index) error {
 	archive := r.Desired.(*manifest.Archive)
 	source, err := url.Parse(archive.URL)
 	if err != nil {
-		return nil, fmt.Errorf("cannot read url: %w", discreet(errors.Unwrap(err), r.Sensitive))
+		return fmt.Errorf("cannot read url: %w", discreet(errors.Unwrap(err), r.Sensitive))
 	}
 	// The rest of the address may hold a token. A secret may be any part of it, and a part escapes redaction.
 	name := source.Host + source.Path
 	if r.Sensitive {
 		name = "its url"
 	}
-	contents := &index{Path: archive.Path, SHA256: archive.SHA256, Strip: archive.StripComponents}
 	if err := store.prepare(contents); err != nil {
-		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
+		return fmt.Errorf("cannot fetch %s: %w", name, err)
 	}
 	download, err := scratch(store.path("download"))
 	if err == nil {
@@ -51,21 +60,12 @@ func (p provider) fetch(ctx context.Context, r *manifest.Resource, store store) 
 		err = p.download(ctx, source, archive.SHA256, r.Sensitive, download)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot fetch %s: %w", name, err)
+		return fmt.Errorf("cannot fetch %s: %w", name, err)
 	}
-	partial := store.path("partial")
-	defer os.Remove(partial)
-	blob, err := os.Create(partial)
-	if err == nil {
-		err = cmp.Or(unpack(ctx, download, source.Path, blob, contents), blob.Sync(), blob.Close())
+	if err := store.fill(ctx, contents, func(b *builder) error { return b.unpack(download, source.Path) }); err != nil {
+		return fmt.Errorf("cannot unpack %s: %w", name, err)
 	}
-	if err == nil {
-		err = os.Rename(partial, store.path(contents.blob()))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot unpack %s: %w", name, err)
-	}
-	return contents, nil
+	return nil
 }
 
 // scratch opens a file that is gone once it is closed.

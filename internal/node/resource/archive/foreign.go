@@ -53,7 +53,7 @@ func (p provider) isForeign(name string, enclosing map[string]bool) bool {
 func (p provider) enclosing(top string) map[string]bool {
 	names := map[string]bool{}
 	for _, r := range p.Manifest.Resources {
-		if outer, is := r.Desired.(*manifest.Archive); is && outer.Path != top && host.Within(top, outer.Path) {
+		if outer := sourceOf(r); outer.Path != "" && outer.Path != top && host.Within(top, outer.Path) {
 			installed, _ := storeFor(p.State, outer.Path).read() // its own Look reports that
 			for name, entry := range installed.byName() {
 				names[name] = names[name] || !entry.Foreign

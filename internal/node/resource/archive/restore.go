@@ -11,14 +11,14 @@ import (
 
 // Observe implements resource.Restorer.
 func (p provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
-	archive := r.Desired.(*manifest.Archive)
+	archive := sourceOf(r)
 	installed, err := storeFor(p.State, archive.Path).read()
 	return resource.State{manifest.AspectExists: resource.Flag(installed != nil && p.Host.Exists(archive.Path))}, err
 }
 
 // Restore implements resource.Restorer. An undo needs nothing of it, as the members and the store are all paths.
 func (p provider) Restore(_ context.Context, to resource.Restoration) (resource.Difference, error) {
-	archive := to.Desired.(*manifest.Archive)
+	archive := sourceOf(to.Resource)
 	store := storeFor(p.State, archive.Path)
 	installed, err := store.read()
 	if !to.Pruning || installed == nil || err != nil {

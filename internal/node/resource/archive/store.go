@@ -1,7 +1,9 @@
 package archive
 
 import (
+	"bufio"
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -34,9 +36,8 @@ const (
 // index lists what one download put at Path. The bytes of its files lie end to end in a blob, so
 // that drift is repaired without the network.
 type index struct {
-	Path   string `json:"path"`
-	SHA256 string `json:"sha256"`
-	Strip  int    `json:"strip"`
+	Path string `json:"path"`
+	version
 	// Single means that Path is the one file, and not the directory of the entries.
 	Single  bool    `json:"single,omitempty"`
 	Entries []entry `json:"entries"`
@@ -81,9 +82,7 @@ func (e entry) detail(privileged bool) tree.Detail {
 	return detail
 }
 
-func (x *index) is(archive *manifest.Archive) bool {
-	return x != nil && x.SHA256 == archive.SHA256 && x.Strip == archive.StripComponents
-}
+func (x *index) is(wanted source) bool { return x != nil && x.version == wanted.version }
 
 func (x *index) top() string {
 	if x.Single {
@@ -111,7 +110,7 @@ func (x *index) byName() map[string]entry {
 	return entries
 }
 
-func (x *index) blob() string { return fmt.Sprintf("%s-%d", x.SHA256, x.Strip) }
+func (x *index) blob() string { return fmt.Sprintf("%s-%d", cmp.Or(x.Commit, x.SHA256), x.Strip) }
 
 // store is the part of the state directory that belongs to one path.
 type store struct {
@@ -175,6 +174,22 @@ func (s store) prepare(contents *index) error {
 	})
 }
 
+// fill has read put members into a blob, which takes its name only once it is whole.
+func (s store) fill(ctx context.Context, contents *index, read func(*builder) error) error {
+	partial := s.path("partial")
+	defer os.Remove(partial)
+	blob, err := os.Create(partial)
+	if err != nil {
+		return err
+	}
+	buffered := bufio.NewWriterSize(blob, 1<<16)
+	b := &builder{blob: buffered, index: contents, at: map[string]int{}, stopped: func() error { return context.Cause(ctx) }}
+	if err := cmp.Or(read(b), buffered.Flush(), blob.Sync(), blob.Close()); err != nil {
+		return err
+	}
+	return os.Rename(partial, s.path(contents.blob()))
+}
+
 func (s store) remove() error { return s.state.Remove(s.dir) }
 
 // litter lists the blobs of the archives that are no longer declared. The index of one stays for as long as
@@ -182,9 +197,12 @@ func (s store) remove() error { return s.state.Remove(s.dir) }
 func litter(env *resource.Env) (names []string) {
 	declared := map[string]bool{}
 	for _, r := range env.Manifest.Resources {
-		if archive, is := r.Desired.(*manifest.Archive); is && r.Err != nil {
+		archive := sourceOf(r)
+		switch {
+		case r.Ref.Type != manifest.TypeArchive && r.Ref.Type != manifest.TypeCheckout:
+		case r.Err != nil:
 			return nil // its path may be any
-		} else if is && !archive.Absent {
+		case !archive.Absent:
 			declared[storeFor(env.State, archive.Path).dir] = true
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"compress/bzip2"
 	"compress/gzip"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,16 +21,15 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-// unpack reads a download into blob and contents. A tarball is known by its bytes. A zip must also
+// unpack reads a download into the builder. A tarball is known by its bytes. A zip must also
 // be asked for, by its name or by stripComponents, since a jar or a wheel is one too.
-func unpack(ctx context.Context, download *os.File, name string, blob io.Writer, contents *index) error {
+func (b *builder) unpack(download *os.File, name string) error {
+	contents := b.index
 	size, err := download.Seek(0, io.SeekEnd)
 	if err != nil {
 		return err
 	}
 	raw := func() *bufio.Reader { return bufio.NewReader(io.NewSectionReader(download, 0, size)) }
-	buffered := bufio.NewWriterSize(blob, 1<<16)
-	b := &builder{blob: buffered, index: contents, at: map[string]int{}, stopped: func() error { return context.Cause(ctx) }}
 	name = strings.ToLower(name)
 	namedArchive, _ := regexp.MatchString(`\.(zip|tar|tar\.\w+|tgz|tbz2?|txz|tzst)$`, name)
 	stream, err := decompress(raw())
@@ -54,7 +52,7 @@ func unpack(ctx context.Context, download *os.File, name string, blob io.Writer,
 	if err == nil && len(contents.Entries) == 0 {
 		err = fmt.Errorf("it has nothing in it once %d components are stripped", contents.Strip)
 	}
-	return errors.Join(err, buffered.Flush())
+	return err
 }
 
 func namesCompressed(name string) bool {

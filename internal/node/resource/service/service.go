@@ -159,7 +159,8 @@ func (f *findings) difference() resource.Difference {
 
 // bringers are the types whose change may install a service.
 var bringers = []manifest.Type{
-	manifest.TypePackage, manifest.TypeArchive, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeSymlink, manifest.TypeExec, manifest.TypeScript,
+	manifest.TypePackage, manifest.TypeArchive, manifest.TypeCheckout, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeSymlink,
+	manifest.TypeExec, manifest.TypeScript,
 }
 
 // onlyKeptDown reports whether a service that does not exist is all that is asked for.
