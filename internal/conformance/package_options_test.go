@@ -48,7 +48,7 @@ func TestPackageOptionsOnApt(t *testing.T) {
 		m := testbed.Debian(t)
 		m.AddDebs(asking("adopted"), asking("fresh"), asking("stubborn"), asking("locked"), asking("wrong"),
 			pkg{Name: "lean", Fields: []string{"Recommends: lean-extra", "Conflicts: displaced"}}, pkg{Name: "lean-extra"}, pkg{Name: "displaced"},
-			pkg{Name: "full", Fields: []string{"Recommends: full-extra", "Depends: lean"}}, pkg{Name: "full-extra"})
+			pkg{Name: "full", Fields: []string{"Recommends: full-extra", "Depends: lean"}}, pkg{Name: "full-extra"}, pkg{Name: "one"}, pkg{Name: "two"})
 		return m
 	}
 	fresh := func(scenario func(*node)) func(*node) {
@@ -59,6 +59,12 @@ func TestPackageOptionsOnApt(t *testing.T) {
 			n.sh(`apt-get -y install displaced; echo 'APT::Install-Recommends "true";' >/etc/apt/apt.conf.d/zz-test`)
 			n.apply(declare("Package[full]", ""), declare("Package[lean]", "recommends: false"), declare("Package[displaced]", "state: absent")).succeeded()
 			n.sh(`dpkg --status full full-extra lean; not dpkg --status lean-extra; not dpkg --status displaced`)
+		}),
+		"a name that leaves a list is pruned": fresh(func(n *node) {
+			n.policy = pruneAll
+			n.apply(declare("Package[tools]", "names: [one, two]")).succeeded().has("Package[two]", "create converged")
+			n.apply(declare("Package[renamed]", "names: [one]")).succeeded().has("Package[one]", "none converged")
+			n.sh(`dpkg --status one; not dpkg --status two`)
 		}),
 		"undo and pruning take answers back": fresh(reversal{
 			setup: `echo adopted adopted/site string old | debconf-set-selections; DEBIAN_FRONTEND=noninteractive apt-get -y install adopted`,

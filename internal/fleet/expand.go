@@ -63,8 +63,10 @@ func (x *expansion) expand(resources []*merged, outer *instance) {
 			return
 		}
 	}
-	own := x.repository.mergeNamesakes(x.evaluation, x.instances[start:])
-	x.instances = x.instances[:start+len(own)]
+	own := x.splitLists(x.repository.mergeNamesakes(x.evaluation, x.instances[start:]))
+	if x.instances = append(x.instances[:start], own...); len(x.instances) > maxResources {
+		x.stop(own[len(own)-1].from, "%d resources", maxResources)
+	}
 	for _, in := range own {
 		x.take(in)
 	}

@@ -22,6 +22,8 @@ type linker struct {
 	// yielding has, for each shared resource, the links that lead to it only as a part of a whole use.
 	yielding map[int][]yieldingLink
 	useLinks int
+	// listMembers has the indexes of the instances that a list has made.
+	listMembers []int
 }
 
 type yieldingLink struct {
@@ -32,6 +34,9 @@ type yieldingLink struct {
 func (l *linker) followAll() {
 	l.members, l.yielding = map[string][]int{}, map[int][]yieldingLink{}
 	for i, in := range l.instances {
+		if in.lists != nil {
+			l.listMembers = append(l.listMembers, i)
+		}
 		if in.ref.Use != "" {
 			l.members[in.ref.Use] = append(l.members[in.ref.Use], i)
 		}
@@ -139,7 +144,7 @@ func (l *linker) targets(from int, e *edge) (found []int) {
 	for _, step = range to.Steps() {
 		isPattern, found = isPattern || strings.ContainsAny(step.Name, "*?"), nil
 		for _, step.Use = range scopes {
-			found = l.matching(found, step)
+			found = l.listedIn(l.matching(found, step), step)
 			excused = excused || l.mayLack(step)
 		}
 		scopes = nil

@@ -68,7 +68,8 @@ func (e *evaluation) link(instances []*instance, unlisted []*merged) *graph {
 
 func linksAlike(a, b *instance) bool {
 	return a == b || a.from == b.from && a.ref == b.ref && a.dropped() == b.dropped() &&
-		(a.doubt == nil) == (b.doubt == nil) && (len(a.problems) == 0) == (len(b.problems) == 0) && slices.Equal(a.edges, b.edges)
+		(a.doubt == nil) == (b.doubt == nil) && (len(a.problems) == 0) == (len(b.problems) == 0) && slices.Equal(a.edges, b.edges) &&
+		slices.Equal(a.lists, b.lists)
 }
 
 // index finds a resource, or where it would be.
@@ -77,7 +78,9 @@ func (g *graph) index(ref manifest.Ref) (int, bool) {
 }
 
 // mayMake reports whether other data could give the resource a name that fits ref.
-func (m *merged) mayMake(ref manifest.Ref) bool { return m.within == ref.Use && m.top().mayMake(ref) }
+func (m *merged) mayMake(ref manifest.Ref) bool {
+	return m.within == ref.Use && (m.top().mayMake(ref) || m.mayList(ref))
+}
 
 func (d *declaration) mayMake(ref manifest.Ref) bool {
 	pattern := d.name.pattern()

@@ -40,6 +40,9 @@ type merged struct {
 	// fixed is the rendering if nothing can vary it.
 	fixed      *rendering
 	renderings memo[*rendering]
+
+	membered sync.Once
+	member   *merged
 }
 
 func (r *Repository) merge(declarations []*declaration) *merged {

@@ -60,6 +60,11 @@ type instance struct {
 	undecided []*template.Template
 	problems  Problems
 
+	// lists names those that it is a member of, and members are its own if it is one.
+	lists   []string
+	split   sync.Once
+	members []*instance
+
 	summarized sync.Once
 	summary    string
 	digested   sync.Once
@@ -278,7 +283,7 @@ func (r renderer) check() {
 		return
 	}
 	for _, field := range m.fields.Fields {
-		if field.Is(schema.Named) && r.values[field.Name] == nil {
+		if field.Is(schema.Named) && r.values[field.Name] == nil && r.values[namesField] == nil {
 			var err error
 			if r.values[field.Name], err = field.Kind.Read(r.ref.Name); err != nil {
 				r.problems.addMendable(m.top().at, "name %v; desired.%s can give another", err, field.Name)

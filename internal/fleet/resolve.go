@@ -113,8 +113,9 @@ func (r *Repository) mergeInstances(e *evaluation, namesakes []*instance) *insta
 	})
 	scope := &template.Scope{Data: e.host}
 	var declarations []*declaration
+	var lists []string
 	for _, in := range namesakes {
-		declarations = append(declarations, in.from.declarations...)
+		declarations, lists = append(declarations, in.from.declarations...), append(lists, in.lists...)
 		if in.item != nil {
 			scope.Item = in.item
 		}
@@ -132,7 +133,11 @@ func (r *Repository) mergeInstances(e *evaluation, namesakes []*instance) *insta
 		}
 	}
 	m := r.merge(declarations).prepared(r.files)
+	if lists != nil {
+		m = m.asMember()
+	}
 	merged := m.instantiate(r.files, scope, first.ref.Name, m.when)
+	merged.lists = lists
 	// A name that any layer spells out is no secret.
 	if !slices.ContainsFunc(namesakes, func(in *instance) bool { return in.secretName == nil }) {
 		merged.noteSecretName(first.secretName)

@@ -29,13 +29,21 @@ var packageDefinition = Definition{
 	About: "A package of apt, dnf or apk.",
 	Fields: []*schema.Field{
 		stateField, nameField(packageName),
+		{Name: "names", Kind: schema.ListOf(packageName, ", \n"), About: "Several packages, each as if it were declared by itself.", Flags: schema.Identity},
 		{Name: "version", Kind: schema.TextOf(schema.Matching("an exact version", isVersion)), About: "An exact version, in the package manager's notation."},
 		{Name: "hold", Kind: schema.Boolean, About: "Keeps other tools from upgrading it. Declaring it lets Kedge lift a hold.", Flags: schema.Identity},
 		{Name: "recommends", Kind: schema.Boolean, About: "Whether installing it also installs what it only recommends."},
 		{Name: "debconf", Kind: answers, About: "Answers to its debconf questions. Every user of the machine can read them."},
 		{Name: "debconfPasswords", Kind: answers, About: "Answers to its debconf questions of the type password."},
 	},
-	check: checkAnswers,
+	check: func(v schema.Values) error {
+		for _, single := range []string{"name", "version", "debconf", "debconfPasswords"} {
+			if v.Count("names", single) == 2 {
+				return schema.FieldError{Slot: single, Message: "has both names and " + single + "; declare that package by itself"}
+			}
+		}
+		return checkAnswers(v)
+	},
 	build: func(v schema.Values) Desired {
 		return &Package{
 			Name: v.Text("name"), Absent: v.Absent(), Version: v.Text("version"), Hold: schema.Optional[bool](v, "hold"),
