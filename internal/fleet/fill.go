@@ -158,7 +158,7 @@ func (r renderer) run(t text, evaluate func(*template.Scope) (any, error)) (any,
 	unknown, deferred := len(r.scope.Unknown), r.scope.Deferred
 	value, err := evaluate(r.scope)
 	// A machine that has no address yet is no fault of the repository, and must not stop all else.
-	if ref := template.Missing(err); ref.Root == template.Facts && len(ref.Keys) == 1 && slices.Contains(machineFacts, ref.Keys[0]) {
+	if ref := template.Missing(err); isMachineFact(ref) {
 		value, err, r.scope.Unknown = "", nil, append(r.scope.Unknown, ref.String())
 	}
 	if len(r.scope.Unknown) > unknown {

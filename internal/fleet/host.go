@@ -23,7 +23,7 @@ type Target struct {
 	Labels map[string]string
 	// Values go over those of the layers.
 	Values map[string]any
-	// Facts are the control plane's and, for Resolve, the machine's own.
+	// Facts are the control plane's and, for Resolve, the machine's own, which may be lazy as for template.Forced.
 	Facts map[string]any
 	// Secret finds a secret. Only Resolve calls it, and never twice at once.
 	Secret func(name string) (string, error)
@@ -40,7 +40,14 @@ type Target struct {
 }
 
 // machineFacts are known only on the machine.
-var machineFacts = []string{"os_id", "os_version", "os_codename", "arch", "cpus", "memory_mb", "ipv4"}
+var machineFacts = []string{
+	"os_id", "os_version", "os_codename", "arch", "cpus", "memory_mb", "ipv4", "ipv6", "interfaces", "fqdn", "kernel", "virtualization",
+}
+
+// isMachineFact reports whether one machine may have what a reference names, and another not.
+func isMachineFact(ref template.Ref) bool {
+	return ref.Root == template.Facts && len(ref.Keys) > 0 && slices.Contains(machineFacts, ref.Keys[0]) && (len(ref.Keys) == 1 || ref.Keys[0] == "interfaces")
+}
 
 // mode says which data may exist although a Target lacks it, and what the result is for.
 type mode byte
@@ -201,7 +208,7 @@ func (h *host) fingerprint(inputs []template.Ref, within *use) string {
 				}
 			}
 		case template.Facts:
-			key = appendPart(key, h.target.Facts, ref.Keys)
+			key = appendPart(key, template.Forced(h.target.Facts, ref.Keys), ref.Keys)
 		case template.Name, template.Params, template.Locals:
 			if within != nil {
 				key = within.appendInput(key, ref)

@@ -4,8 +4,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"kedge/internal/fleet/shell"
+	"kedge/internal/values"
 )
 
 // traced is text whose origin matters. It is never empty, and only a template's own steps see one.
@@ -54,6 +56,12 @@ func (m Marker) mark(merged, given, own any, keys []string) any {
 	switch merged := merged.(type) {
 	case string:
 		return m.text(merged, keys)
+	case func() any:
+		keys = slices.Clone(keys)
+		return sync.OnceValue(func() any {
+			found := values.Clone(merged())
+			return m.mark(found, found, nil, keys)
+		})
 	case []any:
 		for i, item := range merged {
 			merged[i] = m.mark(item, item, nil, append(keys, strconv.Itoa(i)))

@@ -95,6 +95,9 @@ func (s *Scope) Lookup(ref Ref) (any, error) {
 			value.(*traced).standIn = ref.String()
 		}
 		return value, err
+	case ref.Root == Facts:
+		facts, _ := s.Data.Root(Facts).(map[string]any)
+		return s.follow(Forced(facts, ref.Keys), ref)
 	case ref.Root != Item:
 		return s.follow(s.Data.Root(ref.Root), ref)
 	case s.Item == nil:
