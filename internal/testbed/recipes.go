@@ -39,6 +39,7 @@ systemctl mask console-getty.service getty-static.service apt-daily.timer apt-da
 var LibraryImage = &Image{Name: "library", Parent: DebianImage, Systemd: true, Recipe: `
 add python3 iproute2
 offer haproxy postgresql redis-server prometheus-node-exporter chrony logrotate locales tzdata kmod
+offer systemd-timesyncd
 `}
 
 // RHELImage is DebianImage with the real dnf and rpm, under the name of a Red Hat derivative.
