@@ -45,7 +45,7 @@ func driftCommand() *cobra.Command {
 				nothing = fmt.Sprintf("No drift matches; the log has %s.", phrase.Count(len(records), "other record"))
 			}
 			records = slices.DeleteFunc(records, func(record protocol.DriftRecord) bool {
-				return since > 0 && time.Since(record.FoundAt) > since || resource != "" && !strings.EqualFold(record.Ref, resource)
+				return since > 0 && time.Since(record.FoundAt) > since || resource != "" && !strings.HasPrefix(strings.ToLower(record.Ref)+"/", strings.ToLower(resource)+"/")
 			})
 			switch {
 			case f.json || len(records) == 0:

@@ -18,6 +18,7 @@ type explained struct {
 	Subject string        `json:"subject"`
 	Fields  []fleet.Field `json:"fields"`
 	Layers  []fleet.Layer `json:"layers"`
+	Notes   []string      `json:"notes,omitempty"`
 }
 
 func explainCommand() *cobra.Command {
@@ -26,7 +27,7 @@ func explainCommand() *cobra.Command {
 		Use:     "explain REF | values.KEY",
 		Short:   "Show where each field of a resource, or a value, comes from",
 		Long:    "Show each field's value, the layer and line that set it, what it overrode, and why those layers matched.",
-		Example: "  kedge explain --host web-001 'File[motd]'\n  kedge explain --host web-001 values.nginx",
+		Example: "  kedge explain --host web-001 'File[motd]'\n  kedge explain --host web-001 values.nginx\n  kedge explain --host web-001 'Site[shop]'",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			inspection, err := flags.inspect()
@@ -76,7 +77,8 @@ func explainSubject(inspection *fleet.Inspection, subject string) (*explained, e
 		if err != nil {
 			return nil, err
 		}
-		result.Subject, result.Fields, layers = ref.String(), append(result.Fields, explanation.Fields...), explanation.Layers
+		result.Notes = explanation.Notes
+		result.Subject, result.Fields, layers = explanation.Ref.String(), append(result.Fields, explanation.Fields...), explanation.Layers
 	}
 	result.Layers = slices.DeleteFunc(inspection.Layers(), func(layer fleet.Layer) bool { return !slices.Contains(layers, layer.Name) })
 	return result, nil
@@ -99,10 +101,17 @@ func (e *explained) print(page *page) error {
 		return fmt.Sprintf("%s, %s:%d", origin.Layer, origin.File, origin.Line)
 	}
 	page.line(terminal.Bold, "%s on %s", e.Subject, e.Host)
+	for _, note := range e.Notes {
+		page.line(terminal.Yellow, "  %s", note)
+	}
 	for _, field := range e.Fields {
+		relation := "overrode "
+		if field.Merged {
+			relation = "merged over "
+		}
 		page.field("  ", terminal.Plain, field.Name, field.Value, from(field.Origin))
 		for _, lower := range field.Overrode {
-			page.field("    ", terminal.Dim, "overrode "+lower.Name, lower.Value, from(lower))
+			page.field("    ", terminal.Dim, relation+lower.Name, lower.Value, from(lower))
 		}
 	}
 	if len(e.Layers) > 0 {

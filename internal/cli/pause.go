@@ -73,7 +73,7 @@ The command returns once no pass is running, so an edit made after it stays.`,
 	f.register(cmd)
 	cmd.Flags().DurationVar(&duration, "for", 0, "end the pause by itself after this long")
 	cmd.Flags().StringVar(&pause.Reason, "reason", "", "why, for whoever finds the pause")
-	cmd.Flags().StringArrayVar(&resources, "resource", nil, "pause only this `Type[name]`; repeatable")
+	cmd.Flags().StringArrayVar(&resources, "resource", nil, "pause only this `Type[name]`, which may be the use of a module; repeatable")
 	return cmd
 }
 
@@ -111,10 +111,13 @@ func lift(pauses *state.LocalPauses, resources []string) error {
 		if err != nil {
 			return err
 		}
-		if _, paused := pauses.Resources[ref.String()]; !paused {
+		paused := covered(ref, slices.Collect(maps.Keys(pauses.Resources)))
+		if paused == nil {
 			return fmt.Errorf("%s is not paused%s", ref, suggest.Hint(ref.String(), maps.Keys(pauses.Resources)))
 		}
-		delete(pauses.Resources, ref.String())
+		for _, key := range paused {
+			delete(pauses.Resources, key)
+		}
 	}
 	if len(resources) == 0 {
 		if pauses.Machine == nil {
@@ -149,12 +152,39 @@ func managedRefs(store state.Store, resources []string) ([]string, error) {
 		if err != nil {
 			return nil, err
 		}
-		if managed != nil && !slices.Contains(managed, ref.String()) {
-			return nil, fmt.Errorf("this machine has no resource %s%s", ref, suggest.Hint(ref.String(), slices.Values(managed)))
+		found := covered(ref, managed)
+		switch {
+		case found != nil:
+			refs = append(refs, found...)
+		case managed != nil:
+			return nil, fmt.Errorf("this machine has no resource %s%s", ref, nearMiss(ref, managed))
+		case ref.Type.Definition() == nil:
+			return nil, fmt.Errorf("%s is no type of resource, and no pass has shown a module of that name", ref.Type)
+		default:
+			refs = append(refs, ref.String())
 		}
-		refs = append(refs, ref.String())
 	}
 	return refs, nil
+}
+
+// covered lists those of the references that are ref, or lie in the use of a module that it names.
+func covered(ref manifest.Ref, refs []string) (found []string) {
+	for _, text := range refs {
+		if other, err := manifest.ParseRef(text); err == nil && ref.Covers(other) {
+			found = append(found, text)
+		}
+	}
+	return found
+}
+
+// nearMiss also finds a resource in another use: one that several share goes by the reference of the first.
+func nearMiss(ref manifest.Ref, refs []string) string {
+	for _, text := range refs {
+		if other, err := manifest.ParseRef(text); err == nil && other.Type == ref.Type && other.Name == ref.Name {
+			return "; did you mean " + text + "?"
+		}
+	}
+	return suggest.Hint(ref.String(), slices.Values(refs))
 }
 
 func awaitNoPass(cmd *cobra.Command, dir *host.State) error {

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -17,12 +18,14 @@ type rendered struct {
 	Digest    string             `json:"digest"`
 	Layers    []fleet.Layer      `json:"layers"`
 	Resources []renderedResource `json:"resources"`
+	Retired   []manifest.Ref     `json:"retired,omitempty"`
 	Secrets   []string           `json:"secrets"`
 	Unchecked []string           `json:"unchecked"`
 }
 
 type renderedResource struct {
 	Ref            manifest.Ref   `json:"ref"`
+	Aliases        []manifest.Ref `json:"aliases,omitempty"`
 	Desired        map[string]any `json:"desired"`
 	Layers         []string       `json:"layers"`
 	Requires       []manifest.Ref `json:"requires,omitempty"`
@@ -66,7 +69,7 @@ func renderCommand() *cobra.Command {
 func renderManifest(inspection *fleet.Inspection) (*rendered, error) {
 	m := inspection.Manifest
 	result := &rendered{
-		Host: m.Host, Digest: m.Digest, Layers: inspection.Layers(), Resources: []renderedResource{},
+		Host: m.Host, Digest: m.Digest, Layers: inspection.Layers(), Resources: []renderedResource{}, Retired: m.Retired,
 		Secrets: append([]string{}, m.Secrets...), Unchecked: append([]string{}, inspection.Unchecked...),
 	}
 	for _, r := range m.Resources {
@@ -75,8 +78,8 @@ func renderManifest(inspection *fleet.Inspection) (*rendered, error) {
 			return nil, err
 		}
 		resource := renderedResource{
-			Ref: r.Ref, Desired: map[string]any{}, Layers: explanation.Layers,
-			Requires: r.Requires, RestartOn: r.RestartOn, ReloadOn: r.ReloadOn, RebootRequired: r.RebootRequired, Prune: r.Prune.Own,
+			Ref: r.Ref, Aliases: r.Aliases, Desired: map[string]any{}, Layers: explanation.Layers,
+			Requires: r.Requires, RestartOn: r.RestartOn, ReloadOn: r.ReloadOn, RebootRequired: r.RebootRequired, Prune: cmp.Or(r.Prune.Own, r.Prune.OfUse),
 		}
 		if r.ReportDrift {
 			resource.Drift = "report"
@@ -109,9 +112,9 @@ func (r *rendered) print(page *page) error {
 		for _, name := range resource.order {
 			page.field("  ", terminal.Plain, name, resource.Desired[name], "")
 		}
-		for i, refs := range [][]manifest.Ref{resource.Requires, resource.RestartOn, resource.ReloadOn} {
+		for i, refs := range [][]manifest.Ref{resource.Aliases, resource.Requires, resource.RestartOn, resource.ReloadOn} {
 			if len(refs) > 0 {
-				page.field("  ", terminal.Cyan, []string{"requires", "restartOn", "reloadOn"}[i], refs, "")
+				page.field("  ", terminal.Cyan, []string{"also", "requires", "restartOn", "reloadOn"}[i], refs, "")
 			}
 		}
 		if resource.RebootRequired {
@@ -125,6 +128,9 @@ func (r *rendered) print(page *page) error {
 		}
 	}
 	page.blank()
+	for _, use := range r.Retired {
+		page.line(terminal.Plain, "%s is absent, so what it declared is pruned.", use)
+	}
 	if len(r.Secrets) > 0 {
 		page.line(terminal.Plain, "Secrets: %s.", strings.Join(r.Secrets, ", "))
 	}

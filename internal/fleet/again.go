@@ -49,7 +49,8 @@ func (e *evaluation) again(in *instance, data template.Data) *instance {
 }
 
 // describeInputs gives the text of a template and all that it may read, for one that cannot be rendered here.
-func describeInputs(t *template.Template, scope *template.Scope) string {
+// Unless it is nil, hide replaces each text that holds a secret.
+func describeInputs(t *template.Template, scope *template.Scope, hide func(string) string) string {
 	inputs := map[string]any{}
 	for _, ref := range t.Refs {
 		inputs[ref.String()], _ = (&template.Scope{Data: scope.Data, Item: scope.Item}).Lookup(ref) // one that is missing may lie in a branch that is never taken
@@ -58,7 +59,7 @@ func describeInputs(t *template.Template, scope *template.Scope) string {
 	text.WriteString(strings.TrimSuffix(t.Source, "\n") + "\n")
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		if unknown, is := inputs[name].(template.Unknown); !is {
-			encoded, _ := json.Marshal(template.Conceal(inputs[name], nil)) // values have JSON's types
+			encoded, _ := json.Marshal(template.Conceal(inputs[name], hide)) // values have JSON's types
 			fmt.Fprintf(&text, "(%s is %s)\n", name, encoded)
 		} else if unknown.Basis != "" {
 			fmt.Fprintf(&text, "(%s depends on %s, by %s)\n", name, unknown.Key, unknown.Basis)

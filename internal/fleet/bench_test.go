@@ -96,12 +96,49 @@ func withLayerForEachHost(hosts int) map[string]string {
 	return files
 }
 
+// withModules has the hosts of mixedFleet, each with about 100 resources from 22 uses of three modules. Two of the uses
+// are given a placeholder.
+func withModules(placeholder string) func(hosts int) map[string]string {
+	return func(hosts int) map[string]string {
+		files := mixedFleet(hosts)
+		files["modules/system/module.yaml"] = document("Module", "System", "distributions: [debian 13]\nparams: {hostname: {type: string}, packages: {type: list}}") +
+			document("Package", `"{{ item.value }}"`, "forEach: params.packages") +
+			document("File", "hostname", `desired: {path: /etc/hostname, content: "{{ params.hostname }}\n"}`) +
+			document("Line", "hosts", `desired: {path: /etc/hosts, line: "127.0.1.1 {{ params.hostname }}"}`)
+		files["modules/daemon/module.yaml"] = document("Module", "Daemon", `params: {port: {type: int, default: 80}, environment: {type: map, default: {}}, key: {type: secret, default: ""}}
+locals: {home: "/srv/{{ name }}", check: '{{ if gt params.port 65535 }}{{ fail "no such port" }}{{ end }}'}`) +
+			document("User", `"{{ name }}"`, `desired: {home: "{{ locals.home }}"}`) +
+			document("File", "environment", `desired: {path: "/etc/{{ name }}.env", content: "{{ range $k, $v := params.environment }}{{ $k }}={{ $v }}\n{{ end }}"}`) +
+			document("File", "key", `when: "{{ params.key }}"`+"\n"+`desired: {path: "{{ locals.home }}/key", secretRef: "{{ params.key }}"}`) +
+			document("File", "unit", `desired: {path: "/etc/systemd/system/{{ name }}.service", content: "{{ locals.home }} {{ params.port }}"}`) +
+			document("Service", `"{{ name }}"`, `restartOn: ["File[*]"]`)
+		files["modules/site/module.yaml"] = document("Module", "Site", "params: {domain: {type: string}}") +
+			document("Package", "nginx", "") + document("Directory", "root", `desired: {path: "/var/www/{{ name }}"}`) +
+			document("File", "conf", `desired: {path: "/etc/nginx/{{ name }}.conf", content: "server_name {{ params.domain }};"}`) +
+			document("Service", "nginx", `reloadOn: ["File[conf]"]`)
+		files["base/layer.yaml"] = document("Layer", "base", "") +
+			document("System", "main", fmt.Sprintf("desired: {hostname: %q, packages: [%s]}", placeholder, repeated(30, func(i int) string { return fmt.Sprint("p", i, ",") }))) +
+			document("Daemon", "agent", fmt.Sprintf("desired: {key: 'key-{{ labels.role }}', environment: {NODE: %q, LEVEL: info}}", placeholder))
+		for role := range 10 {
+			files[fmt.Sprintf("roles/r%d/layer.yaml", role)] = document("Layer", fmt.Sprint("r", role), fmt.Sprintf("precedence: 10\nmatch: {labels: {role: r%d}}", role)) +
+				repeated(10, func(i int) string {
+					return document("Daemon", fmt.Sprint("app", i), fmt.Sprintf("requires: ['System[main]']\ndesired: {port: %d}", 8000+i)) +
+						document("Site", fmt.Sprint("site", i), fmt.Sprintf(`desired: {domain: "%d.{{ labels.site }}.example.com"}`, i))
+				})
+		}
+		return files
+	}
+}
+
 func BenchmarkValidate(b *testing.B) {
 	for _, size := range []struct {
 		name  string
 		hosts int
 		files func(int) map[string]string
-	}{{"hosts", 500, mixedFleet}, {"hosts", 10_000, mixedFleet}, {"hosts-with-own-layers", 2_000, withLayerForEachHost}} {
+	}{
+		{"hosts", 500, mixedFleet}, {"hosts", 10_000, mixedFleet}, {"hosts-with-own-layers", 2_000, withLayerForEachHost},
+		{"hosts-with-modules", 10_000, withModules("{{ labels.site }}")}, {"hosts-with-own-parameters", 10_000, withModules("{{ host }}")},
+	} {
 		b.Run(fmt.Sprintf("%d-%s", size.hosts, size.name), func(b *testing.B) {
 			_, tree := onDisk(b, size.files(size.hosts))
 			defer reportCPU(b)()

@@ -204,7 +204,7 @@ func (e *evaluation) undecided(in *instance) string {
 	}
 	for _, t := range in.undecided {
 		scope, _ := e.scopeOf(in, e.host) // the host's own data binds nothing again
-		text.WriteString(describeInputs(t, scope))
+		text.WriteString(describeInputs(t, scope, nil))
 	}
 	return text.String()
 }

@@ -106,6 +106,14 @@ func (t text) refs() []template.Ref {
 	return t.template.Refs
 }
 
+// alias returns the reference of a text that is nothing else, such as "{{ params.env }}".
+func (t text) alias() (template.Ref, bool) {
+	if refs := t.refs(); len(refs) == 1 && t.template.IsAction() && strings.Trim(t.raw, "{} ") == refs[0].String() {
+		return refs[0], true
+	}
+	return template.Ref{}, false
+}
+
 // place finds where in the repository a template's error lies.
 func (t text) place(err error) (Position, error) {
 	fault, placed := errors.AsType[*template.Error](err)

@@ -1,12 +1,10 @@
 package fleet
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"kedge/internal/fleet/suggest"
 	"kedge/internal/manifest"
@@ -64,7 +62,8 @@ func (i *Inspection) Layers() []Layer {
 	return layers
 }
 
-// Origin is a value, and where it was set. Layer is empty for the values of the Target.
+// Origin is a value, and where it was set. Layer is empty for the values of the Target, and is the
+// module's name for what a module sets.
 type Origin struct {
 	Name  string `json:"name"`
 	Value any    `json:"value"`
@@ -78,13 +77,8 @@ type Field struct {
 	// Outer marks a field that stands beside desired, such as requires.
 	Outer    bool     `json:"-"`
 	Overrode []Origin `json:"overrode"`
-}
-
-// Explanation is how the layers made one resource.
-type Explanation struct {
-	// Layers names those that declare it, lowest first.
-	Layers []string
-	Fields []Field
+	// Merged marks a map, which keeps those keys of Overrode that it does not set itself.
+	Merged bool `json:"merged,omitempty"`
 }
 
 func (i *Inspection) instance(ref manifest.Ref) *instance {
@@ -117,60 +111,6 @@ func (i *Inspection) Text(ref manifest.Ref) (string, bool) {
 	}
 	text, known := content.(string)
 	return text, known
-}
-
-// Explain gives each field of a resource in the order of its type.
-func (i *Inspection) Explain(ref manifest.Ref) (*Explanation, error) {
-	if name, err := manifest.ResourceName(ref.Type, ref.Name); err == nil {
-		ref.Name = name
-	}
-	in := i.instance(ref)
-	if in == nil {
-		return nil, fmt.Errorf("%s has no %s%s", i.Manifest.Host, ref, i.graph.hint(ref))
-	}
-	m, explanation := in.from, &Explanation{}
-	for _, d := range m.declarations {
-		explanation.Layers = append(explanation.Layers, d.layer.name)
-	}
-	settings := slices.DeleteFunc(slices.Clone(m.settings), func(s *setting) bool { return !in.applies(s) })
-	slices.SortStableFunc(settings, func(a, b *setting) int {
-		return cmp.Or(slices.Index(m.fields.Fields, a.field)-slices.Index(m.fields.Fields, b.field), a.of.layer.id-b.of.layer.id)
-	})
-	for _, s := range settings {
-		field := Field{Origin: in.origin(s, true), Outer: s.field.Is(schema.Outer), Overrode: []Origin{}}
-		for _, d := range slices.Backward(m.declarations) {
-			for _, other := range d.settings {
-				displaced := other.field.Slot() == s.field.Slot() && !s.field.Is(schema.United) || s.field.Name == "state" && !in.applies(other)
-				if other != s && displaced {
-					field.Overrode = append(field.Overrode, in.origin(other, false))
-				}
-			}
-		}
-		explanation.Fields = append(explanation.Fields, field)
-	}
-	return explanation, nil
-}
-
-func (in *instance) origin(s *setting, won bool) Origin {
-	value := s.value
-	if rendered := in.values[s.field.Slot()]; won && rendered != nil && s.field.Use == schema.Literal {
-		value = rendered
-	}
-	switch typed := value.(type) {
-	case nil:
-		value = s.written()
-	case schema.Pending:
-		value = typed.Written
-	case manifest.Mode, time.Duration:
-		value = fmt.Sprint(typed)
-	}
-	if s.isPath() {
-		value = s.pathTo(value.(string))
-	}
-	if s.field.Name == "content" && in.isSensitive() {
-		value = hidden
-	}
-	return Origin{s.field.Name, value, s.of.layer.name, s.at}
 }
 
 // ExplainValues gives each value at or below a place such as values.nginx.

@@ -1,7 +1,10 @@
 package fleet
 
 import (
+	"cmp"
+	"encoding/json"
 	"maps"
+	"slices"
 
 	"kedge/internal/manifest"
 	"kedge/internal/schema"
@@ -9,8 +12,9 @@ import (
 
 type object = map[string]any
 
-// JSONSchema describes one document to editors. It requires no field of desired, since another layer may set it.
-func JSONSchema() map[string]any {
+// JSONSchema describes one document to editors, which may be the use of one of the modules. It requires no field
+// of desired, since another layer may set it.
+func JSONSchema(modules ...Module) map[string]any {
 	scalar := object{"type": []string{"string", "number", "boolean"}}
 	scalars := object{"anyOf": []any{scalar, object{"type": "array", "items": scalar}}}
 	mapOf := func(values any) object {
@@ -47,9 +51,21 @@ func JSONSchema() map[string]any {
 			"missing": described("These labels do not exist.", scalars),
 		})),
 	})
-	for _, t := range manifest.Types {
-		outer, desired := object{}, object{}
-		for _, field := range t.Definition().Fields {
+	add("Module", "Defines a type, whose resources are those in and below its directory.", object{
+		"description":   described("What it is for.", scalar),
+		"example":       described("The text of a use.", scalar),
+		"distributions": described("Where it may be used, such as debian 13. With none, anywhere.", scalars),
+		"locals":        described("Values that it computes for each use, as locals.KEY.", mapOf(true)),
+		"params": described("What a use gives under desired, as params.KEY.", mapOf(closed(object{
+			"type":        object{"enum": paramTypes},
+			"default":     described("Without one, each use must give the parameter.", object{}),
+			"oneOf":       described("The values that it may have.", scalars),
+			"description": scalar,
+		}))),
+	})
+	addType := func(name string, definition *manifest.Definition, desired object) {
+		outer := object{}
+		for _, field := range definition.Fields {
 			into := desired
 			if field.Is(schema.Outer) {
 				into = outer
@@ -57,7 +73,17 @@ func JSONSchema() map[string]any {
 			into[field.Name] = described(field.About, kindSchema(field.Kind, scalar))
 		}
 		outer["desired"] = described("The fields to manage. Others are left as they are.", closed(desired))
-		add(string(t), t.Definition().About, outer)
+		add(name, definition.About, outer)
+	}
+	for _, t := range manifest.Types {
+		addType(string(t), t.Definition(), object{})
+	}
+	for _, m := range modules {
+		params := object{}
+		for _, p := range m.Params {
+			params[p.Name] = paramSchema(p, scalar)
+		}
+		addType(m.Name, manifest.UseDefinition(m.Description, nil), params)
 	}
 	cases = append(cases, object{
 		"if":   object{"properties": object{"type": object{"const": "Fleet"}}, "required": []string{"type"}},
@@ -84,7 +110,7 @@ func described(about string, plain object) object {
 }
 
 func kindSchema(kind *schema.Kind, scalar object) object {
-	shapes := []any{object{"type": "string", "pattern": `\{\{`}}
+	shapes := []any{placeholderSchema()}
 	switch {
 	case kind.TakesMap():
 		shapes = append(shapes, object{"type": "object", "additionalProperties": scalar})
@@ -102,3 +128,31 @@ func kindSchema(kind *schema.Kind, scalar object) object {
 	}
 	return object{"anyOf": shapes}
 }
+
+func paramSchema(p Param, scalar object) object {
+	kind := map[string]*schema.Kind{intType: {Scalar: "integer"}, boolType: schema.Boolean, listType: {Scalar: "array"}, mapType: {Scalar: "object"}}[p.Type]
+	plain := kindSchema(cmp.Or(kind, schema.Text), scalar)
+	switch {
+	case p.OneOf != nil && p.Type == listType:
+		plain["items"] = object{"anyOf": []any{placeholderSchema(), object{"enum": spellings(p.OneOf)}}}
+	case p.OneOf != nil:
+		plain["anyOf"] = []any{placeholderSchema(), object{"enum": spellings(p.OneOf)}}
+	}
+	if !p.Required {
+		plain["default"] = p.Default
+	}
+	return described(p.Description, plain)
+}
+
+// spellings adds what YAML makes of a text that is written without quotes, such as 17.
+func spellings(choices []any) []any {
+	all := slices.Clone(choices)
+	for _, choice := range choices {
+		if text, is := choice.(string); is && json.Valid([]byte(text)) {
+			all = append(all, json.RawMessage(text))
+		}
+	}
+	return all
+}
+
+func placeholderSchema() object { return object{"type": "string", "pattern": `\{\{`} }

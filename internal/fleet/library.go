@@ -139,10 +139,11 @@ func (lib library) checkDeclaration(d *declaration, problems *Problems) {
 }
 
 func (m *module) handsOnSecret(s *setting) bool {
-	written, _ := s.written().(string)
-	name, is := strings.CutPrefix(strings.Trim(written, "{} "), template.Params+".")
-	p := m.param(name)
-	return written == "" || is && len(s.items) == 1 && len(s.items[0].refs()) == 1 && p != nil && p.Type == secretType
+	if len(s.items) != 1 {
+		return s.written() == ""
+	}
+	ref, _ := s.items[0].alias()
+	return ref.Root == template.Params && len(ref.Keys) == 1 && m.param(ref.Keys[0]) != nil && m.param(ref.Keys[0]).Type == secretType
 }
 
 // spelt gives the modules in a reference the letter case of their definitions.
@@ -224,6 +225,15 @@ func (lib library) described() []Module {
 
 // Modules describes the repository's modules, sorted by directory.
 func (r *Repository) Modules() []Module { return r.modules.described() }
+
+// ModulesOfFleet is Repository.Modules for a fleet that may have faults, as one that is being edited does.
+func ModulesOfFleet(fsys fs.FS) ([]Module, error) {
+	r, _, err := load(fsys)
+	if err != nil {
+		return nil, err
+	}
+	return r.Modules(), nil
+}
 
 // Modules checks and describes the modules in a tree that need not be a fleet, sorted by directory. A type
 // that they use and do not define may be another folder's, and is no fault. Faults come as Problems.

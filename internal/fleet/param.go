@@ -26,6 +26,8 @@ const (
 	secretType = "secret"
 )
 
+var paramTypes = []string{stringType, intType, boolType, listType, mapType, secretType}
+
 // Param describes a parameter of a module.
 type Param struct {
 	Name        string `json:"name"`
@@ -57,7 +59,7 @@ func (f *documentFile) decodeParam(m *module, key, node *yaml.Node) *param {
 			f.failUnknownKey(key, where, known...)
 		}
 	}
-	kind, err := schema.Choice(stringType, intType, boolType, listType, mapType, secretType).Read(f.optionalText(node, "type"))
+	kind, err := schema.Choice(paramTypes...).Read(f.optionalText(node, "type"))
 	if err != nil {
 		f.fail(key, "the type of %s %v", p.Name, err)
 		kind = stringType

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -41,14 +40,10 @@ func (in *instance) noteSecretName(name *text) {
 
 // noteDeferred records the text of a template and all that it may read, without secrets.
 func (r renderer) noteDeferred(t *template.Template) {
-	scope, inputs := *r.scope, map[string]any{}
-	for _, ref := range t.Refs {
-		input, _ := scope.Lookup(ref) // one that is missing may lie in a branch that is never taken
-		inputs[ref.String()] = template.Conceal(input, func(string) string { return values.Mask })
-	}
-	encoded, _ := json.Marshal(inputs) // values have JSON's types
-	r.deferred = append(appendText(r.deferred, t.Source), encoded...)
+	r.deferred = appendText(r.deferred, describeInputs(t, r.scope, mask))
 }
+
+func mask(string) string { return values.Mask }
 
 func (in *instance) isSensitive() bool { return in.sensitive || in.declaredSensitive() }
 

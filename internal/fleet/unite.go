@@ -39,7 +39,7 @@ func (g *graph) findTwins(e *evaluation) {
 		if len(in.claims) == 0 {
 			continue
 		}
-		k := key{in.ref.Type, in.claims[len(in.claims)-1].Target}
+		k := key{in.ref.Type, in.target()}
 		first, taken := firsts[k]
 		if !taken {
 			firsts[k] = i
@@ -82,8 +82,14 @@ func (e *evaluation) desiredDigest(in *instance) string {
 
 // twinsAlike reports whether another host's instances unite as the graph's do.
 func (g *graph) twinsAlike(e *evaluation, instances []*instance) bool {
-	return !slices.ContainsFunc(g.twins, func(t twin) bool { return e.compare(instances[t.first], instances[t.second]) != t.likeness })
+	return !slices.ContainsFunc(g.twins, func(t twin) bool {
+		first, second := instances[t.first], instances[t.second]
+		return first.target() != second.target() || e.compare(first, second) != t.likeness
+	})
 }
+
+// target is that of the resource itself, whose claim follows those of its entries.
+func (in *instance) target() manifest.Target { return in.claims[len(in.claims)-1].Target }
 
 // standsFor returns the index of the resource that is in the manifest for the one at i.
 func (g *graph) standsFor(i int) int {

@@ -148,22 +148,34 @@ func (r renderer) keep(t text, place []string) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(r.scope.Unknown) > unknown || r.scope.Deferred > deferred {
-		basis := digestOf([]byte(describeInputs(t.template, r.scope)))
-		if value = template.Deferred(basis); len(r.scope.Unknown) > unknown {
-			value = template.Unknown{Key: slices.Min(r.scope.Unknown[unknown:]), Basis: basis}
-		}
+	if len(r.scope.Unknown) > unknown {
+		value = template.Unknown{Key: slices.Min(r.scope.Unknown[unknown:]), Basis: digestOf([]byte(describeInputs(t.template, r.scope, nil)))}
+	} else if r.scope.Deferred > deferred {
+		value = template.Deferred(digestOf([]byte(describeInputs(t.template, r.scope, mask))))
 	}
-	if names := sortedSet(slices.Clone(r.secrets[secrets:])); len(names) > 0 {
-		places := template.SecretPlaces(value, place)
-		if places == nil {
-			places = [][]string{place}
-		}
-		for _, place := range places {
-			r.use.held = append(r.use.held, heldSecrets{place, names})
-		}
+	if len(r.secrets) > secrets {
+		r.hold(t, value, place, sortedSet(slices.Clone(r.secrets[secrets:])))
 	}
 	return value, nil
+}
+
+// hold notes where the secrets that a text names lie in its value, as exactly as can be told. A resource that
+// reads another part of it is then not sensitive, and does not fail for want of them.
+func (r renderer) hold(t text, value any, place, names []string) {
+	if ref, is := t.alias(); is && r.within != nil && (ref.Root != template.Item || len(ref.Keys) > 0) {
+		source, held := r.heldBehind(ref)
+		for _, h := range held {
+			r.use.held = append(r.use.held, heldSecrets{slices.Concat(place, h.place[min(len(source), len(h.place)):]), h.names})
+		}
+		return
+	}
+	places := template.SecretPlaces(value, place)
+	if places == nil {
+		places = [][]string{place}
+	}
+	for _, place := range places {
+		r.use.held = append(r.use.held, heldSecrets{place, names})
+	}
 }
 
 func (u *use) encode() {
@@ -207,24 +219,32 @@ func (u *use) appendInput(out []byte, ref template.Ref) []byte {
 
 // secretsBehind names the secrets that a reference of a resource in a module may lead to.
 func (r renderer) secretsBehind(ref template.Ref) (names []string) {
-	u := r.within
 	if ref.NamesSecret {
-		return u.secretOf(ref.Keys[0])
+		return r.within.secretOf(ref.Keys[0])
 	}
-	if len(u.held) == 0 {
-		return nil
+	_, held := r.heldBehind(ref)
+	for _, h := range held {
+		names = append(names, h.names...)
 	}
-	place := append([]string{ref.Root}, ref.Keys...)
+	return names
+}
+
+// heldBehind returns the place of the use that a reference reads, and the secrets at, above or below it.
+func (r renderer) heldBehind(ref template.Ref) (place []string, held []heldSecrets) {
+	if len(r.within.held) == 0 {
+		return nil, nil
+	}
+	place = append([]string{ref.Root}, ref.Keys...)
 	if ref.Root == template.Item && r.item != nil && (len(ref.Keys) == 0 || ref.Keys[0] == "value") {
 		entry := r.entryRef()
 		place = slices.Concat([]string{entry.Root}, entry.Keys, place[min(2, len(place)):])
 	}
-	for _, h := range u.held {
+	for _, h := range r.within.held {
 		if shared := min(len(h.place), len(place)); slices.Equal(h.place[:shared], place[:shared]) {
-			names = append(names, h.names...)
+			held = append(held, h)
 		}
 	}
-	return names
+	return place, held
 }
 
 // entryRef is the place of an instance's item in the collection of its forEach.

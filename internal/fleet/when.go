@@ -46,7 +46,7 @@ func (r renderer) decide(s *setting) {
 
 // addDoubt records that the instance exists only if a template, which read the unknown keys from an index on, says so.
 func (r renderer) addDoubt(t *template.Template, unknown int) {
-	basis := describeInputs(t, r.scope)
+	basis := describeInputs(t, r.scope, nil)
 	if r.doubt != nil {
 		basis += r.doubt.Basis
 	}

@@ -48,3 +48,6 @@ type Resource struct {
 	// Err is why the resource cannot be applied, such as a missing secret. It fails only this resource.
 	Err error
 }
+
+// Refs lists its reference and its aliases.
+func (r *Resource) Refs() []Ref { return append([]Ref{r.Ref}, r.Aliases...) }

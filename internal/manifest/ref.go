@@ -108,7 +108,14 @@ func (r Ref) Steps() []Ref {
 
 // Covers reports whether other is the same reference, or lies in the use that this one names.
 func (r Ref) Covers(other Ref) bool {
-	return r == other || other.Use != "" && strings.HasPrefix(other.Use+"/", r.String()+"/")
+	if other.Use == "" {
+		return r == other
+	}
+	// The types of modules, like all others, may be written in any letter case.
+	steps, others := r.Steps(), other.Steps()
+	return len(steps) <= len(others) && slices.EqualFunc(steps, others[:len(steps)], func(a, b Ref) bool {
+		return a.Name == b.Name && strings.EqualFold(string(a.Type), string(b.Type))
+	})
 }
 
 // MarshalText writes the form Type[name].

@@ -181,3 +181,13 @@ func (c *compiler) refusal(helper *parse.IdentifierNode, argument expression) ex
 		return nil, c.errorAt(helper.Pos, err)
 	}
 }
+
+// Shown copies a value for people: without marks, and with each entry that is unknown as a placeholder.
+func Shown(value any) any {
+	return mapScalars(unmarked(value), func(scalar any) any {
+		if isUnknown(scalar) {
+			scalar, _ = Text(scalar)
+		}
+		return scalar
+	})
+}

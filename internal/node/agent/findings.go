@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"kedge/internal/manifest"
@@ -172,7 +171,7 @@ func (d *drift) repaired(unit protocol.Unit, since, now time.Time) finding {
 	h := d.of(unit.Ref)
 	h.begin(unit, since, now)
 	h.lastRepair = now
-	if len(unit.Triggers) > 0 || strings.HasPrefix(unit.Ref, string(manifest.TypeService)+"[") {
+	if ref, err := manifest.ParseRef(unit.Ref); len(unit.Triggers) > 0 || err == nil && ref.Type == manifest.TypeService {
 		h.cost += restartCost
 	} else {
 		h.cost++

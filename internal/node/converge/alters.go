@@ -12,7 +12,7 @@ func (p *Program) Alters(earlier *Program, refs []string) []string {
 	altered := map[int]bool{}
 	for i := range p.nodes {
 		n := &p.nodes[i]
-		if before, known := earlier.index[n.Ref]; known && sameDesire(earlier.nodes[before].Resource, n.Resource) {
+		if before, known := earlier.namesake(n.Resource); known && sameDesire(earlier.nodes[before].Resource, n.Resource) {
 			continue
 		}
 		altered[i] = true
@@ -22,8 +22,21 @@ func (p *Program) Alters(earlier *Program, refs []string) []string {
 	}
 	return slices.DeleteFunc(slices.Clone(refs), func(ref string) bool {
 		i, found := p.find(ref)
+		if before, known := earlier.find(ref); known && !found {
+			i, found = p.namesake(earlier.nodes[before].Resource)
+		}
 		return !found || !altered[i]
 	})
+}
+
+// namesake finds the node that has one of the references of another program's resource.
+func (p *Program) namesake(r *manifest.Resource) (int, bool) {
+	for _, ref := range r.Refs() {
+		if i, found := p.index[ref]; found {
+			return i, true
+		}
+	}
+	return 0, false
 }
 
 // sameDesire also sees a secret that is not a file's content, which no fingerprint covers.

@@ -87,8 +87,9 @@ func (l *ledger) save() error {
 // owe records what a change of a node entails.
 func (l *ledger) owe(p *Program, n *node) {
 	for _, trigger := range n.triggers {
-		ref := p.nodes[trigger.target].Ref.String()
-		l.Owed[ref] = max(l.Owed[ref], trigger.kind)
+		for _, ref := range p.nodes[trigger.target].Refs() {
+			l.Owed[ref.String()] = max(l.Owed[ref.String()], trigger.kind)
+		}
 	}
 	if n.RebootRequired {
 		l.ChangedInBoot = host.BootID()
@@ -104,14 +105,40 @@ func (l *ledger) settle(r *manifest.Resource) {
 	if len(l.Owed) == 0 && len(l.Applied) == 0 && !r.ReportDrift {
 		return
 	}
-	ref, applied := r.Ref.String(), ""
-	delete(l.Owed, ref)
+	applied := ""
 	if r.ReportDrift {
 		applied = fingerprint(r)
 	}
+	for _, ref := range r.Refs() {
+		delete(l.Owed, ref.String())
+		l.setApplied(ref.String(), applied)
+	}
+}
+
+func (l *ledger) setApplied(ref, applied string) {
 	if l.Applied[ref] != applied {
 		if l.Applied[ref], l.dirty = applied, true; applied == "" {
 			delete(l.Applied, ref)
+		}
+	}
+}
+
+// share keeps what is known of a resource under each of its references. Which of them it goes by changes as
+// the uses of modules that declare it come and go.
+func (l *ledger) share(r *manifest.Resource) {
+	owed, applied := resource.NoTrigger, ""
+	for _, ref := range r.Refs() {
+		owed = max(owed, l.Owed[ref.String()])
+		if known := l.Applied[ref.String()]; known != "" && known == fingerprint(r) {
+			applied = known
+		}
+	}
+	for _, ref := range r.Refs() {
+		if owed != resource.NoTrigger {
+			l.Owed[ref.String()] = owed
+		}
+		if applied != "" {
+			l.setApplied(ref.String(), applied)
 		}
 	}
 }

@@ -63,6 +63,9 @@ func (p *Program) begin(options engine.Options) (*pass, error) {
 		return nil, err
 	}
 	ledger.takeUp(m.unsaved)
+	for _, r := range p.shared {
+		ledger.share(r)
+	}
 	run := &pass{
 		Program: p, options: options, ledger: ledger, providers: map[manifest.Type]resource.Provider{},
 		leave: map[int]string{}, reached: map[int]bool{}, veils: map[int]bool{},

@@ -44,6 +44,8 @@ type Program struct {
 	nodes []node
 	steps [][]int
 	index map[manifest.Ref]int
+	// shared are the resources that have aliases.
+	shared []*manifest.Resource
 	// sensitive holds the paths that have secrets in them.
 	sensitive []string
 	// id is identity, worked out once.
@@ -85,6 +87,12 @@ func (m *Machine) Load(desired *manifest.Manifest) (*Program, error) {
 	}
 	for i, r := range desired.Resources {
 		p.nodes[i], p.index[r.Ref] = node{Resource: r, footprint: r.Desired.Footprint(), container: -1}, i
+		for _, alias := range r.Aliases {
+			p.index[alias] = i
+		}
+		if r.Aliases != nil {
+			p.shared = append(p.shared, r)
+		}
 		if r.Sensitive {
 			p.sensitive = append(p.sensitive, p.pathsOf(&p.nodes[i])...)
 		}

@@ -130,8 +130,22 @@ func (p *pass) openInventory() (err error) {
 		if h.Inherited && h.Left == "" && !p.inherited[h.Ref] && target.Name == "" {
 			p.renamed[h.Ref.Type] = true
 		}
+		p.carryPause(h)
 	}
 	return nil
+}
+
+// carryPause keeps a target paused that has come to go by another reference, as when the first of the uses that
+// share it is taken out. A paused resource is not recorded anew, so its holding keeps the reference of the pause.
+func (p *pass) carryPause(h *inventory.Holding) {
+	if len(p.options.Leave) == 0 {
+		return
+	}
+	_, stillNamed := p.index[h.Ref]
+	reason, paused := p.options.Leave[h.Ref.String()]
+	if now, declared := p.declared[h.Target]; paused && declared && !stillNamed {
+		p.leave[p.index[now.node.Ref]] = reason
+	}
 }
 
 func (p *pass) isDeclared(h *inventory.Holding) bool {
