@@ -84,6 +84,12 @@ func chronyCase() moduleCase {
 		},
 		changed:      chrony(`pools: [127.0.0.3], allow: [127.0.0.8/29]`),
 		holdsChanged: `asks 127.0.0.3; chronyc accheck 127.0.0.9 | grep allowed`,
-		gone:         `not systemctl is-active chrony; not pgrep -u _chrony`,
+		more: func(n *node) {
+			// The default mode can be followed only as far as the unit, which finds that it may not set the clock.
+			n.apply(use("Chrony[main]", "servers: [127.0.0.2]")).
+				has("Chrony[main]/File[config]", "update converged").has("Chrony[main]/Service[chrony]", "skip skipped", "CAP_SYS_TIME")
+			n.apply(chrony(`servers: [127.0.0.2]`)...).succeeded()
+		},
+		gone: `not systemctl is-active chrony; not pgrep -u _chrony`,
 	}
 }

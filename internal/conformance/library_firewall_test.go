@@ -9,24 +9,24 @@ import (
 )
 
 // neighbour gives the machine a second network namespace, from which .2, .3 and ::2 reach it at .1 and ::1. It
-// also starts an echo server on the ports that the tests probe.
+// also starts an echo server on the ports that the tests probe, and on those of $also.
 const neighbour = `
 ip netns add peer; ip link add near type veth peer name far netns peer
 ip addr add 192.0.2.1/24 dev near; ip addr add 2001:db8::1/64 dev near nodad; ip link set near up
 ip -n peer addr add 192.0.2.2/24 dev far; ip -n peer addr add 192.0.2.3/24 dev far; ip -n peer addr add 2001:db8::2/64 dev far nodad
 ip -n peer link set far up
 cat >/tmp/echo.py <<'EOF'
-import socket, threading
+import socket, sys, threading
 def echo(c):
     while data := c.recv(9): c.send(data)
 def serve(s):
     while True: threading.Thread(target=echo, args=s.accept()[:1]).start()
-for port in 22, 80, 5432, 8005, 9999:
+for port in 80, 5432, 8005, 9999, *map(int, sys.argv[1:]):
     threading.Thread(target=serve, args=[socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)]).start()
 udp = socket.socket(type=socket.SOCK_DGRAM); udp.bind(("", 5353)); open("/tmp/echoing", "w")
 while True: udp.sendto(*udp.recvfrom(9))
 EOF
-systemd-run --unit=echo python3 /tmp/echo.py; eventually test -e /tmp/echoing`
+systemd-run --unit=echo python3 /tmp/echo.py $also; eventually test -e /tmp/echoing`
 
 // probeFunctions connect from an address of the neighbour to a port. The kernel completes a handshake
 // by itself, so the short wait of `dropped` is enough under any load.
@@ -46,7 +46,7 @@ func TestLibraryFirewall(t *testing.T) {
 	firewall := func(params string) []document { return []document{use("Firewall[main]", params)} }
 	conformModules(t, moduleCase{
 		name: "firewall", functions: probeFunctions,
-		setup:   neighbour + `; apt-get -qy install nftables; nft add table inet theirs`,
+		setup:   `also=22` + neighbour + `; apt-get -qy install nftables; nft add table inet theirs`,
 		present: firewall(`allow: {http: 80, nobody: {port: 5432, from: []}}`),
 		holds: `dropped 192.0.2.2 9999; dropped 192.0.2.2 5432; dropped 2001:db8::2 9999; open 192.0.2.2 22; open 192.0.2.2 80; open 2001:db8::2 80
 			nft list table inet theirs`,
@@ -79,16 +79,24 @@ func TestLibraryFirewall(t *testing.T) {
 func TestLibraryFirewallFollowsSshdAndOutlivesABoot(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, testbed.Library)
-	n.addModules("firewall")
+	n.policy = pruneAll
+	n.addModules("firewall", "sshd")
 	withSSH(n)
-	n.sh(`echo 'Port 2200' >/etc/ssh/sshd_config.d/port.conf; systemctl restart ssh`)
-	n.apply(use("Firewall[main]", "")).succeeded()
-	n.sh(probeFunctions + neighbour + `; dropped 192.0.2.2 22; open 192.0.2.2 2200
-		echo 'Port 2201' >/etc/ssh/sshd_config.d/port.conf; systemctl reload ssh; eventually sh -c 'ss -ltn | grep :2201'; open 192.0.2.2 2201`)
+	firewall := use("Firewall[main]", "")
+	const reaches = probeFunctions + `reaches() { eventually sh -c "ss -ltn | grep ':$1 '"; open 192.0.2.2 $1; }
+		`
+	n.sh(`echo 'Port 2200' >>/etc/ssh/sshd_config; systemctl restart ssh`)
+	n.apply(firewall).succeeded()
+	n.sh(reaches + neighbour + `; dropped 192.0.2.2 22; reaches 2200
+		sed -i '$d' /etc/ssh/sshd_config; systemctl restart ssh; reaches 22`)
+	n.apply(firewall, use("Sshd[main]", "settings: {Port: 2201}, lockoutCheck: false")).succeeded()
+	n.sh(reaches + `reaches 2201`)
+	n.apply(firewall).succeeded()
+	n.sh(reaches + `reaches 22`)
 
 	// The distribution's own unit flushes all rules as it starts. A soft reboot stops and starts every unit.
 	n.sh(`systemctl enable nftables; ip link del near; ip netns del peer; rm /tmp/echoing`)
 	n.Try(`systemctl soft-reboot`) // which may end the shell too
 	n.Await(`[ "$(systemctl show -P SoftRebootsCount)" = 1 ] && systemctl is-active multi-user.target nftables ssh | grep -cx active | grep -x 3`)
-	n.sh(probeFunctions + neighbour + `; dropped 192.0.2.2 9999; open 192.0.2.2 2201`)
+	n.sh(reaches + neighbour + `; dropped 192.0.2.2 9999; reaches 22`)
 }

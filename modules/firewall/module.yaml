@@ -58,8 +58,18 @@ name: unit
 requires: ["File[loader]"]
 desired: {path: /etc/systemd/system/kedge-firewall.service, source: unit.service, validate: systemd-unit}
 ---
+# The unit follows a reload of sshd by itself. This makes it follow a start, which may be on a new port too.
+type: File
+name: follow-sshd
+desired:
+  path: /etc/systemd/system/ssh.service.d/kedge-firewall.conf
+  content: |
+    # Managed by Kedge.
+    [Service]
+    ExecStartPost=-systemctl --no-block try-reload-or-restart kedge-firewall.service
+---
 type: Service
 name: kedge-firewall
 restartOn: ["File[unit]"]
-reloadOn: ["File[rules]", "File[loader]"]
+reloadOn: ["File[rules]", "File[loader]", "File[follow-sshd]"]
 desired: {state: running, enabled: true}
