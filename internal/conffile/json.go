@@ -100,7 +100,7 @@ func (f jsonFile) readArray() (any, error) {
 }
 
 func (f jsonFile) explain(err error) error {
-	offset := len(f.text)
+	offset := len(strings.TrimRight(f.text, jsonSpace))
 	if fault, is := errors.AsType[*jsontext.SyntacticError](err); is {
 		offset, err = min(int(fault.ByteOffset), offset), fault.Err
 	}

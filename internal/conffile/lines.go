@@ -257,7 +257,7 @@ func (l *lines) add(key Key, written func(indent string) []string) string {
 	for _, it := range body {
 		if it.kind == keyItem && style.header != nil {
 			at, indent = nextLine(l.text, it.end), indentAt(l.text, it.start)
-		} else if it.kind == commentItem && it.name == name {
+		} else if it.kind == commentItem && it.name == name && !strings.HasSuffix(it.of(l.text), `\`) {
 			commented = nextLine(l.text, it.end)
 		}
 	}
@@ -265,7 +265,7 @@ func (l *lines) add(key Key, written func(indent string) []string) string {
 	if commented >= 0 && !slices.ContainsFunc(body, func(it item) bool { return it.kind == keyItem && indentAt(l.text, it.start) != indent }) {
 		at = commented
 	}
-	return insertLines(l.text, at, written(indent)...)
+	return insertLines(l.text, pastBlock(l.text, at), written(indent)...)
 }
 
 func (l *lines) origin(key Key) (origin Origin, err error) {

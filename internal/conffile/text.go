@@ -144,3 +144,22 @@ func isComment(line string) bool {
 	line = strings.TrimLeft(line, blanks)
 	return line != "" && (line[0] == '#' || line[0] == ';')
 }
+
+// pastBlock moves the place of a new line out from between the comments BEGIN x and END x, which mark lines
+// that somebody else owns.
+func pastBlock(text string, offset int) int {
+	open := ""
+	for at := 0; at < len(text) && (at < offset || open != ""); at = nextLine(text, at) {
+		line := text[at:lineEnd(text, at)]
+		if !isComment(line) {
+			continue
+		}
+		words := strings.Trim(line, blanks+"#;")
+		if name, begins := strings.CutPrefix(words, "BEGIN "); begins && at < offset {
+			open = name
+		} else if words == "END "+open {
+			open, offset = "", max(offset, nextLine(text, at))
+		}
+	}
+	return offset
+}

@@ -157,7 +157,7 @@ func (f *tomlFile) add(key Key, value string) string {
 	parent := key.parent()
 	line := func(t *tomlTable) string { return tomlPath(key[len(t.key):]) + " = " + value }
 	after := func(p *tomlPair) string {
-		return insertLines(f.text, nextLine(f.text, p.end), indentAt(f.text, p.start)+line(p.table))
+		return insertLines(f.text, pastBlock(f.text, nextLine(f.text, p.end)), indentAt(f.text, p.start)+line(p.table))
 	}
 	switch t := f.table(parent); {
 	case t == nil:

@@ -168,7 +168,7 @@ func (f *yamlFile) add(trail []*member, names Key, value any) string {
 	case m.object.braced:
 		return m.object.addMember(f.text, n.member(names[0], nest(names[1:], value)), n.comma)
 	}
-	return insertLines(f.text, nextLine(f.text, m.end), line(indentAt(f.text, m.object.members[0].start)))
+	return insertLines(f.text, pastBlock(f.text, nextLine(f.text, m.end)), line(indentAt(f.text, m.object.members[0].start)))
 }
 
 func (f *yamlFile) remove(trail []*member) (string, error) {

@@ -48,26 +48,31 @@ func conform(t *testing.T, cases ...suiteCase) {
 			if c.prepare != nil {
 				c.prepare(t, n.Machine)
 			}
-			n.sh(c.setup)
-			n.root = c.root
-			for name, content := range c.files {
-				n.Write(fleetDir+"/"+name, content)
-			}
-			for name, content := range c.secrets {
-				n.secret(name, content)
-			}
-
-			n.declare(c.present...)
-			c.converge(n, "at first", c.present[0].ref, c.holds)
-			for _, name := range slices.Sorted(maps.Keys(c.drifts)) {
-				n.sh(c.drifts[name])
-				c.converge(n, "after the drift "+name, c.present[0].ref, c.holds)
-			}
-			if c.absent != nil {
-				n.declare(c.absent...)
-				c.converge(n, "when absent", c.absent[0].ref, c.gone)
-			}
+			c.run(n)
 		})
+	}
+}
+
+// run is the case on a machine that has been prepared.
+func (c suiteCase) run(n *node) {
+	n.sh(c.setup)
+	n.root = c.root
+	for name, content := range c.files {
+		n.Write(fleetDir+"/"+name, content)
+	}
+	for name, content := range c.secrets {
+		n.secret(name, content)
+	}
+
+	n.declare(c.present...)
+	c.converge(n, "at first", c.present[0].ref, c.holds)
+	for _, name := range slices.Sorted(maps.Keys(c.drifts)) {
+		n.sh(c.drifts[name])
+		c.converge(n, "after the drift "+name, c.present[0].ref, c.holds)
+	}
+	if c.absent != nil {
+		n.declare(c.absent...)
+		c.converge(n, "when absent", c.absent[0].ref, c.gone)
 	}
 }
 

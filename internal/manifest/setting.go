@@ -75,15 +75,22 @@ func checkSetting(v schema.Values) error {
 		return schema.FieldError{Slot: "separator", Message: "has a separator, which is only for the formats flat and ini"}
 	}
 	_, waits := v["set"].(schema.Pending)
+	return d.checkEntries(waits)
+}
+
+func (d *Setting) checkEntries(waits bool) error {
+	seen := make(map[string]bool, len(d.Entries))
 	for _, e := range d.Entries {
+		slot := map[bool]string{false: "set", true: "unset"}[e.Unset]
 		// Stand-ins are in angle brackets. A key that waits for a fact is checked on the machine.
-		name := strings.Join(e.Key, ".")
-		if waits && strings.Contains(name, "<secret ") {
-			return schema.FieldError{Slot: "set", Message: "has a secret in a key, which would appear in output"}
+		if err := d.Check(e); err != nil && (!waits || !strings.Contains(e.Key.String(), "<")) {
+			return schema.FieldError{Slot: slot, Message: fmt.Sprintf("cannot be written as %s: %v", d.Format, err)}
 		}
-		if err := d.Check(e); err != nil && !(waits && strings.Contains(name, "<")) {
-			return schema.FieldError{Slot: map[bool]string{false: "set", true: "unset"}[e.Unset], Message: fmt.Sprintf("cannot be written as %s: %v", d.Format, err)}
+		key := d.Canonical(e.Key).String()
+		if seen[key] {
+			return schema.FieldError{Slot: slot, Message: "names the key " + e.Key.String() + " twice"}
 		}
+		seen[key] = true
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	difference, err := partial.Look(p.Env, request.Resource, edit, func() string { return list(changed) + " in " + setting.Path })
 	// In a plan, an earlier step may yet take away what overrides a key.
 	if err == nil && difference.Apply == nil && setting.Format == conffile.SSHD &&
-		!p.Awaits(manifest.TypePackage, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeLine, manifest.TypeSetting) {
+		!p.Awaits(manifest.TypePackage, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeLine, manifest.TypeBlock, manifest.TypeSetting) {
 		err = p.checkSSHD(ctx, setting, request.Verify)
 	}
 	return difference, err

@@ -31,7 +31,11 @@ type directive struct {
 
 // configuration is all the lines that sshd reads, in its order.
 type configuration struct {
-	host       *host.Host
+	host *host.Host
+	// settings are the manifest's, by their files. They count as applied, and ahead says that one is not yet.
+	settings map[string][]*manifest.Setting
+	ahead    bool
+
 	top        string
 	files      []string
 	directives []directive
@@ -44,7 +48,7 @@ func (p provider) checkSSHD(ctx context.Context, setting *manifest.Setting, chan
 	if err != nil {
 		return err
 	}
-	c, err := readConfiguration(p.Host, own, path.Base(path.Dir(setting.Path)) == "sshd_config.d")
+	c, err := p.readConfiguration(own, path.Base(path.Dir(setting.Path)) == "sshd_config.d")
 	if err != nil {
 		return err
 	}
@@ -53,17 +57,17 @@ func (p provider) checkSSHD(ctx context.Context, setting *manifest.Setting, chan
 		return err
 	}
 	wanted, _ := conffile.Directives(declared) // Apply has read it back
-	doubts := map[string]error{}
+	canAsk, doubts := !c.ahead && p.Host.Has("sshd"), map[string]error{}
 	for _, d := range wanted {
-		doubt := c.doubt(own, d, wanted)
-		if doubt != nil && (len(d.Key) > 1 || !p.Host.Has("sshd")) {
-			return doubt // there is nobody to ask: sshd tells of a Match block only for one connection
-		}
-		if doubt != nil {
+		switch doubt := c.doubt(own, d, wanted); {
+		case doubt == nil:
+		case !canAsk || len(d.Key) > 1: // sshd tells of a Match block only for one connection
+			return doubt
+		default:
 			doubts[d.Key[0]] = doubt
 		}
 	}
-	if !changed && len(doubts) == 0 || !p.Host.Has("sshd") {
+	if !canAsk || !changed && len(doubts) == 0 {
 		return nil
 	}
 	return p.askSSHD(ctx, c.top, declared, wanted, doubts)
@@ -119,12 +123,19 @@ func (p provider) effective(ctx context.Context, command host.Command, file stri
 
 // readConfiguration starts at sshd's usual file. Any other that this does not include is the configuration of
 // another sshd, unless it is a drop-in.
-func readConfiguration(h *host.Host, own string, dropIn bool) (*configuration, error) {
-	c := &configuration{host: h, top: sshdConfig}
+func (p provider) readConfiguration(own string, dropIn bool) (*configuration, error) {
+	settings := map[string][]*manifest.Setting{}
+	for _, r := range p.Manifest.Resources {
+		if setting, is := r.Desired.(*manifest.Setting); is && setting.Format == conffile.SSHD && r.Err == nil && !r.ReportDrift {
+			file, _ := p.Host.Resolve(setting.Path) // its own look reports the error
+			settings[file] = append(settings[file], setting)
+		}
+	}
+	c := &configuration{host: p.Host, settings: settings, top: sshdConfig}
 	if err := c.read(sshdConfig, nil); slices.Contains(c.files, own) || dropIn && len(c.files) > 0 {
 		return c, err
 	}
-	c = &configuration{host: h, top: own}
+	c = &configuration{host: p.Host, settings: settings, top: own}
 	return c, c.read(own, nil)
 }
 
@@ -140,11 +151,17 @@ func (c *configuration) read(name string, block conffile.Key) error {
 	if c.files = append(c.files, file); len(c.files) > maxIncluded {
 		return fmt.Errorf("%s leads to more than %d files, or includes itself", c.top, maxIncluded)
 	}
-	text, err := c.host.ReadFile(file)
+	data, err := c.host.ReadFile(file)
 	if err != nil {
 		return err
 	}
-	directives, err := conffile.Directives(string(text))
+	text := string(data)
+	for _, setting := range c.settings[file] {
+		if next, changed, _ := setting.Apply(text, setting.Entries); changed != nil {
+			text, c.ahead = next, true
+		}
+	}
+	directives, err := conffile.Directives(text)
 	if err != nil {
 		return fmt.Errorf("sshd reads %s too, which has a fault in %w", name, err)
 	}
