@@ -59,6 +59,7 @@ linters:
             - "**/internal/fleet/**"
             - "**/internal/git/**"
             - "**/internal/manifest/**"
+            - "**/internal/module/**"
             - "**/internal/protocol/**"
             - "**/internal/release/**"
             - "**/internal/schema/**"

@@ -41,11 +41,7 @@ func (p *page) field(indent string, style terminal.Style, name string, value any
 	case isText && text != "":
 		p.add(style, "%s%s: %s", indent, name, text)
 	default:
-		var encoded strings.Builder
-		encoder := json.NewEncoder(&encoded)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(value) // fields have JSON's types
-		p.add(style, "%s%s: %s", indent, name, strings.TrimSpace(encoded.String()))
+		p.add(style, "%s%s: %s", indent, name, compactJSON(value))
 	}
 	if note != "" {
 		p.add(terminal.Dim, "  # %s", note)
@@ -56,6 +52,18 @@ func (p *page) field(indent string, style terminal.Style, name string, value any
 			p.text.WriteString(indent + "  " + p.painter.Paint(style, terminal.Text(strings.TrimSuffix(line, "\n"))) + "\n")
 		}
 	}
+}
+
+func compactJSON(value any) string {
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // fields have JSON's types
+	return strings.TrimSpace(encoded.String())
+}
+
+func (p *page) table(header []string, rows [][]terminal.Cell) {
+	_ = terminal.Table(&p.text, p.painter, header, rows) // it writes to memory
 }
 
 // unchecked names the keys that a command could not know.

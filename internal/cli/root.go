@@ -49,7 +49,7 @@ func localRoot() *cobra.Command {
 
 func repositoryCommands() []*cobra.Command {
 	return []*cobra.Command{initCommand(), validateCommand(), renderCommand(), explainCommand(), affectedCommand(), schemaCommand(),
-		boundaryCommand(),
+		moduleCommand(), boundaryCommand(),
 	}
 }
 

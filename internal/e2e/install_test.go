@@ -14,14 +14,21 @@ import (
 	"kedge/internal/testbed"
 )
 
-func TestGettingStartedWorksAsWrittenFromThePackages(t *testing.T) {
-	t.Parallel()
+// buildPackages returns a directory with the debs of version v1.2.3.
+func buildPackages(t *testing.T) string {
+	t.Helper()
 	packages := t.TempDir()
 	dist := exec.Command("go", "run", "./scripts/dist", "-out", packages, "-arch", runtime.GOARCH, "-formats", "deb", "-version", "v1.2.3")
 	dist.Dir = "../.."
 	if output, err := dist.CombinedOutput(); err != nil {
 		t.Fatalf("cannot build the packages: %v\n%s", err, output)
 	}
+	return packages
+}
+
+func TestGettingStartedWorksAsWrittenFromThePackages(t *testing.T) {
+	t.Parallel()
+	packages := buildPackages(t)
 	server, web := testbed.Debian(t), testbed.Debian(t)
 	machines := map[string]*testbed.Machine{"# on the server": server, "# on web-1": web}
 	for _, m := range machines {

@@ -61,6 +61,15 @@ func asUser(ctx context.Context, dir string, args ...string) (string, error) {
 	}.output(ctx)
 }
 
+// Below is the repository with only one directory in its archives. That is "." for all of it.
+func (r *Repo) Below(dir string) *Repo {
+	below := *r
+	if dir != "." {
+		below.prefix += dir + "/"
+	}
+	return &below
+}
+
 func (r *Repo) command(args ...string) command {
 	return command{args: append([]string{"--git-dir", r.gitDir}, args...)}
 }

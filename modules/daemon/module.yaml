@@ -49,7 +49,7 @@ locals:
 example: |
   type: Daemon
   name: shop
-  restartOn: ["Archive[shop]"]
+  # restartOn: ["Archive[shop]"]  # whatever brings the program
   desired:
     command: [/opt/shop/bin/serve, --port, "8000"]
     environment: {DB_PASSWORD: "{{ secrets.db_password }}"}

@@ -13,6 +13,10 @@ locals:
     {{ if not (regexMatch `^\w[\w-]{0,62}$` params.owner) }}{{ fail "owner must be up to 63 letters, digits, - and _" }}{{ end }}
     {{ if not (regexMatch `^[\w.@-]+$` params.locale) }}{{ fail "locale must be a name such as en_US.UTF-8" }}{{ end }}
 example: |
+  type: PostgresqlRole
+  name: shop
+  desired: {password: db_password}
+  ---
   type: PostgresqlDatabase
   name: shop
   requires: ["PostgresqlRole[shop]"]
