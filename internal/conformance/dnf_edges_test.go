@@ -62,7 +62,7 @@ func TestDnfInTightSpots(t *testing.T) {
 		"a secret address is in no log that users can read": func(n *node) {
 			listener := n.ListenOn("8123")
 			defer listener.Close()
-			go http.Serve(listener, http.NotFoundHandler())
+			go func() { _ = http.Serve(listener, http.NotFoundHandler()) }() // until the listener closes
 			n.secret("token", "hunter2-dnf")
 			n.sh(`rm -f /var/log/dnf.librepo.log; touch /var/log/dnf.log; chmod 644 /var/log/dnf.log`)
 			n.apply(declare("Repository[r]", `url: "http://127.0.0.1:8123/{{ secrets.token }}", unsigned: true`)).has("Repository[r]", "create failed")

@@ -66,18 +66,18 @@ func (p *provider) addUser(ctx context.Context, user newUser) error {
 			return err
 		}
 	}
-	if gid := p.formerID(ids.Groups, user.name, db.hasGID); user.group == nil && gid != nil {
-		user.group = &group{user.name, *gid}
-	} else if user.group == nil && !db.hasGID(*user.uid) {
-		user.group = &group{user.name, *user.uid}
-	} else if user.group == nil {
+	if user.group != nil {
+		return p.tools.addUser(ctx, user)
+	}
+	gid := p.formerID(ids.Groups, user.name, db.hasGID)
+	if gid == nil && !db.hasGID(*user.uid) {
+		gid = user.uid
+	} else if gid == nil {
 		if gid, err = p.freeID(ctx, "GID", user.system, ids, db); err != nil {
 			return err
 		}
-		user.group = &group{user.name, *gid}
-	} else {
-		return p.tools.addUser(ctx, user)
 	}
+	user.group = &group{user.name, *gid}
 	if err := p.tools.addGroup(ctx, user.name, &user.group.gid, user.system); err != nil {
 		return err
 	}

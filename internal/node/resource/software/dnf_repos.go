@@ -44,7 +44,7 @@ func (r dnfRepos) render(_ *tools, want *manifest.Repository, key []byte) (map[s
 func (r dnfRepos) definedElsewhere(t *tools, id string) error {
 	others, err := t.otherFiles(dnfRepoDir, r.paths(id)[0], ".repo")
 	for _, name := range slices.Sorted(maps.Keys(others)) {
-		if linesAfter(others[name], "["+id+"]") != nil {
+		if linesAfter(strings.TrimPrefix(others[name], "\ufeff"), "["+id+"]") != nil {
 			return fmt.Errorf("%s defines the repository %s, and Kedge does not manage that file; remove the section there", name, id)
 		}
 	}

@@ -93,7 +93,7 @@ func TestRepositoriesThatWouldBreakTheManager(t *testing.T) {
 
 		"dnf has the id": {osRelease: "ID=fedora", others: files{"/etc/yum.repos.d/x.repo": "[a]\r\n[vendor]\r\n"}, want: "x.repo defines"},
 		"dnf would keep an absent id": {
-			osRelease: "ID=fedora", others: files{"/etc/yum.repos.d/x.repo": "[vendor]\n"}, change: func(r *manifest.Repository) { r.Absent = true }, want: "x.repo defines",
+			osRelease: "ID=fedora", others: files{"/etc/yum.repos.d/x.repo": "\ufeff[vendor]\n"}, change: func(r *manifest.Repository) { r.Absent = true }, want: "x.repo defines",
 		},
 		"dnf and a binary key": {osRelease: "ID=fedora", change: func(r *manifest.Repository) { *r = vendor("\x99") }, want: "gpg --armor"},
 		"apk and OpenPGP":      {osRelease: "ID=alpine", want: "not a PEM public key"},
