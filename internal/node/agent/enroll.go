@@ -27,6 +27,9 @@ func Enroll(ctx context.Context, config Config, enrollment Enrollment) (state.En
 	defer machine.Close()
 	store := state.In(dir)
 	switch old, err := store.Credentials(); {
+	// No other agent runs without an identity. It would go on following git, and refuse to start the next time.
+	case errors.Is(err, state.ErrNotEnrolled) && store.Claimed():
+		return state.Enrollment{}, errors.New("cannot enrol: an agent that follows git is running; stop it, and take git out of its settings")
 	case enrollment.Replace, errors.Is(err, state.ErrNotEnrolled):
 	case err != nil:
 		return state.Enrollment{}, err
