@@ -117,12 +117,7 @@ func (d *drift) saw(refs []string, units []protocol.Unit, now time.Time) []findi
 		delete(d.hints, ref)
 		d.of(ref).looks.AllowN(now, 1)
 	}
-	triggered := map[string]bool{}
-	for _, unit := range units {
-		for _, ref := range unit.Triggers {
-			triggered[ref] = true
-		}
-	}
+	triggered := triggeredBy(units)
 	var findings []finding
 	for _, unit := range units {
 		// A restart that a repair triggered is the cost of that drift, and no drift of its own.
@@ -141,6 +136,16 @@ func (d *drift) saw(refs []string, units []protocol.Unit, now time.Time) []findi
 		}
 	}
 	return findings
+}
+
+func triggeredBy(units []protocol.Unit) map[string]bool {
+	triggered := map[string]bool{}
+	for _, unit := range units {
+		for _, ref := range unit.Triggers {
+			triggered[ref] = true
+		}
+	}
+	return triggered
 }
 
 // begin opens the record of a drift, or brings the open one up to date.

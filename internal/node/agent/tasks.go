@@ -21,6 +21,8 @@ type tasks struct {
 	*agent
 	// program is the work on trial, loaded.
 	program engine.Program
+	// drifted is what differed from the good work just before, by reference.
+	drifted map[string]protocol.Unit
 	// witness is nil unless a connection was opened before its pass.
 	witness *witness
 	// onlyWitness means that it has worked while no new connection did.
@@ -89,6 +91,9 @@ func (t *tasks) loadTrial(ctx context.Context, task trial.Load) (trial.Event, er
 	if paused, err := t.pausedChanges(ctx, program); len(paused) > 0 || err != nil {
 		return trial.Loaded{Paused: paused}, err
 	}
+	if t.drifted, err = t.standingDrift(ctx, program); err != nil {
+		return nil, err
+	}
 	t.witness.close()
 	t.program, t.witness, t.onlyWitness = program, t.newWitness(ctx), false
 	return trial.Loaded{Undoable: t.undoable(task.Work), SourceAnswers: t.witness != nil}, nil
@@ -115,6 +120,7 @@ func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error
 		return nil, err
 	}
 	t.followChanges(pass)
+	t.record(t.drift.sawOverwritten(t.drifted, pass.Resources, time.Now()))
 	applied := trial.Applied{Pass: pass, Changed: slices.ContainsFunc(pass.Resources, protocol.Unit.Changed)}
 	if !t.undoable(task.Work) || t.lock.stuck != nil {
 		applied.Changed = applied.Changed || pass.Outcome == protocol.OutcomeFailed // it may have got half way
