@@ -111,9 +111,14 @@ func (a *agent) pausedChanges(ctx context.Context, program engine.Program) ([]st
 
 func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error) {
 	t.follow(t.program)
-	var earlier engine.Recorded
-	if t.undoable(task.Work) && t.state.Trial.Restarted {
-		earlier, _ = t.undoer().Recorded(engine.AgentJournal) // the reading below logs it
+	var earlier, interrupted engine.Recorded
+	// The reading after the pass logs an error.
+	switch tried := t.state.Trial; {
+	case !t.undoable(task.Work):
+	case tried.Restarted:
+		earlier, _ = t.undoer().Recorded(engine.AgentJournal)
+	case tried.Passed == nil && tried.Failures == 0:
+		interrupted, _ = t.undoer().Recorded(engine.AgentJournal)
 	}
 	pass, err := t.run(ctx, task.Work, t.program, task.Options)
 	if err != nil {
@@ -121,7 +126,7 @@ func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error
 	}
 	t.followChanges(pass)
 	t.record(t.drift.sawOverwritten(t.drifted, pass.Resources, time.Now()))
-	applied := trial.Applied{Pass: pass, Changed: slices.ContainsFunc(pass.Resources, protocol.Unit.Changed)}
+	applied := trial.Applied{Pass: withEarlierChanges(pass, interrupted.Refs), Changed: slices.ContainsFunc(pass.Resources, protocol.Unit.Changed)}
 	if !t.undoable(task.Work) || t.lock.stuck != nil {
 		applied.Changed = applied.Changed || pass.Outcome == protocol.OutcomeFailed // it may have got half way
 		return applied, nil
@@ -136,6 +141,20 @@ func (t *tasks) apply(ctx context.Context, task trial.Apply) (trial.Event, error
 		applied.Rewrote = t.changesSelf(engine.Recorded{Changed: true, Paths: fresh})
 	}
 	return applied, nil
+}
+
+// withEarlierChanges adds what an interrupted pass has changed, since that has had no result of its own.
+func withEarlierChanges(pass protocol.Pass, refs []string) protocol.Pass {
+	slices.Sort(refs)
+	for i, unit := range pass.Resources {
+		if _, changed := slices.BinarySearch(refs, unit.Ref); changed && quiet(unit) {
+			pass.Resources[i].Action, pass.Resources[i].Reason = protocol.ActionUpdate, "changed by a pass that was interrupted"
+			if pass.Outcome != protocol.OutcomeFailed {
+				pass.Outcome = protocol.OutcomeChanged
+			}
+		}
+	}
+	return pass
 }
 
 func (t *tasks) probation(ctx context.Context, task trial.Probation) (trial.Event, error) {

@@ -23,7 +23,7 @@ func (m *Machine) Recorded(name engine.Journal) (engine.Recorded, error) {
 	if err != nil {
 		return engine.Recorded{}, err
 	}
-	return engine.Recorded{Changed: journal.Changed(), Paths: journal.Paths(), RestartSelf: journal.RestartSelf()}, nil
+	return engine.Recorded{Changed: journal.Changed(), Refs: journal.Refs(), Paths: journal.Paths(), RestartSelf: journal.RestartSelf()}, nil
 }
 
 // Undo implements engine.Undoer, but redacts nothing.

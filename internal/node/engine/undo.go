@@ -36,6 +36,8 @@ type Undoer interface {
 type Recorded struct {
 	// Changed means that they changed the machine, or began to.
 	Changed bool
+	// Refs are the resources that they changed, or began to.
+	Refs []string
 	// Paths are those that Kedge itself wrote or removed.
 	Paths []string
 	// RestartSelf means that they owe this process's own service a restart, which is left to the caller.

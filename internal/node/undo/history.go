@@ -161,6 +161,18 @@ func (h *History) Changed() bool {
 	})
 }
 
+// Refs lists the resources that the steps may have changed, some perhaps twice.
+func (h *History) Refs() (refs []string) {
+	for _, step := range h.Steps {
+		for i, c := range step.Changes {
+			if step.Touched(i) {
+				refs = append(refs, c.Ref.String())
+			}
+		}
+	}
+	return refs
+}
+
 // Undoing reports whether an undo has begun.
 func (h *History) Undoing() bool {
 	return slices.ContainsFunc(h.Notes, func(n Note) bool { return n.Undoing })
