@@ -141,8 +141,15 @@ func (p journaled) Targets() (targets []engine.Target) {
 	return targets
 }
 
+var _ engine.Watchable = journaled{}
+
+func (journaled) Alters(engine.Program, []string) []string { return nil }
+
 func (p journaled) Run(ctx context.Context, options engine.Options) (protocol.Pass, error) {
 	u, check := p.engine, protocol.Unit{Ref: checkRef, Action: protocol.ActionNone, State: protocol.UnitConverged}
+	if options.Plan && options.NoExecution && !options.New {
+		return passOf(check), nil // the look for drift before new work, which finds none
+	}
 	if len(options.Only) > 0 {
 		var probe func(context.Context) error
 		u.edit(func() { probe = u.probe })
