@@ -24,6 +24,10 @@ func TestPruningTakesAnEditBack(t *testing.T) {
 		"a block of keys": {
 			"authorized_keys", marked, []string{`Block[b] {path: /authorized_keys, content: x}`}, strings.Replace(marked, "found", "x", 1), strings.Replace(marked, "found\n", "", 1),
 		},
+		"a block that heads a declared line": {
+			"f", "[a]\n", []string{`Block[b] {path: /f, content: '[b]'}`, "Block[b] {path: /f, content: '[b]'}\nLine[l] {path: /f, section: b, line: x}"},
+			"[a]\n# BEGIN kedge b\n[b]\n# END kedge b\nx\n", "[a]\n",
+		},
 		"a line with an anchor": {"f", "[a]\nx\n[b]\ny\n", []string{`Line[l] {path: /f, line: y, section: a, before: x}`}, "[a]\ny\nx\n[b]\ny\n", "[a]\nx\n[b]\ny\n"},
 		"a replace beside lines that read alike": {
 			"f", "new\nold\nnew\r\nold", []string{`Line[l] {path: /f, match: old, replace: new}`}, "new\nnew\nnew\r\nnew", "new\nold\nnew\r\nold",
@@ -53,16 +57,20 @@ func TestPruningTakesAnEditBack(t *testing.T) {
 	}
 }
 
-func TestABlockWithALostMarkIsNotPruned(t *testing.T) {
-	m := newMachine(t)
-	m.apply(`Block[b] {path: /f, content: x}`)
-	const spoilt = `f 0644 "# BEGIN kedge b\nx\nmine\n"`
-	m.put(spoilt)
-	left := m.run(m.program(""), engine.Options{Prune: engine.PruneLeftovers}).Leftovers
-	if len(left) != 1 || !strings.Contains(left[0].Reason, "none ends it") {
-		t.Errorf("the leftovers are %v", left)
+func TestABlockIsNotPrunedAtTheCostOfOtherLines(t *testing.T) {
+	for says, spoilt := range map[string]string{
+		"none ends it":          `f 0644 "# BEGIN kedge b\nx\nmine\n"`,
+		"the section of line 4": `f 0644 "# BEGIN kedge b\nMatch User a\n# END kedge b\nPermitRootLogin yes\n"`,
+	} {
+		m := newMachine(t)
+		m.apply(`Block[b] {path: /f, content: x}`)
+		m.put(spoilt)
+		left := m.run(m.program(""), engine.Options{Prune: engine.PruneLeftovers}).Leftovers
+		if len(left) != 1 || !strings.Contains(left[0].Reason, says) {
+			t.Errorf("want a leftover that says %q, and got %v", says, left)
+		}
+		expect(t, "the disk", list(t, m.root), spoilt)
 	}
-	expect(t, "the disk", list(t, m.root), spoilt)
 }
 
 func TestEditsThatCannotBeMeantAreRefused(t *testing.T) {

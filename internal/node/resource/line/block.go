@@ -1,7 +1,9 @@
 package line
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,6 +29,7 @@ func (p blocks) Look(_ context.Context, request resource.Request) (resource.Diff
 		span, err := partial.Find(block, d.lines)
 		switch {
 		case err != nil:
+			return "", err
 		case block.Absent:
 			reason = "the block is in " + block.Path
 			d.lines = slices.Delete(d.lines, span.Start, span.End)
@@ -36,7 +39,7 @@ func (p blocks) Look(_ context.Context, request resource.Request) (resource.Diff
 		default:
 			reason, err = p.add(block, path, d)
 		}
-		return d.String(), err
+		return d.String(), cmp.Or(err, keepsSections(block, path, text, d.String()))
 	}
 	return partial.Look(p.Env, request.Resource, edit, func() string { return reason })
 }
@@ -55,6 +58,40 @@ func (p blocks) add(block *manifest.Block, path string, d *document) (reason str
 	}
 	d.insert(d.outsideBlocks(p.Env, path, at, block.Anchor), slices.Concat([]string{block.Begin}, lines, []string{block.End})...)
 	return reason, err
+}
+
+// keepsSections refuses an edit of a block after which a line below it would be in another section. It would
+// turn a global setting of sshd into one for a few users, or the other way round.
+func keepsSections(block *manifest.Block, path, text, next string) error {
+	if next == text {
+		return nil
+	}
+	was, is := parse(path, text), parse(path, next)
+	oldSpan, _ := partial.Find(block, was.lines) // the edit has found both to be sound
+	newSpan, _ := partial.Find(block, is.lines)
+	if !was.hasSectionsBeside(oldSpan) && !is.hasSectionsBeside(newSpan) {
+		return nil
+	}
+	grown, below := len(is.lines)-len(was.lines), oldSpan.End
+	if below == 0 {
+		below = newSpan.Start
+	}
+	for i := below; i < len(was.lines); i++ {
+		if !isRemark(was.lines[i]) && was.names[was.in[i]] != is.names[is.in[i+grown]] {
+			return fmt.Errorf("cannot edit %s: a header in the block decides the section of line %d, which is not the block's", block.Path, i+1)
+		}
+	}
+	return nil
+}
+
+// hasSectionsBeside is false for a file in which only a block's own lines look like headers.
+func (d *document) hasSectionsBeside(span partial.Span) bool {
+	for i := range d.lines {
+		if d.opens(i) && (i < span.Start || i >= span.End) {
+			return true
+		}
+	}
+	return d.syntax != ini
 }
 
 // inside is the lines between a block's marks, without their endings.
@@ -102,9 +139,13 @@ func (p blocks) Restore(_ context.Context, to resource.Restoration) (resource.Di
 		return resource.Difference{}, resource.Stays(err.Error())
 	}
 	edit := func(text string) string { return withoutBlock(block, to.Former, path, text) }
-	switch {
+	switch captures := keepsSections(block, path, text, edit(text)); {
 	case edit(text) == text:
 		return resource.Difference{}, nil
+	case captures != nil && !p.Plan && to.Final:
+		return resource.Difference{}, resource.Stays(captures.Error())
+	case captures != nil && !p.Plan:
+		return resource.Difference{}, resource.Skip("it goes after the lines of its section")
 	case to.Former.Exists():
 		return p.Rewrite(to.Resource, path, edit, protocol.ActionUpdate, "put back the block in "+block.Path), nil
 	}
