@@ -3,7 +3,6 @@ package manifest
 import (
 	"encoding/hex"
 	"errors"
-	"net/url"
 	"strings"
 
 	"kedge/internal/schema"
@@ -65,10 +64,10 @@ func checkCheckout(v schema.Values) error {
 }
 
 func gitURL(text string) (string, error) {
-	if parsed, err := url.Parse(text); err == nil {
-		if _, has := parsed.User.Password(); has {
-			return "", errors.New("must hold no password; name a secret in tokenRef")
-		}
+	_, rest, _ := strings.Cut(text, "://")
+	authority, _, _ := strings.Cut(rest, "/")
+	if strings.Contains(authority[:strings.LastIndexByte(authority, '@')+1], ":") {
+		return "", errors.New("must hold no password; name a secret in tokenRef")
 	}
 	// git takes host::path for the name of a program.
 	login, place, hasColon := strings.Cut(text, ":")

@@ -33,9 +33,9 @@ func (s scripted) report(pass protocol.Pass) string {
 	return strings.ReplaceAll(report(pass), s.dir, "DIR")
 }
 
-func (s scripted) holds(what, state string) {
+func (s scripted) holds(state string) {
 	s.t.Helper()
-	expect(s.t, what, list(s.t, s.dir), `knob 0644 "`+state+`\n"`)
+	expect(s.t, "the disk", list(s.t, s.dir), `knob 0644 "`+state+`\n"`)
 }
 
 func knob(want string) string {
@@ -85,7 +85,7 @@ func TestScript(t *testing.T) {
 			s := newScripted(t)
 			s.secrets["word"] = "a;b"
 			expect(t, "the report", s.report(s.apply(s.in(test.documents))), test.report)
-			s.holds("the disk", test.state)
+			s.holds(test.state)
 		})
 	}
 }
@@ -103,7 +103,7 @@ func TestNoShellOfAScriptInterpretsOutsideText(t *testing.T) {
 			t.Errorf("%s: %s", field, got)
 		}
 	}
-	s.holds("the disk", "old")
+	s.holds("old")
 }
 
 func TestAPlanOfAScript(t *testing.T) {
@@ -122,7 +122,7 @@ func TestAPlanOfAScript(t *testing.T) {
 	if got := plan(asks, engine.Options{}); !strings.HasPrefix(got, "Script[s] none failed: its get failed") {
 		t.Errorf("when nothing brings what it needs: %s", got)
 	}
-	s.holds("the disk", "old")
+	s.holds("old")
 }
 
 func TestAnUndoAppliesTheEarlierScriptAndNeverRemoves(t *testing.T) {
@@ -153,7 +153,7 @@ func TestAnUndoAppliesTheEarlierScriptAndNeverRemoves(t *testing.T) {
 				s.tryShort(s.in(try))
 			}
 			expect(t, "what was not undone", s.undo(), test.remnants)
-			s.holds("the disk", test.state)
+			s.holds(test.state)
 		})
 	}
 }
@@ -169,7 +169,7 @@ func TestPruningAScriptRunsNothing(t *testing.T) {
 	expect(t, "the report", report(pruned), `
 		Script[s] none converged: no longer declared: what it set stays, as only state: absent runs its remove
 		Check[c] none converged`)
-	if s.holds("the disk", "new"); len(pruned.Leftovers) > 0 {
+	if s.holds("new"); len(pruned.Leftovers) > 0 {
 		t.Errorf("the leftovers are %v", pruned.Leftovers)
 	}
 }

@@ -63,7 +63,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	}
 	if !installed.is(archive) {
 		// Half of one version and half of another would be worse than either.
-		return resource.Update([]string{"install " + archive.version.String()}, func(ctx context.Context) error {
+		return resource.Update([]string{"install " + archive.label()}, func(ctx context.Context) error {
 			return p.Attempt(func(env *resource.Env) error {
 				return provider{env}.install(ctx, request.Resource, storeFor(env.State, archive.Path), installed, owners)
 			})

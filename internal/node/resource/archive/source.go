@@ -11,7 +11,7 @@ type version struct {
 	Commit string `json:"commit,omitempty"`
 }
 
-func (v version) String() string {
+func (v version) label() string {
 	if v.Commit != "" {
 		return "commit " + v.Commit
 	}
