@@ -114,7 +114,7 @@ func (p *provider) lookAtKernel(ctx context.Context, r *manifest.Resource, old, 
 	switch isMounted := now.path != ""; {
 	case absent && isMounted:
 		found.Note("mounted")
-		found.First(func(ctx context.Context) error { return p.unmountAll(ctx, point) })
+		found.First(func(ctx context.Context) error { return p.unmountAll(ctx, point, old.has("rbind")) })
 		found.Action = protocol.ActionRemove
 	case absent:
 	case !isMounted:
@@ -122,7 +122,7 @@ func (p *provider) lookAtKernel(ctx context.Context, r *manifest.Resource, old, 
 		found.First(func(ctx context.Context) error { return p.mount(ctx, next) })
 		return p.refuseHiding(r, next, old.path != "")
 	case isOther(h, now, next), isOpaque(now, next) && old.path != "" && old.device != next.device:
-		return fmt.Errorf("cannot mount %s on %s: %s (%s) is mounted there, and Kedge does not swap a file system under its users", next.device, point, now.device, now.fsType)
+		return fmt.Errorf("cannot mount %s on %s: %s, and Kedge does not swap a file system under its users", next.device, point, describe(h, now))
 	default:
 		p.lookAtOptions(ctx, now, old, next, found)
 	}
@@ -154,13 +154,13 @@ func (p *provider) mount(ctx context.Context, e entry) error {
 }
 
 // unmountAll also takes the file systems that the topmost one covers.
-func (p *provider) unmountAll(ctx context.Context, point string) error {
+func (p *provider) unmountAll(ctx context.Context, point string, recursive bool) error {
 	const mostStacked = 64
 	for range mostStacked {
 		if table, err := readMounted(p.env.Host); err != nil || table[point].path == "" {
 			return err
 		}
-		if err := p.run(ctx, "unmount", point, "umount", point); err != nil {
+		if err := p.unmount(ctx, point, recursive); err != nil {
 			return err
 		}
 	}

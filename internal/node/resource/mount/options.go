@@ -39,6 +39,10 @@ func (p *provider) lookAtOptions(ctx context.Context, now, old, next entry, foun
 	unknown := slices.ContainsFunc(next.forKernel(), func(option string) bool { return !isFlag(option) })
 	switch adopted := old.path == ""; {
 	case len(unmet) > 0, !adopted && !slices.Equal(old.forKernel(), next.forKernel()), adopted && unknown && !now.isForeign() && !next.binds():
+		if lost := lostFlags(now, next); len(lost) > 0 {
+			found.Note("the remount takes off " + strings.Join(lost, ","))
+			old.options += "," + strings.Join(lost, ",")
+		}
 		found.First(func(ctx context.Context) error { return p.remount(ctx, old, next) })
 	case adopted && unknown && !next.binds():
 		found.Note("it was mounted already, and keeps its options until it is mounted again")
@@ -48,6 +52,17 @@ func (p *provider) lookAtOptions(ctx context.Context, now, old, next entry, foun
 			found.Unfixable = strings.Join(waiting, ",") + " is not in force until " + next.path + " is mounted again"
 		}
 	}
+}
+
+// lostFlags lists the restrictions that are in force and not declared, which the next boot would not have either.
+func lostFlags(now, next entry) []string {
+	byUsers := next.has("user") || next.has("users")
+	byOwner := byUsers || next.has("owner") || next.has("group")
+	implied := map[string]bool{"nosuid": byOwner, "nodev": byOwner, "noexec": byUsers}
+	return slices.DeleteFunc([]string{"ro", "nosuid", "nodev", "noexec", "nosymfollow"}, func(flag string) bool {
+		// A bind mount has those of its source.
+		return !now.has(flag) || next.has(flag) || implied[flag] || next.binds()
+	})
 }
 
 func isFlag(option string) bool {

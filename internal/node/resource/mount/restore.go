@@ -15,6 +15,9 @@ import (
 // aspectData marks a file system in memory that has files, which no later mount brings back.
 const aspectData = "data"
 
+// aspectHidden marks a point that has a file system which another covers.
+const aspectHidden = "hidden"
+
 // Observe implements resource.Restorer. It has the line of fstab as it is written, and that of the kernel's table.
 func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
 	point := r.Desired.(*manifest.Mount).Path
@@ -29,9 +32,12 @@ func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.St
 		}
 	}
 	if p.env.Host.Live() {
-		now, _, err := p.live(point)
+		now, actual, err := p.live(point)
 		if err != nil {
 			return nil, err
+		}
+		if count := stacked(p.env.Host, actual); count > 1 || count == 1 && now.path == "" {
+			state[aspectHidden] = resource.Flag(true)
 		}
 		if now.path != "" {
 			state[manifest.AspectLive] = now.String()
@@ -65,7 +71,24 @@ func (p *provider) Restore(ctx context.Context, to resource.Restoration) (found 
 	if p.env.Host.Live() && to.Wants(manifest.AspectLive) && now[manifest.AspectLive] != to.Former[manifest.AspectLive] {
 		err = p.restoreLive(to, parseEntry(now[manifest.AspectLive]), &found)
 	}
+	if err == nil && to.Pruning && now.Has(aspectHidden) && !to.Former.Has(aspectHidden) && !to.Former.Has(manifest.AspectLive) {
+		found.Then(func(context.Context) error { return p.stillHidden(declared.Path, to.Final) })
+	}
 	return found, err
+}
+
+// stillHidden is the error of a pruned mount that a later one has covered. That may be pruned next.
+func (p *provider) stillHidden(path string, final bool) error {
+	p.env.Host.Forget()
+	_, point, err := p.live(path)
+	switch reason := path + " has a file system that another one hides"; {
+	case err != nil || stacked(p.env.Host, point) == 0:
+		return err
+	case final:
+		return resource.Stays(reason)
+	default:
+		return resource.Partly(reason)
+	}
 }
 
 func (p *provider) restoreLive(to resource.Restoration, now entry, found *resource.Difference) error {
@@ -105,7 +128,7 @@ func (p *provider) unmounting(to resource.Restoration, now entry, found *resourc
 	}
 	found.Note("unmount " + now.path)
 	found.First(func(ctx context.Context) error {
-		err := p.run(ctx, "unmount", now.path, "umount", now.path)
+		err := p.unmount(ctx, now.path, declared.has("rbind"))
 		if err != nil && to.Pruning && strings.Contains(err.Error(), "busy") {
 			return resource.Skip(now.path + " stays mounted, as it is in use")
 		}
