@@ -17,7 +17,9 @@ func bystanderScenarios(services, functions string) map[string]func(*node) {
 		"a service cannot run without one that it needs": func(n *node) {
 			n.sh(services + functions + `start web`)
 			n.declare(declare("Service[db]", "state: stopped"), declare("Service[web]", running))
-			n.apply().has("Service[db]", "update failed", "which stops web", "does not stay as declared beside Service[web]")
+			n.apply().has("Service[db]", "update failed", "Service[web], which is declared running")
+			n.sh(functions + `up web; up db; stop db`)
+			n.apply().has("Service[db]", "update failed", "Service[web], which is declared running")
 			n.sh(functions + `up web`)
 		},
 		"an undo starts what a stop took along": func(n *node) {
@@ -47,7 +49,7 @@ func TestSystemdTakesServicesAlong(t *testing.T) {
 			n.sh(services + `systemctl start db`)
 			n.declare(declare("Service[db]", running), declare("Service[alt]", running))
 			n.plan().has("Service[alt]", "update drifted", "which stops db.service")
-			n.apply().has("Service[alt]", "update failed", "beside Service[db]")
+			n.apply().has("Service[alt]", "update failed", "Service[db], which is declared running")
 			n.sh(`systemctl is-active db`)
 		},
 		"an undo starts what conflicted": func(n *node) {

@@ -67,6 +67,7 @@ func (p *pass) settled(it item) {
 		p.released(it.release)
 		return
 	}
+	p.noteSeen(it)
 	p.ledger.settle(it.node.Resource)
 	p.forgetAbsent(it.node)
 }
@@ -222,6 +223,7 @@ func (p *pass) promise(ctx context.Context, provider resource.Provider, work []i
 // announce tells later steps of a change.
 func (p *pass) announce(it item) {
 	p.env.Changed = append(p.env.Changed, it.node.Resource)
+	p.noteSweeping(it.node)
 	if form := it.node.footprint.Form; it.release == nil && (form == manifest.FormLink || form == manifest.FormMount && it.unit.Action != protocol.ActionUpdate) {
 		p.veils[it.index] = true
 	}

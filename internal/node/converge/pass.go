@@ -22,6 +22,7 @@ type pass struct {
 	*Program
 	stocktaking
 	recording
+	rechecking
 	options   engine.Options
 	env       *resource.Env
 	files     *files
@@ -142,13 +143,16 @@ func (p *pass) step(ctx context.Context, indexes []int) {
 
 // convergeAll makes one batch of the items if the provider takes that.
 func (p *pass) convergeAll(ctx context.Context, provider resource.Provider, items []item) {
-	size := 1
-	if _, ok := provider.(resource.Batcher); ok {
-		size = len(items)
-	}
-	for batch := range slices.Chunk(items, size) {
+	for batch := range slices.Chunk(items, batchSize(provider, len(items))) {
 		p.converge(ctx, provider, batch)
 	}
+}
+
+func batchSize(provider resource.Provider, all int) int {
+	if _, ok := provider.(resource.Batcher); ok {
+		return all
+	}
+	return 1
 }
 
 // admit settles a resource that is not even to be looked at.

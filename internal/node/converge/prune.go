@@ -132,7 +132,7 @@ func (p *pass) releaseFormerMembers() {
 }
 
 // triedTwice are the types whose pruning may have to wait until the manifest has been applied.
-var triedTwice = []manifest.Type{manifest.TypeService, manifest.TypeLine, manifest.TypeBlock, manifest.TypeMount, manifest.TypePackage, manifest.TypeUser, manifest.TypeGroup}
+var triedTwice = []manifest.Type{manifest.TypeService, manifest.TypeSysctl, manifest.TypeLine, manifest.TypeBlock, manifest.TypeMount, manifest.TypePackage, manifest.TypeUser, manifest.TypeGroup}
 
 // due makes the items of the releases that are to be tried now.
 func (p *pass) due(matches func(*release) bool) (items []item) {

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,45 +12,111 @@ import (
 	"kedge/internal/protocol"
 )
 
-// recheckServices follows a step that changed some, since the init system may have stopped or started others
-// with them. Those have one more turn. Whatever that upsets again cannot hold beside the rest.
-func (p *pass) recheckServices(ctx context.Context, steps [][]int) {
-	units := p.unitIndexes()
-	upset, _ := p.upsetServices(ctx, steps, units)
-	if upset == nil {
+// rechecking is what a pass knows of the resources that its own later changes may have spoilt.
+type rechecking struct {
+	// sweeping lists the changes whose effects no footprint bounds, such as a package's scripts.
+	sweeping []manifest.Ref
+	// seen is how many of those each node has been looked at after. It is nil until there is one.
+	seen []int
+	// spoilt has the nodes that have had their one repair.
+	spoilt map[int]bool
+}
+
+// noteSweeping takes note of a change that may do more than write its own path.
+func (p *pass) noteSweeping(n *node) {
+	form := n.footprint.Form
+	if p.env.Plan || p.wanted != nil || form != manifest.FormNone && form != manifest.FormMount && form != manifest.FormUnpacked {
 		return
 	}
-	p.repeat(ctx, units, upset)
-	again, reasons := p.upsetServices(ctx, steps, units)
-	others := make([]string, len(upset))
-	for k, i := range upset {
-		others[k] = p.nodes[i].Ref.String()
-	}
-	for k, i := range again {
-		unit := &p.units[units[p.nodes[i].Ref.String()]]
-		cause := fmt.Sprintf("it does not stay as declared beside %s: %s", strings.Join(others, ", "), reasons[k])
-		if slices.Contains(upset, i) {
-			cause = "it does not stay as declared: " + reasons[k]
-		}
-		unit.State, unit.Reason, p.reached[i] = protocol.UnitFailed, join(unit.Reason, cause), true
+	if p.sweeping = append(p.sweeping, n.Ref); p.seen == nil {
+		p.seen, p.spoilt = make([]int, len(p.nodes)), map[int]bool{}
 	}
 }
 
-// upsetServices lists those that had converged and now differ, each with how.
-func (p *pass) upsetServices(ctx context.Context, steps [][]int, units map[string]int) (upset []int, reasons []string) {
-	provider, err := p.provider(ctx, manifest.TypeService)
-	for _, step := range steps {
-		if err != nil || ctx.Err() != nil || p.nodes[step[0]].Ref.Type != manifest.TypeService {
-			continue
-		}
-		for _, i := range step {
-			if p.units[units[p.nodes[i].Ref.String()]].State != protocol.UnitConverged {
-				continue
-			}
-			if now, err := provider.Look(ctx, resource.Request{Resource: p.nodes[i].Resource, Verify: true}); err == nil && needsWork(now) {
-				upset, reasons = append(upset, i), append(reasons, now.Reason)
-			}
+func (p *pass) noteSeen(it item) {
+	if p.seen != nil && it.release == nil {
+		p.seen[it.index] = len(p.sweeping)
+	}
+}
+
+// recheck looks again at what had converged before a sweeping change. What differs now is repaired once,
+// and fails if it is spoilt again.
+func (p *pass) recheck(ctx context.Context, steps [][]int) {
+	if p.seen == nil {
+		return
+	}
+	units := p.unitIndexes()
+	unit := func(i int) *protocol.Unit { return &p.units[units[p.nodes[i].Ref.String()]] }
+	for again := true; again && ctx.Err() == nil; {
+		again = false
+		for _, step := range steps {
+			due := slices.DeleteFunc(slices.Clone(step), func(i int) bool { return unit(i).State != protocol.UnitConverged })
+			differences := p.lookAgain(ctx, due)
+			due = slices.DeleteFunc(due, func(i int) bool {
+				u := unit(i)
+				difference, differs := differences[i]
+				switch {
+				case !differs:
+					return p.ledger.Owed[u.Ref] == resource.NoTrigger
+				case p.spoilt[i]:
+					p.reached[i] = true
+					item{unit: u}.fail(fmt.Errorf("it was repaired, and differs again after %s: %s", p.suspects(i), difference))
+					return true
+				}
+				p.spoilt[i], u.Reason = true, join(u.Reason, "it differed after "+p.suspects(i))
+				return false
+			})
+			changes := len(p.sweeping)
+			p.repeat(ctx, units, due)
+			again = again || len(p.sweeping) > changes
 		}
 	}
-	return upset, reasons
+}
+
+// lookAgain says how the nodes of one step differ that have not been seen since the last sweeping change.
+// An Exec and a Check have no state that could be spoilt.
+func (p *pass) lookAgain(ctx context.Context, step []int) map[int]string {
+	stale := slices.DeleteFunc(slices.Clone(step), func(i int) bool {
+		kind := p.nodes[i].Ref.Type
+		return p.seen[i] == len(p.sweeping) || kind == manifest.TypeExec || kind == manifest.TypeCheck
+	})
+	if len(stale) == 0 {
+		return nil
+	}
+	provider, noProvider := p.provider(ctx, p.nodes[stale[0]].Ref.Type)
+	found, errs := make([]resource.Difference, len(stale)), make([]error, len(stale))
+	for first, size := 0, batchSize(provider, len(stale)); first < len(stale); first += size {
+		resource.Parallel(size, func(k int) {
+			if errs[first+k] = noProvider; noProvider == nil {
+				found[first+k], errs[first+k] = provider.Look(ctx, resource.Request{Resource: p.nodes[stale[first+k]].Resource})
+			}
+		})
+	}
+	differences := map[int]string{}
+	for k, i := range stale {
+		switch _, skipped := errors.AsType[resource.Skip](errs[k]); {
+		case ctx.Err() != nil, skipped, errs[k] == nil && !needsWork(found[k]):
+			p.seen[i] = len(p.sweeping)
+		case errs[k] != nil:
+			differences[i] = errs[k].Error()
+		default:
+			differences[i] = found[k].Reason
+		}
+	}
+	return differences
+}
+
+// suspects names the sweeping changes since a node was last seen.
+func (p *pass) suspects(i int) string {
+	const most = 3
+	var names []string
+	for _, ref := range p.sweeping[p.seen[i]:] {
+		if !slices.Contains(names, ref.String()) {
+			names = append(names, ref.String())
+		}
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more had changed", strings.Join(names[:most], ", "), len(names)-most)
+	}
+	return strings.Join(names, ", ") + " had changed"
 }

@@ -56,9 +56,6 @@ func (p *pass) record(ctx context.Context, provider resource.Provider, work []it
 	}
 	step := &undo.Step{Triggers: p.raisedBy(work)}
 	restorer, _ := provider.(resource.Restorer)
-	if err := p.recordBystanders(ctx, restorer, work); err != nil {
-		return err
-	}
 	var created []string
 	for _, it := range work {
 		n := it.node
@@ -75,34 +72,20 @@ func (p *pass) record(ctx context.Context, provider resource.Provider, work []it
 		}
 		step.Changes = append(step.Changes, change)
 	}
-	if census, has := provider.(resource.Census); has {
-		var err error
-		if step.Census, err = census.Names(ctx); err != nil {
-			return fmt.Errorf("cannot record how to undo it: %w", err)
-		}
+	var err error
+	switch all := provider.(type) {
+	case resource.Census:
+		step.Census, err = all.Names(ctx)
+	case resource.Supervisor:
+		step.Running, err = all.Running(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot record how to undo it: %w", err)
 	}
 	if err := p.beginStep(step); err != nil {
 		return err
 	}
 	return p.env.Host.Expect(created...)
-}
-
-// recordBystanders notes them as the survey does the declared services, so that an undo treats both alike.
-func (p *pass) recordBystanders(ctx context.Context, restorer resource.Restorer, work []item) error {
-	var note undo.Note
-	for _, it := range work {
-		for _, other := range it.change.Bystanders {
-			before, err := restorer.Observe(ctx, other)
-			if err != nil {
-				return fmt.Errorf("cannot record how to undo it: %w", err)
-			}
-			note.Services = append(note.Services, undo.Change{Stored: other.StoredWhole(), Before: before})
-		}
-	}
-	if note.Services == nil {
-		return nil
-	}
-	return p.journal.Note(note)
 }
 
 // recordOutcome ends the step that record began.
@@ -128,7 +111,7 @@ func (p *pass) recordOutcome(ctx context.Context, provider resource.Provider, wo
 	if census, has := provider.(resource.Census); has {
 		outcome.Census, _ = census.Names(ctx)
 	}
-	outcome.Triggers = p.raisedBy(touched)
+	outcome.Triggers, outcome.Bystanders = p.raisedBy(touched), bystandersOf(ctx, provider, p.journal.Current())
 	p.journal.End(outcome)
 }
 

@@ -10,8 +10,9 @@ import (
 )
 
 // clearers are the types whose change can clear the way for a resource of an earlier type, in a way that no
-// manifest shows: a package or a command makes a group, and a service that stops lets go of a user or a mount.
-var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeExec, manifest.TypeScript, manifest.TypeService}
+// manifest shows: a package or a command makes a group, a service that stops lets go of a user or a mount, and one
+// kernel parameter bounds another.
+var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeSysctl, manifest.TypeExec, manifest.TypeScript, manifest.TypeService}
 
 // runSteps goes through the manifest in order.
 func (p *pass) runSteps(ctx context.Context) {
@@ -20,25 +21,29 @@ func (p *pass) runSteps(ctx context.Context) {
 	if services >= 0 {
 		arrive = p.connectAhead(ctx)
 	}
+	lastChecks := len(p.steps)
+	for lastChecks > 0 && p.nodes[p.steps[lastChecks-1][0]].Ref.Type == manifest.TypeCheck {
+		lastChecks--
+	}
 	for number, step := range p.steps {
+		if number == lastChecks {
+			p.recheck(ctx, p.steps[:number]) // so that they judge the machine as the pass leaves it
+		}
 		if number == services {
 			arrive()
 		}
 		changes := len(p.env.Changed)
 		if p.step(ctx, step); len(p.env.Changed) > changes && slices.Contains(clearers, p.nodes[step[0]].Ref.Type) {
-			if p.nodes[step[0]].Ref.Type == manifest.TypeService && !p.env.Plan {
-				p.recheckServices(ctx, p.steps[:number+1])
-			}
 			p.retry(ctx, p.steps[:number+1])
 		}
 	}
 }
 
-// retry gives the accounts and the absent mounts that have failed another try, and then what they blocked or trigger.
+// retry gives the accounts, the sysctls and the absent mounts that have failed another try, and then what they blocked or trigger.
 func (p *pass) retry(ctx context.Context, steps [][]int) {
 	waits := func(i int) bool {
 		f := &p.nodes[i].footprint
-		return p.reached[i] && (f.IsAccount() || f.Absent && f.Form == manifest.FormMount)
+		return p.reached[i] && (f.IsAccount() || f.Target.Type == manifest.TypeSysctl || f.Absent && f.Form == manifest.FormMount)
 	}
 	if !slices.ContainsFunc(steps, func(step []int) bool { return slices.ContainsFunc(step, waits) }) {
 		return

@@ -61,6 +61,7 @@ func (p *pass) whole(ctx context.Context) protocol.Pass {
 	p.closeProvider(manifest.TypeService) // a package may have the init system executed anew
 	p.runSteps(ctx)
 	p.pruneLate(ctx)
+	p.recheck(ctx, p.steps)
 	p.clearLitter()
 	return p.end()
 }

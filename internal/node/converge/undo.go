@@ -37,7 +37,7 @@ func (m *Machine) Undo(ctx context.Context, name engine.Journal, options engine.
 type reversal struct {
 	*pass
 	history  *undo.Journal
-	services map[manifest.Target]*serviceHistory
+	services histories
 	// remnants are those that belong to no step.
 	remnants []protocol.Remnant
 	// repeated has the commands that were run again, or will be, which takes the place of undoing them.
@@ -64,7 +64,8 @@ func (m *Machine) undo(ctx context.Context, name engine.Journal, options engine.
 	}
 
 	// What the work started stops first, while its unit and its user are still there.
-	r.restoreServices(ctx, false)
+	r.addBystanders(ctx)
+	held := r.restoreServices(ctx, r.services, false)
 	if err := r.steps(ctx, false); err != nil {
 		return engine.Undone{}, err
 	}
@@ -72,7 +73,8 @@ func (m *Machine) undo(ctx context.Context, name engine.Journal, options engine.
 		r.remnants = append(r.remnants, protocol.Remnant{Ref: "init system", Reason: err.Error()})
 	}
 	owed := r.repeatCommands(ctx)
-	r.restoreServices(ctx, true)
+	r.restoreServices(ctx, held, false)
+	r.restoreServices(ctx, r.services, true)
 	if err := r.steps(ctx, true); err != nil {
 		return engine.Undone{}, err
 	}

@@ -2,6 +2,7 @@ package converge
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -21,10 +22,16 @@ type serviceHistory struct {
 	// changed means that a step of its own acted on it, and started that this started, restarted or reloaded it.
 	changed, started bool
 	trigger          resource.Trigger
+	// bystander means that it only went along with another. Then before has no more than whether it ran.
+	bystander bool
+	// retried means that its stop has been put off once, as what holds it up may go with the work's commands.
+	retried bool
 }
 
-func servicesOf(history *undo.History) map[manifest.Target]*serviceHistory {
-	all := map[manifest.Target]*serviceHistory{}
+type histories map[manifest.Target]*serviceHistory
+
+func servicesOf(history *undo.History) histories {
+	all := histories{}
 	of := func(stored manifest.Stored, before resource.State) *serviceHistory {
 		r := stored.Resource()
 		target := r.Desired.Footprint().Target
@@ -66,18 +73,20 @@ func servicesOf(history *undo.History) map[manifest.Target]*serviceHistory {
 }
 
 // restoreServices either stops and disables, or else enables, starts and restarts.
-func (r *reversal) restoreServices(ctx context.Context, up bool) {
-	if len(r.services) == 0 {
-		return
+// It returns those that could not be stopped without stopping others.
+func (r *reversal) restoreServices(ctx context.Context, services histories, up bool) (held histories) {
+	if len(services) == 0 {
+		return nil
 	}
 	// The packages that have gone since may have had systemd executed anew.
 	r.closeProvider(manifest.TypeService)
 	restorer, noRestorer := r.restorer(ctx, manifest.TypeService)
 	var wanted []resource.Restoration
+	held = histories{}
 	stays := func(s *manifest.Resource, err error) {
 		r.remnants = append(r.remnants, protocol.Remnant{Ref: s.Ref.String(), Reason: err.Error()})
 	}
-	for _, s := range slices.SortedFunc(maps.Values(r.services), func(a, b *serviceHistory) int { return strings.Compare(a.Ref.Name, b.Ref.Name) }) {
+	for _, s := range slices.SortedFunc(maps.Values(services), func(a, b *serviceHistory) int { return strings.Compare(a.Ref.Name, b.Ref.Name) }) {
 		var now resource.State
 		err := noRestorer
 		if err == nil {
@@ -92,14 +101,26 @@ func (r *reversal) restoreServices(ctx context.Context, up bool) {
 		}
 	}
 	for k, err := range r.restore(ctx, restorer, wanted) {
-		if err != nil && ctx.Err() == nil {
+		target := wanted[k].Desired.Footprint().Target
+		switch _, skipped := errors.AsType[resource.Skip](err); {
+		case err == nil || ctx.Err() != nil:
+		case skipped && !up && !services[target].retried:
+			held[target], services[target].retried = services[target], true
+		default:
 			stays(wanted[k].Resource, err)
 		}
 	}
+	return held
 }
 
 func (s *serviceHistory) restoration(now resource.State, up bool) resource.Restoration {
-	to := resource.Restoration{Resource: s.Resource, Former: s.before}
+	to := resource.Restoration{Resource: s.Resource, Former: s.before, Alone: s.changed || s.bystander}
+	if s.bystander {
+		if s.before.Has(manifest.AspectRunning) == up && now.Has(manifest.AspectRunning) != up {
+			to.Aspects = []string{manifest.AspectRunning}
+		}
+		return to
+	}
 	if s.before != nil {
 		for _, aspect := range []string{manifest.AspectRunning, manifest.AspectEnabled, manifest.AspectMasked} {
 			if s.before.Has(aspect) == up && now.Has(aspect) != up {

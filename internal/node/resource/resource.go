@@ -109,8 +109,6 @@ type Difference struct {
 	Afterword *string
 	// Starts means that the change starts, restarts or reloads a service.
 	Starts bool
-	// Bystanders are the other services that the init system stops or starts with it, which an undo must know.
-	Bystanders []*manifest.Resource
 	// Apply makes the change. A Batcher leaves it nil, and may pass itself a Detail instead.
 	Apply  func(ctx context.Context) error
 	Detail any

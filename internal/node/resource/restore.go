@@ -61,6 +61,8 @@ type Restoration struct {
 	Earlier *manifest.Resource
 	// Final means that there will be no other try in this pass.
 	Final bool
+	// Alone means that a service stays as it is, if others that are not being stopped would go down with its change.
+	Alone bool
 }
 
 // Irreversible is why a command stays done.
@@ -99,6 +101,16 @@ type Supervisor interface {
 	Restorer
 	// Outlast returns early, with the causes, when some of these do not stay up for the whole time.
 	Outlast(ctx context.Context, running []*manifest.Resource, period time.Duration) (map[manifest.Ref]error, error)
+	// Running names all that run on the machine. It is nil where nothing can.
+	Running(ctx context.Context) ([]string, error)
+	// Bystanders are the undeclared ones that changes have started or stopped, since Running gave before.
+	Bystanders(ctx context.Context, changed []*manifest.Resource, before []string) ([]Bystander, error)
+}
+
+// Bystander is a service that the init system has started or stopped along with another.
+type Bystander struct {
+	*manifest.Resource
+	WasRunning bool
 }
 
 // What a Supervisor observes, and nobody declares.

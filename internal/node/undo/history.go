@@ -36,7 +36,7 @@ type Note struct {
 	// Declared has the digest of each Exec, Script and Check of the work before, and Failing those Checks that failed already.
 	Declared map[string]string `json:"declared,omitempty"`
 	Failing  []string          `json:"failing,omitempty"`
-	// Services are those of the manifest, before the first change of a pass, or those that a step is about to take along.
+	// Services are those of the manifest, before the first change of a pass.
 	Services    []Change `json:"services,omitempty"`
 	RestartSelf bool     `json:"restart_self,omitempty"`
 	// Deferred is a resource whose pruning is finished when the journal is committed.
@@ -52,6 +52,8 @@ type Step struct {
 	Triggers []Trigger `json:"triggers,omitempty"`
 	// Census is what a resource.Census listed before the step.
 	Census []string `json:"census,omitzero"`
+	// Running is what a resource.Supervisor listed before the step.
+	Running []string `json:"running,omitzero"`
 
 	Paths []*Path `json:"-"`
 	// Outcome is nil for a step that was killed, and Progress until an undo has dealt with it.
@@ -107,6 +109,15 @@ type Outcome struct {
 	Triggers  []Trigger       `json:"triggers,omitempty"`
 	Census    []string        `json:"census,omitzero"`
 	Paths     []host.Snapshot `json:"paths,omitempty"`
+
+	Bystanders []Bystander `json:"bystanders,omitempty"`
+}
+
+// Bystander is a resource.Bystander, and how the step left it.
+type Bystander struct {
+	manifest.Stored
+	WasRunning bool           `json:"was_running,omitempty"`
+	After      resource.State `json:"after,omitempty"`
 }
 
 // Progress is how far the undo of a step has got.

@@ -176,6 +176,9 @@ func (j *Journal) Begin(step *Step) error {
 	return nil
 }
 
+// Current is the step that has been begun and not ended, or nil.
+func (j *Journal) Current() *Step { return j.current }
+
 // End notes how the step left its paths and all else, so that an undo can tell what others have done since.
 // Without this note it takes all for the step's work, and keeps copies.
 func (j *Journal) End(outcome Outcome) {

@@ -72,9 +72,13 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 			gone = append(gone, j)
 		}
 	}
+	// A declared one is not refused on the word of definitions that are about to be read again.
+	p.refuseCasualties(ctx, slices.DeleteFunc(slices.Clone(gone), func(j *job) bool { return !j.alone }), stops)
 	activatorsFirst(gone, perform)
 	p.refresh(ctx, jobs)
+	p.refuseCasualties(ctx, defined, stops)
 	activatorsFirst(defined, perform)
+	p.refuseCasualties(ctx, starts, nil)
 	activatorsFirst(starts, perform)
 	p.settle(ctx, starts)
 
@@ -97,14 +101,21 @@ func (p *provider) setEnabled(ctx context.Context, j *job) error {
 			return err
 		}
 	}
-	return p.init.setEnabled(ctx, j.name, *j.enable, func(unit string) bool {
+	err := p.init.setEnabled(ctx, j.name, *j.enable, func(unit string) bool {
 		return p.declaration(unit).Enabled != nil || j.restores && names(j.former, aspectCompanions, unit) != *j.enable
 	})
+	if err == nil && *j.enable {
+		err = p.relink(j.name, formerLinks(j.former))
+	}
+	return err
 }
 
 func (p *provider) perform(ctx context.Context, j *job) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, jobLimit, fmt.Errorf("it timed out after %s", jobLimit))
 	defer cancel()
+	if j.verb != reload {
+		defer p.manager.await(ctx, p.casualties(ctx, j.name, j.verb, neededBy, followedBy))
+	}
 	if j.verb == stop {
 		return p.stop(ctx, j)
 	}

@@ -16,6 +16,8 @@ type initSystem interface {
 	// companions are the enabled ones of the services that are enabled and disabled along with this one.
 	companions(service string) []string
 	setEnabled(ctx context.Context, service string, on bool, spare func(companion string) bool) error
+	// links lists those that make a service start at boot, and target is where they lead.
+	links(service string) (links []string, target string)
 }
 
 // manager is an init system that runs this machine. It is safe for concurrent use.
@@ -27,8 +29,12 @@ type manager interface {
 	obstacle(ctx context.Context, service string) string
 	// started lists the running services of those that a timer, a path or a socket starts.
 	started(ctx context.Context, service string) []string
-	// entails lists the other services that a start or a stop would stop, and those that it would start.
-	entails(ctx context.Context, service string, do verb) (stops, starts []string)
+	// tied lists the services that have a tie to this one, whether they run or not.
+	tied(ctx context.Context, service string, kind tie) []string
+	// running lists all services that are up, or on their way up.
+	running(ctx context.Context) ([]string, error)
+	// await gives the init system time to finish with services that it moves by itself.
+	await(ctx context.Context, services []string)
 	// refresh reads the definitions of services again if they changed, or if suspect says that they may have.
 	refresh(ctx context.Context, services []string, suspect bool) error
 	// perform returns when the init system is done. A service that cannot reload is restarted.
@@ -84,11 +90,16 @@ type status struct {
 	hollow bool
 	// part says what makes it partial.
 	part string
+	// orphan is the process of a crashed service that has outlived its supervisor, or 0.
+	orphan int
 }
 
 func (s status) String() string {
 	if s.phase == partial {
 		return string(partial) + " (" + s.part + ")"
+	}
+	if s.orphan != 0 {
+		return "running without its supervisor"
 	}
 	return string(s.phase)
 }

@@ -31,7 +31,6 @@ var offersReload = sync.OnceValue(func() *regexp.Regexp {
 // openRC reads OpenRC's own records, which takes no process, and leaves starting and stopping to rc-service.
 type openRC struct {
 	host *host.Host
-	plan bool
 	// turn keeps two scripts from racing for a service that both depend on.
 	turn sync.Mutex
 }
@@ -44,11 +43,8 @@ func (o *openRC) resolve(service string) (string, bool) { return service, true }
 
 func (o *openRC) enablement(_ context.Context, service string) (enablement, error) {
 	installed := o.host.Exists(path.Join(openRCScripts, service))
-	linked := slices.ContainsFunc(bootLevels, func(level string) bool {
-		info, _ := o.host.Lstat(path.Join(openRCLevels, level, service))
-		return info.Exists()
-	})
-	switch {
+	links, _ := o.links(service)
+	switch linked := len(links) > 0; {
 	case installed && linked:
 		return enabled, nil
 	case installed:
@@ -57,6 +53,16 @@ func (o *openRC) enablement(_ context.Context, service string) (enablement, erro
 		return orphaned, nil
 	}
 	return "", errNoService
+}
+
+func (o *openRC) links(service string) (links []string, target string) {
+	for _, level := range bootLevels {
+		link := path.Join(openRCLevels, level, service)
+		if info, _ := o.host.Lstat(link); info.Exists() {
+			links = append(links, link)
+		}
+	}
+	return links, path.Join(openRCScripts, service)
 }
 
 // A script has no companions or conditions, and starts no others.
@@ -81,7 +87,7 @@ func (o *openRC) marked(state, service string) bool {
 
 func (o *openRC) status(_ context.Context, service string) (status, error) {
 	now, _ := o.inspect(service)
-	if now.phase.atRest() && !o.host.Exists(path.Join(openRCScripts, service)) {
+	if now.phase.atRest() && now.orphan == 0 && !o.host.Exists(path.Join(openRCScripts, service)) {
 		return now, errNoService
 	}
 	return now, nil
@@ -98,6 +104,9 @@ func (o *openRC) inspect(service string) (status, []int) {
 		return status{phase: running, hollow: true}, nil
 	case o.marked("started", service):
 		now, pids := daemonsOf(o.host, service)
+		if now == crashed {
+			return status{phase: now, orphan: orphanOf(o.host, service)}, nil
+		}
 		return status{phase: now, hollow: len(pids) == 0}, pids
 	case o.marked("failed", service):
 		return status{phase: crashed}, nil
@@ -112,8 +121,14 @@ func (o *openRC) caveat(_ context.Context, service string, now status, _ verb) s
 	return ""
 }
 
-// refresh has nothing to do, as OpenRC reads a script whenever it runs it.
-func (*openRC) refresh(context.Context, []string, bool) error { return nil }
+// refresh has OpenRC bring its cache of dependencies up to date, which any question about them does.
+// A script itself is read whenever it runs.
+func (o *openRC) refresh(ctx context.Context, services []string, _ bool) error {
+	if i := slices.IndexFunc(services, func(name string) bool { return o.host.Exists(path.Join(openRCScripts, name)) }); i >= 0 {
+		_, _ = o.host.Run(ctx, host.Command{Args: []string{"rc-service", services[i], "ineed"}}) // a broken script fails its own job
+	}
+	return nil
+}
 
 func (o *openRC) perform(ctx context.Context, service string, do verb) error {
 	o.turn.Lock()
@@ -126,10 +141,21 @@ func (o *openRC) perform(ctx context.Context, service string, do verb) error {
 	if err != nil {
 		return err
 	}
-	if do == start && (now.phase == crashed || now.phase == respawning) {
+	if now.orphan != 0 {
+		if err := endProcess(ctx, o.host, now.orphan); err != nil {
+			return err
+		}
+	}
+	if script := path.Join(openRCScripts, service); !o.host.Exists(script) {
+		return fmt.Errorf("its script %s is missing; put that back, or end its processes by hand", script)
+	}
+	if now.orphan != 0 && do != stop {
+		do = start
+	}
+	if now.orphan != 0 || do == start && (now.phase == crashed || now.phase == respawning) {
 		// OpenRC will not start what it has on record as started, and may fail to stop what is dead.
 		_, _ = run("--nodeps", service, "stop")
-		if _, err := run(service, "zap"); err != nil {
+		if _, err := run(service, "zap"); err != nil || do == stop {
 			return err
 		}
 	}
@@ -139,7 +165,10 @@ func (o *openRC) perform(ctx context.Context, service string, do verb) error {
 			do = restart
 		}
 	}
-	_, err = run(service, string(do))
+	// rc-service fails for a service that has started and waits for something, which counts as running.
+	if _, err = run(service, string(do)); do != stop && do != reload && o.marked("inactive", service) {
+		return nil
+	}
 	return err
 }
 

@@ -3,12 +3,14 @@ package service
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"path"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -42,6 +44,42 @@ func daemonsOf(h *host.Host, service string) (now phase, pids []int) {
 		pids = append(pids, child)
 	}
 	return running, pids
+}
+
+// orphanOf is the child of a supervise-daemon that has died, if it still lives, and else 0.
+func orphanOf(h *host.Host, service string) int {
+	record := path.Join(openRCState, "options", service, "child_pid")
+	pid := readPID(h, record)
+	if !lives(h, pid) {
+		return 0
+	}
+	// A process that is younger than the record has only been given the same number.
+	const ticksPerSecond, startField, slack = 100, 19, 2 * time.Second
+	var uptime unix.Timespec
+	info, err := h.Lstat(record)
+	fields := processStatus(h, pid)
+	if err != nil || len(fields) <= startField || unix.ClockGettime(unix.CLOCK_BOOTTIME, &uptime) != nil {
+		return 0
+	}
+	ticks, _ := strconv.ParseInt(fields[startField], 10, 64)
+	if age := time.Duration(uptime.Nano()) - time.Duration(ticks)*(time.Second/ticksPerSecond); age+slack < time.Since(info.ModTime()) {
+		return 0
+	}
+	return pid
+}
+
+// endProcess asks a process to end, and kills it if it does not.
+func endProcess(ctx context.Context, h *host.Host, pid int) error {
+	const patience = 30 * time.Second
+	for _, signal := range []unix.Signal{unix.SIGTERM, unix.SIGKILL} {
+		_ = unix.Kill(pid, signal) // what counts is whether it ends
+		for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(retryPause) {
+			if !lives(h, pid) || ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+		}
+	}
+	return fmt.Errorf("its process %d has outlived its supervisor, and does not end", pid)
 }
 
 // parseDaemon reads a record. The command line is in the kernel's form, with a NUL after each argument.
@@ -89,6 +127,12 @@ func lives(h *host.Host, pid int) bool {
 	if pid <= 0 || errors.Is(unix.Kill(pid, 0), unix.ESRCH) {
 		return false
 	}
+	fields := processStatus(h, pid)
+	return len(fields) == 0 || fields[0] != "Z"
+}
+
+// processStatus has the fields of /proc/PID/stat that follow the name.
+func processStatus(h *host.Host, pid int) []string {
 	stat, _ := h.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return !bytes.HasPrefix(stat[bytes.LastIndexByte(stat, ')')+1:], []byte(" Z"))
+	return strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
 }

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
@@ -25,7 +26,34 @@ func names(state resource.State, aspect, unit string) bool {
 	return slices.Contains(strings.Fields(state[aspect]), unit)
 }
 
-// Observe implements resource.Restorer.
+// formerLinks are those by which a service was enabled, if they are known.
+func formerLinks(state resource.State) []string {
+	if links := state[manifest.AspectEnabled]; path.IsAbs(links) {
+		return strings.Split(links, "\n")
+	}
+	return nil
+}
+
+// relink moves a service that has just been enabled back to the runlevels or targets that it was found in.
+func (p *provider) relink(service string, former []string) (err error) {
+	if former == nil {
+		return nil
+	}
+	links, target := p.init.links(service)
+	for _, link := range former {
+		if !slices.Contains(links, link) {
+			err = cmp.Or(err, p.env.Host.Symlink(link, target, host.Attrs{}))
+		}
+	}
+	for _, link := range links {
+		if !slices.Contains(former, link) {
+			err = cmp.Or(err, removeLink(p.env.Host, link))
+		}
+	}
+	return err
+}
+
+// Observe implements resource.Restorer. Where links enable the service, they are the value of that aspect.
 func (p *provider) Observe(ctx context.Context, r *manifest.Resource) (resource.State, error) {
 	name, state := p.resolved(r).Name, resource.State{}
 	boot, err := p.init.enablement(ctx, name)
@@ -37,6 +65,9 @@ func (p *provider) Observe(ctx context.Context, r *manifest.Resource) (resource.
 		// Its links count again once the mask has gone.
 		links := unitLinks{p.env.Host}.wanting(adminUnits, manifest.UnitName(name))
 		state[manifest.AspectMasked], state[manifest.AspectEnabled] = resource.Flag(p.isMasked(name)), resource.Flag(len(links) > 0)
+	}
+	if links, _ := p.init.links(name); len(links) > 0 && state.Has(manifest.AspectEnabled) {
+		state[manifest.AspectEnabled] = strings.Join(links, "\n")
 	}
 	if companions := p.init.companions(name); companions != nil {
 		state[aspectCompanions] = strings.Join(companions, " ")
@@ -106,8 +137,13 @@ func (p *provider) restore(ctx context.Context, to resource.Restoration) (resour
 			to.Trigger = resource.NoTrigger
 		}
 	}
-	found := &findings{work: work{name: want.Name, restores: true, former: to.Former}}
+	found := &findings{work: work{name: want.Name, restores: true, alone: to.Alone, former: to.Former}}
 	err = p.lookAtBoot(ctx, want, found)
+	// A unit that asks for no links may have been given some by hand.
+	if found.Unfixable != "" && is(want.Enabled, true) && formerLinks(to.Former) != nil {
+		found.enable, found.Unfixable = want.Enabled, ""
+		found.Note(fmt.Sprintf("%s → %s", disabled, enabled))
+	}
 	if err == nil {
 		err = p.lookAtProcess(ctx, want, to.Trigger, found)
 	}

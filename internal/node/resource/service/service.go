@@ -76,7 +76,7 @@ func open(ctx context.Context, env *resource.Env) (resource.Provider, error) {
 		p.init, p.manager = running, running
 		return p, nil
 	case openRCRuns(h):
-		running := &openRC{host: h, plan: env.Plan}
+		running := &openRC{host: h}
 		return &provider{env: env, init: running, manager: running}, nil
 	case h.Exists(openRCLevels) && !h.BootsSystemd():
 		return &provider{env: env, init: &openRC{host: h}}, nil
@@ -99,6 +99,8 @@ type work struct {
 	unmasked func(ctx context.Context) (resource.Difference, error)
 	// restores means that files may have gone back behind the pass's back.
 	restores bool
+	// alone is as in resource.Restoration.
+	alone bool
 	// former is the state that is restored.
 	former resource.State
 }
@@ -213,7 +215,7 @@ func (p *provider) lookAtProcess(ctx context.Context, want *manifest.Service, tr
 	}
 	switch {
 	case is(want.Running, false):
-		if !now.phase.atRest() {
+		if !now.phase.atRest() || now.orphan != 0 {
 			found.verb = stop
 			found.Note(fmt.Sprintf("%s → %s", now, stopped))
 		}
@@ -239,7 +241,7 @@ func (p *provider) lookAtProcess(ctx context.Context, want *manifest.Service, tr
 		}
 		found.Note(string(found.verb))
 	}
-	p.noteBystanders(ctx, found)
+	p.noteCasualties(ctx, found)
 	found.Note(p.manager.caveat(ctx, want.Name, now, found.verb))
 	return nil
 }

@@ -189,12 +189,27 @@ func (s unitLinks) link(in install) (err error) {
 
 func (s unitLinks) unlink(in install) (err error) {
 	for _, link := range s.present(in) {
-		err = cmp.Or(err, s.host.Remove(link))
-		if rest, unread := s.host.List(path.Dir(link)); unread == nil && len(rest) == 0 && path.Dir(link) != adminUnits {
-			err = cmp.Or(err, s.host.Remove(path.Dir(link)))
-		}
+		err = cmp.Or(err, removeLink(s.host, link))
 	}
 	return err
+}
+
+// removeLink also takes a unit's directory of links that is empty then.
+func removeLink(h *host.Host, link string) error {
+	err, dir := h.Remove(link), path.Dir(link)
+	if rest, unread := h.List(dir); unread == nil && len(rest) == 0 && path.Dir(dir) == adminUnits {
+		err = cmp.Or(err, h.Remove(dir))
+	}
+	return err
+}
+
+func (s unitLinks) links(service string) (links []string, target string) {
+	u := findUnit(s.host, service)
+	if u.path == "" || u.masked || s.isScript(u) {
+		return nil, ""
+	}
+	in, _ := readInstall(s.host, u)
+	return s.wanting(adminUnits, cmp.Or(in.unit, u.name)), cmp.Or(in.file, u.path)
 }
 
 // claimed lists the links that an enabled unit has a use for.

@@ -3,6 +3,7 @@ package sysctl
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"kedge/internal/manifest"
@@ -11,6 +12,7 @@ import (
 )
 
 // Observe implements resource.Restorer. The values have a mark before them, since one may be empty.
+// Each parameter that this one resets is an aspect, under its own name.
 func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
 	name := r.Desired.(*manifest.Sysctl).Name
 	files, err := p.files()
@@ -24,6 +26,9 @@ func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.St
 	// A parameter that cannot be read cannot be set either, which its own look reports.
 	if value, err := readLive(p.env.Host, name); p.env.Host.Live() && err == nil {
 		state[manifest.AspectLive] = "=" + value
+		for other, value := range bystanders(p.env.Host, name) {
+			state[other] = "=" + value
+		}
 	}
 	return state, nil
 }
@@ -54,6 +59,30 @@ func (p *provider) Restore(_ context.Context, to resource.Restoration) (found re
 		if err = p.lookAtKernel(name, value, &found); errors.Is(err, errNoParameter) {
 			err = nil
 		}
+		if now, unread := readLive(p.env.Host, name); unread == nil && !equal(now, value) {
+			found.Then(p.restoringBystanders(to, name))
+		}
 	}
 	return found, err
+}
+
+// restoringBystanders puts back what the kernel resets along with a parameter, on the way there and on the way back.
+// An undo keeps the values that others have set since.
+func (p *provider) restoringBystanders(to resource.Restoration, name string) func(context.Context) error {
+	h := p.env.Host
+	wanted := bystanders(h, name)
+	return func(context.Context) (err error) {
+		for other, now := range bystanders(h, name) {
+			value, known := strings.CutPrefix(to.Former[other], "=")
+			if present, is := wanted[other]; is && !to.Pruning && !to.Wants(other) {
+				value = present
+			}
+			if known && !equal(now, value) {
+				if failed := writeLive(h, other, now, value); failed != nil {
+					err = fmt.Errorf("cannot set %s back to %s: %w", other, value, failed)
+				}
+			}
+		}
+		return err
+	}
 }

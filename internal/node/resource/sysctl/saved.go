@@ -87,10 +87,14 @@ func laterFiles(h *host.Host) (files []string) {
 	return append(files, "/etc/sysctl.conf")
 }
 
-// with keeps a key in its place, as some parameters reset others.
+// with keeps a key in its place, unless that is after one which it resets.
 func with(name, value string) func(text string) string {
 	return func(text string) string {
-		return resource.ReplaceLines(cmp.Or(text, header), sets(name), name+" = "+value)
+		lines, line := slices.Collect(strings.Lines(cmp.Or(text, header))), name+" = "+value
+		if first := firstReset(lines, name); first >= 0 {
+			lines = slices.Insert(lines, first, line+"\n")
+		}
+		return resource.ReplaceLines(strings.Join(lines, ""), sets(name), line)
 	}
 }
 

@@ -54,12 +54,17 @@ func (p *provider) Look(_ context.Context, request resource.Request) (resource.D
 		return p.env.Rewrite(request.Resource, savedFile, without(name), protocol.ActionRemove, "saved for boot"), nil
 	}
 
+	if err := contradiction(p.env.Manifest, want); err != nil {
+		return resource.Difference{}, err
+	}
 	var found resource.Difference
 	switch {
 	case !isStored:
 		found = p.env.Rewrite(request.Resource, savedFile, with(name, value), protocol.ActionCreate, "not saved for boot")
 	case !equal(stored, value):
 		found = p.env.Rewrite(request.Resource, savedFile, with(name, value), protocol.ActionUpdate, fmt.Sprintf("saved %s → %s", stored, value))
+	case resetBy(name) != nil && firstReset(slices.Collect(strings.Lines(files.text)), name) >= 0:
+		found = p.env.Rewrite(request.Resource, savedFile, with(name, value), protocol.ActionUpdate, "saved after a parameter that it resets")
 	}
 	if h.Live() {
 		if err := p.lookAtKernel(name, value, &found); err != nil {
