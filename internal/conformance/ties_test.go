@@ -127,7 +127,7 @@ func TestOpenRCServicesMoveEachOther(t *testing.T) {
 	}
 	all["a daemon that has outlived its supervisor"] = func(n *node) {
 		orphan := func() {
-			n.Await(`pgrep -fx '/bin/sleep 2005'`)
+			n.Await(`pgrep -fx '/bin/sleep 2005' | grep -Fxf /run/openrc/options/watched/child_pid`)
 			n.sh(`kill -9 $(ps -o ppid= -p $(pgrep -fx '/bin/sleep 2005'))`)
 			n.Await(`test $(ps -o ppid= -p $(pgrep -fx '/bin/sleep 2005')) = 1`)
 		}
