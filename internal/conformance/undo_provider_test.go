@@ -95,7 +95,7 @@ func TestAnUndoInstallsFromARepositoryThatItHasPutBack(t *testing.T) {
 	t.Parallel()
 	n := furnished(t)
 	const source = "url: 'file:///opt/extra', suite: ./, unsigned: true, id: "
-	n.apply(declare("Repository[extra]", source+"parked"), declare("Package[extra]", "")).succeeded()
+	n.apply(declare("Repository[extra]", source+"parked"), declare("Package[extra]", ""), declare("File[beside]", "path: /srv/beside, content: x")).succeeded()
 	n.declare(declare("Repository[extra]", source+"moved", "requires: ['Exec[doomed]']"), declare("Exec[doomed]", "command: exit 1, creates: /never, undo: exit 0"))
 	n.wantUndone("Exec[doomed]", n.exactState(), "a failed pass")
 }

@@ -104,7 +104,7 @@ func (r *reversal) steps(ctx context.Context, final bool) error {
 			return fmt.Errorf("cannot undo: %w", err)
 		}
 		r.machine.host.Forget()
-		if len(step.Changes) > 0 && step.Changes[0].Ref.Type == manifest.TypeRepository {
+		if slices.ContainsFunc(step.Changes, func(c undo.Change) bool { return c.Ref.Type == manifest.TypeRepository }) {
 			r.closeProvider(manifest.TypePackage) // the index that it has fetched is of other repositories
 		}
 		r.history.Advance(progress)
