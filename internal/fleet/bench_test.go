@@ -96,9 +96,9 @@ func withLayerForEachHost(hosts int) map[string]string {
 	return files
 }
 
-// withModules has the hosts of mixedFleet, each with about 100 resources from 22 uses of three modules. Two of the uses
+// moduleFleet has the hosts of mixedFleet, each with about 100 resources from 22 uses of three modules. Two of the uses
 // are given a placeholder.
-func withModules(placeholder string) func(hosts int) map[string]string {
+func moduleFleet(placeholder string) func(hosts int) map[string]string {
 	return func(hosts int) map[string]string {
 		files := mixedFleet(hosts)
 		files["modules/system/module.yaml"] = document("Module", "System", "distributions: [debian 13]\nparams: {hostname: {type: string}, packages: {type: list}}") +
@@ -137,7 +137,7 @@ func BenchmarkValidate(b *testing.B) {
 		files func(int) map[string]string
 	}{
 		{"hosts", 500, mixedFleet}, {"hosts", 10_000, mixedFleet}, {"hosts-with-own-layers", 2_000, withLayerForEachHost},
-		{"hosts-with-modules", 10_000, withModules("{{ labels.site }}")}, {"hosts-with-own-parameters", 10_000, withModules("{{ host }}")},
+		{"hosts-with-modules", 10_000, moduleFleet("{{ labels.site }}")}, {"hosts-with-own-parameters", 10_000, moduleFleet("{{ host }}")},
 	} {
 		b.Run(fmt.Sprintf("%d-%s", size.hosts, size.name), func(b *testing.B) {
 			_, tree := onDisk(b, size.files(size.hosts))

@@ -20,6 +20,31 @@ import (
 
 var yamlBlock = regexp.MustCompile("(?ms)^ *```ya?ml\n(.*?)^ *```")
 
+var (
+	documentType = regexp.MustCompile(`(?m)^ *type: [A-Z]`)
+	// modulePath is the first line of an example that belongs in a module's folder.
+	modulePath = regexp.MustCompile(`^# (modules/\S+\.yaml)\n`)
+)
+
+// withModules adds the standard library to a fleet, and the modules that the manual defines.
+func withModules(t *testing.T, files fstest.MapFS, examples map[string][]byte) fstest.MapFS {
+	t.Helper()
+	top := os.DirFS("../..")
+	same(t, fs.WalkDir(top, "modules", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files[name] = &fstest.MapFile{}
+			files[name].Data, err = fs.ReadFile(top, name)
+		}
+		return err
+	}), nil)
+	for _, example := range examples {
+		if found := modulePath.FindSubmatch(example); found != nil {
+			files[string(found[1])] = &fstest.MapFile{Data: example}
+		}
+	}
+	return files
+}
+
 // manualExamples returns each block of fleet documents in the manual, by page and line.
 func manualExamples(t *testing.T) map[string][]byte {
 	t.Helper()
@@ -32,7 +57,7 @@ func manualExamples(t *testing.T) map[string][]byte {
 			t.Fatal(err)
 		}
 		for _, at := range yamlBlock.FindAllSubmatchIndex(text, -1) {
-			if block := string(text[at[2]:at[3]]); strings.Contains(block, "datum:") {
+			if block := string(text[at[2]:at[3]]); documentType.MatchString(block) {
 				indent := strings.Repeat(" ", strings.IndexByte(string(text[at[0]:at[2]]), '`'))
 				name := fmt.Sprintf("%s:%d", filepath.Base(page), 1+strings.Count(string(text[:at[2]]), "\n"))
 				examples[name] = []byte(strings.ReplaceAll("\n"+block, "\n"+indent, "\n")[1:])
@@ -47,10 +72,13 @@ func manualExamples(t *testing.T) map[string][]byte {
 
 // Each example gets the Fleet and the Layer that it lacks, and an empty file for each one that it names.
 func TestExamplesInTheManual(t *testing.T) {
-	for name, example := range manualExamples(t) {
+	examples := manualExamples(t)
+	for name, example := range examples {
 		t.Run(name, func(t *testing.T) {
 			files := tree("-- datum.yaml --\n@Fleet manual\n-- layer.yaml --\n@Layer around\n-- more/layer.yaml --\n@Layer more\nmatch: {has: [more]}")
-			files["example.yaml"] = &fstest.MapFile{Data: example}
+			if withModules(t, files, examples); !modulePath.Match(example) {
+				files["example.yaml"] = &fstest.MapFile{Data: example}
+			}
 			documents, _ := yamldoc.Parse(example)
 			for _, document := range documents {
 				if kind := yamldoc.Get(document, "type"); kind != nil {
@@ -83,7 +111,10 @@ func addNamedFiles(files fstest.MapFS, kind string, desired *yaml.Node) {
 
 func TestJSONSchema(t *testing.T) {
 	var described any
-	encoded, err := json.Marshal(fleet.JSONSchema())
+	good := manualExamples(t)
+	modules, err := fleet.ModulesOfFleet(withModules(t, tree(""), good))
+	same(t, err, nil)
+	encoded, err := json.Marshal(fleet.JSONSchema(modules...))
 	same(t, err, nil)
 	same(t, json.Unmarshal(encoded, &described), nil)
 	compiler := jsonschema.NewCompiler()
@@ -102,7 +133,11 @@ func TestJSONSchema(t *testing.T) {
 		return nil
 	}
 
-	good := manualExamples(t)
+	for name, file := range withModules(t, fstest.MapFS{}, nil) {
+		if filepath.Ext(name) == ".yaml" {
+			good[name] = file.Data
+		}
+	}
 	for _, pattern := range []string{"*.yaml", "*/*.yaml", "*/*/*.yaml"} {
 		names, _ := filepath.Glob("../../examples/fleet/" + pattern)
 		for _, name := range names {
@@ -117,6 +152,7 @@ func TestJSONSchema(t *testing.T) {
 	for _, bad := range []string{
 		"@Fiel f", "@File f\ndesired: {contnet: x}", "@File f\nrestartOn: []", "@Service s\ndesired: {state: absent}",
 		"@User u\ndesired: {uid: many}", "@Package p\ndesired: {hold: [true]}", "@Layer l\nmatch: {label: {}}", "@Host h\nlabels: {a: [b]}",
+		"@Site s\ndesired: {port: eighty}", "@Site s\ndesired: {prot: 80}", "@Site s\ndrift: report", "@Module M\nparams: {a: {type: text}}",
 	} {
 		if check(tree(bad)["datum.yaml"].Data) == nil {
 			t.Errorf("the schema accepts %q", bad)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"kedge/internal/fleet/template"
 	"kedge/internal/manifest"
@@ -19,16 +20,17 @@ const (
 // cost is what templates have taken.
 type cost struct{ output, steps int }
 
-func (c *cost) add(scope *template.Scope) {
+func costOf(scope *template.Scope) cost {
 	output, steps := scope.Spent()
-	c.output, c.steps = c.output+output, c.steps+steps
+	return cost{output, steps}
 }
+
+func (c *cost) add(more cost) { c.output, c.steps = c.output+more.output, c.steps+more.steps }
 
 // expansion makes the instances of one host, and of the modules that they use.
 type expansion struct {
 	*evaluation
 	repository *Repository
-	each       func(count int, work func(i int))
 
 	instances []*instance
 	// unlisted are the resources whose instances are not all known.
@@ -38,19 +40,13 @@ type expansion struct {
 	stopped bool
 }
 
-// expand adds the instances of a host's layers, or else of the use given.
-func (x *expansion) expand(resources []*merged, outer *instance) {
-	var within *use
-	if outer != nil {
-		within = outer.use
-	}
-	renderings := make([]*rendering, len(resources))
-	x.each(len(resources), func(i int) { renderings[i] = resources[i].renderFor(x.host, within) })
-
+// expand adds the instances of a host's layers, or of one use. It asks for each rendering in turn, so that a
+// limit stops the work at once.
+func (x *expansion) expand(resources []*merged, rendered func(i int) *rendering) {
 	start := len(x.instances)
 	x.instances = slices.Grow(x.instances, len(resources))
-	for i, rendering := range renderings {
-		m := resources[i]
+	for i, m := range resources {
+		rendering := rendered(i)
 		x.instances = append(x.instances, rendering.instances...)
 		if len(rendering.problems)+len(rendering.unknown) > 0 || rendering.omitted {
 			x.report(m.within, m.doubt != nil, rendering.problems)
@@ -79,14 +75,27 @@ func (x *expansion) expand(resources []*merged, outer *instance) {
 
 func (x *expansion) enter(in *instance) {
 	if x.uses == nil {
-		x.uses = uses{}
+		x.uses = make(uses, 32)
 	}
-	path := in.ref.String()
-	if x.uses[path] = in; len(x.uses) > maxUses {
+	u := in.use
+	u.listed.Do(func() {
+		u.path = in.ref.String()
+		u.members = x.repository.membersOf(in, u.path)
+		u.renderings = make([]atomic.Pointer[rendering], len(u.members))
+	})
+	if x.uses[u.path] = in; len(x.uses) > maxUses {
 		x.stop(in.from, "%d uses of modules", maxUses)
 		return
 	}
-	x.expand(x.repository.membersOf(in, path), in)
+	x.expand(u.members, func(i int) *rendering {
+		r := u.renderings[i].Load()
+		if m := u.members[i]; r == nil {
+			if r = m.renderFor(x.host, u); !m.readsHost() {
+				u.renderings[i].Store(r)
+			}
+		}
+		return r
+	})
 }
 
 // take gathers what an instance has to report.
@@ -130,7 +139,7 @@ func (x *expansion) leaveOpen(m *merged, key string) {
 
 func (x *expansion) charge(m *merged, r *rendering) {
 	if m.within != "" || m.top().module != nil {
-		x.spent = cost{x.spent.output + r.cost.output, x.spent.steps + r.cost.steps}
+		x.spent.add(r.cost)
 	}
 	switch {
 	case len(x.instances) > maxResources:

@@ -159,6 +159,11 @@ func (m *merged) findInputs(files *files) {
 	}
 }
 
+// readsHost reports whether a resource of a module can differ between two hosts that share its use.
+func (m *merged) readsHost() bool {
+	return m.perHost || m.writesHost || slices.ContainsFunc(m.inputs, func(ref template.Ref) bool { return ref.Root == template.Facts })
+}
+
 // renderFor renders the resource, unless another host has shown what would come out. The use is the one that
 // has it, or nil.
 func (m *merged) renderFor(h *host, within *use) *rendering {

@@ -115,7 +115,10 @@ func (f *folder) fold(offers []offer, place []string) any {
 		f.findRivals(top, offers[1:], value, place)
 		return value
 	}
-	byKey := map[string][]offer{}
+	if len(top.entries) == 0 && len(offers) == 1 {
+		return map[string]any{}
+	}
+	byKey := make(map[string][]offer, len(top.entries))
 	f.addEntries(byKey, top)
 	for i, lower := range offers[1:] {
 		if lower = f.filled(lower, place); lower.shape != yaml.MappingNode {

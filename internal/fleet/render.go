@@ -89,7 +89,7 @@ func (m *merged) render(h *host, within *use) *rendering {
 	if len(result.problems)+len(result.unknown) > 0 && m.omitsAll(scope.Data) {
 		result = &rendering{omitted: true}
 	}
-	result.cost.add(scope)
+	result.cost.add(costOf(scope))
 	return result
 }
 
@@ -120,7 +120,7 @@ func (m *merged) addInstances(result *rendering, files *files, scope *template.S
 			in.noteSecretName(&m.top().name)
 		}
 		result.instances = append(result.instances, in)
-		result.cost = cost{result.cost.output + in.cost.output, result.cost.steps + in.cost.steps}
+		result.cost.add(in.cost)
 		if slices.ContainsFunc(in.problems, func(p Problem) bool { return p.pastLimit }) || result.cost.output > maxModuleText || result.cost.steps > maxModuleSteps {
 			return
 		}

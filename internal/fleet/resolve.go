@@ -74,13 +74,20 @@ type evaluation struct {
 
 func (r *Repository) evaluate(h *host, each func(count int, work func(i int))) *evaluation {
 	e := &evaluation{host: h, policy: r.policy, problems: slices.Clone(h.stack.values.problems), modules: r.modules}
-	x := expansion{evaluation: e, repository: r, each: each}
-	if x.expand(h.stack.resources, nil); x.stopped {
+	resources := h.stack.resources
+	renderings := make([]*rendering, len(resources))
+	each(len(resources), func(i int) { renderings[i] = resources[i].renderFor(h, nil) })
+
+	x := expansion{evaluation: e, repository: r}
+	if last := h.stack.linked.Load(); last != nil {
+		x.instances = make([]*instance, 0, len(last.instances))
+	}
+	if x.expand(resources, func(i int) *rendering { return renderings[i] }); x.stopped {
 		e.graph = &graph{}
 		return e
 	}
 	if len(e.uses) > 0 {
-		slices.SortFunc(x.instances, byRef)
+		x.instances = h.stack.sorted(x.instances)
 	}
 	e.graph = e.link(x.instances, x.unlisted)
 	e.problems = append(e.problems, e.graph.problems...)

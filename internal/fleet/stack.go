@@ -23,6 +23,8 @@ type stack struct {
 	values    *layerValues
 	// linked is the last set of instances that was linked, which the next host's is likely to resemble.
 	linked atomic.Pointer[graph]
+	// order is the permutation that last sorted the instances of the layers and their modules.
+	order atomic.Pointer[[]int]
 }
 
 // idsKey makes a memo's key from a list of things with ids.
@@ -67,6 +69,29 @@ func (r *Repository) stack(labels map[string]string) *stack {
 		}
 		return s
 	})
+}
+
+// sorted tries the order of the last host first, since checking it is much quicker than sorting.
+func (s *stack) sorted(instances []*instance) []*instance {
+	sorted := make([]*instance, len(instances))
+	arrange := func(order []int) {
+		for i, from := range order {
+			sorted[i] = instances[from]
+		}
+	}
+	if last := s.order.Load(); last != nil && len(*last) == len(instances) {
+		if arrange(*last); slices.IsSortedFunc(sorted, byRef) {
+			return sorted
+		}
+	}
+	order := make([]int, len(instances))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return byRef(instances[a], instances[b]) })
+	s.order.Store(&order)
+	arrange(order)
+	return sorted
 }
 
 // layerValues is the merged values of some layers.

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"kedge/internal/fleet/template"
 	"kedge/internal/schema"
@@ -20,6 +22,13 @@ type use struct {
 	held []heldSecrets
 	// encoded stands for each of the values in the fingerprint of a rendering.
 	encoded map[placeKey][]byte
+
+	// listed sets the rest, when the first host expands the use. path is its reference as text.
+	listed  sync.Once
+	path    string
+	members []*merged
+	// renderings has those of the members that depend on nothing but the use.
+	renderings []atomic.Pointer[rendering]
 }
 
 type placeKey struct{ root, name string }
@@ -97,7 +106,7 @@ func (r renderer) bind(m *module) {
 		r.problems[before:].within(r.instance)
 	}
 	r.scope.Unknown = append(r.scope.Unknown, inner.scope.Unknown...)
-	r.cost.add(inner.scope)
+	r.cost = costOf(inner.scope)
 	u.encode()
 }
 
