@@ -17,6 +17,7 @@ import (
 // sharedFiles has a resource of each type that edits a part of a file, and the line that it wants there.
 var sharedFiles = []struct{ document, file, line string }{
 	{"Line[db] {path: /etc/hosts, line: 10.0.0.5 db}", "etc/hosts", "10.0.0.5 db\n"},
+	{"Block[peers] {path: /etc/peers, content: db-001}", "etc/peers", "\ndb-001\n"},
 	{"Setting[s] {path: /etc/app.env, format: env, set: {PORT: 80}}", "etc/app.env", "PORT=80\n"},
 	{"Mount[t] {path: /mnt/t, device: tmpfs, fstype: tmpfs}", "etc/fstab", "/mnt/t"},
 	{`Sysctl[vm.swappiness] {value: "7"}`, "etc/sysctl.d/zz-kedge.conf", "vm.swappiness = 7\n"},
