@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"kedge/internal/values"
 )
 
 // Number is a number as it was written. A format of lines takes any spelling, and the others that of JSON.
@@ -38,7 +40,7 @@ func isNumber(text string) bool {
 
 // withNumbers turns the numbers that templates have computed into Numbers.
 func withNumbers(value any) any {
-	return mapLeaves(value, func(leaf any) any {
+	return values.MapScalars(value, func(leaf any) any {
 		switch leaf := leaf.(type) {
 		case int, int64:
 			return Number(fmt.Sprint(leaf))
@@ -51,7 +53,7 @@ func withNumbers(value any) any {
 
 // meaning makes declared and decoded values comparable.
 func meaning(value any) any {
-	return mapLeaves(value, func(leaf any) any {
+	return values.MapScalars(value, func(leaf any) any {
 		switch leaf := leaf.(type) {
 		case Number:
 			return numeralOf(string(leaf))
@@ -62,24 +64,6 @@ func meaning(value any) any {
 		}
 		return leaf
 	})
-}
-
-func mapLeaves(value any, convert func(any) any) any {
-	switch value := value.(type) {
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = mapLeaves(item, convert)
-		}
-		return list
-	case map[string]any:
-		table := make(map[string]any, len(value))
-		for name, item := range value {
-			table[name] = mapLeaves(item, convert)
-		}
-		return table
-	}
-	return convert(value)
 }
 
 func same(a, b any) bool { return reflect.DeepEqual(a, b) }

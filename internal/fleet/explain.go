@@ -59,6 +59,11 @@ func (i *Inspection) whyMissing(ref manifest.Ref) error {
 			return fmt.Errorf("%s has no %s: %s is absent", i.Manifest.Host, ref, outer)
 		}
 	}
+	for _, in := range i.graph.instances {
+		if in.ref.Type == ref.Type && in.ref.Use == ref.Use && slices.Contains(in.lists, ref.Name) {
+			return fmt.Errorf("%s is a list of names; ask for one of them, such as %s", ref, in.ref)
+		}
+	}
 	for _, m := range i.graph.unlisted {
 		if m.mayMake(ref) {
 			return fmt.Errorf("%s has no %s here: %s at %s is left out by its when, or depends on something that is not known", i.Manifest.Host, ref, m.top(), m.top().at)
@@ -76,6 +81,9 @@ func (i *Inspection) notes(at int) (notes []string) {
 		notes = append(notes, fmt.Sprintf("Whether it is left out depends on %s, which is not known here.", in.doubt.Key))
 	case in.isUse() && in.dropped():
 		notes = append(notes, "It is absent, so what it declared is pruned.")
+	}
+	for _, list := range in.lists {
+		notes = append(notes, fmt.Sprintf("It is one of the names of %s[%s].", in.ref.Type, list))
 	}
 	for outer := i.uses[in.ref.Use]; outer != nil; outer = i.uses[outer.ref.Use] {
 		notes = append(notes, fmt.Sprintf("It comes from %s, at %s.", outer.ref, outer.from.top().at))

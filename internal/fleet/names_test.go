@@ -121,3 +121,13 @@ requires: ["Package[headers]", "Package[linux-headers-6]"]
 	}
 	same(t, outline("dkms").Digest == outline("gcc").Digest, false)
 }
+
+func TestExplainLeadsFromAListToItsNamesAndBack(t *testing.T) {
+	inspection, err := load(t, tree("@Package tools\ndesired: {names: [jq]}")).Inspect(fleet.Target{Host: "h"})
+	same(t, err, nil)
+	_, err = inspection.Explain(manifest.Ref{Type: manifest.TypePackage, Name: "tools"})
+	failsWith(t, err, "such as Package[jq]")
+	explanation, err := inspection.Explain(manifest.Ref{Type: manifest.TypePackage, Name: "jq"})
+	same(t, err, nil)
+	same(t, explanation.Notes, []string{"It is one of the names of Package[tools]."})
+}

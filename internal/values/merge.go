@@ -61,31 +61,35 @@ func combines(lower, higher any, lists ListMerge) bool {
 }
 
 // Clone copies a value with all its maps and lists.
-func Clone(value any) any {
-	return MapStrings[string](value, nil)
+func Clone(value any) any { return MapScalars(value, func(scalar any) any { return scalar }) }
+
+// MapStrings copies a value, passing each string that is not a key through change.
+func MapStrings[T any](value any, change func(string) T) any {
+	return MapScalars(value, func(scalar any) any {
+		if text, is := scalar.(string); is {
+			return change(text)
+		}
+		return scalar
+	})
 }
 
-// MapStrings copies a value, passing each string that is not a key through change, unless that is nil.
-func MapStrings[T any](value any, change func(string) T) any {
+// MapScalars copies a value, passing all that is no list, map or key through change.
+func MapScalars(value any, change func(any) any) any {
 	switch typed := value.(type) {
 	case map[string]any:
 		object := make(map[string]any, len(typed))
 		for key, member := range typed {
-			object[key] = MapStrings(member, change)
+			object[key] = MapScalars(member, change)
 		}
 		return object
 	case []any:
 		list := make([]any, len(typed))
 		for i, item := range typed {
-			list[i] = MapStrings(item, change)
+			list[i] = MapScalars(item, change)
 		}
 		return list
-	case string:
-		if change != nil {
-			return change(typed)
-		}
 	}
-	return value
+	return change(value)
 }
 
 // Leaf is a merged scalar, list or empty map, and where it came from.

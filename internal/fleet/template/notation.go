@@ -8,6 +8,8 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"go.yaml.in/yaml/v4"
+
+	"kedge/internal/values"
 )
 
 // notation makes a helper of an encoder. One unknown entry makes the whole text unknown.
@@ -68,23 +70,12 @@ func toTOML(out io.Writer, value any) error {
 	return toml.NewEncoder(out).Encode(typed)
 }
 
-// mapScalars copies a value, with what change makes of all that is no list or map.
+// mapScalars is values.MapScalars for a value whose keys may be marked.
 func mapScalars(value any, change func(any) any) any {
-	switch value := value.(type) {
-	case outsideKey:
-		return mapScalars(value.entry, change)
-	case []any:
-		list := make([]any, len(value))
-		for i, item := range value {
-			list[i] = mapScalars(item, change)
+	return values.MapScalars(value, func(scalar any) any {
+		if wrapped, is := scalar.(outsideKey); is {
+			return mapScalars(wrapped.entry, change)
 		}
-		return list
-	case map[string]any:
-		object := make(map[string]any, len(value))
-		for key, item := range value {
-			object[key] = mapScalars(item, change)
-		}
-		return object
-	}
-	return change(value)
+		return change(scalar)
+	})
 }
