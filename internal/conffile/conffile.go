@@ -83,7 +83,16 @@ type document interface {
 
 const byteOrderMark = "\ufeff"
 
+// parse adds a likely cause that nobody can see to the parser's error.
 func (s Syntax) parse(text string) (document, error) {
+	doc, err := s.read(text)
+	if fault, is := errors.AsType[*Error](err); is && strings.Contains(text, "\u00a0") {
+		fault.Cause += fmt.Sprintf("; line %d has a no-break space", lineNumber(text, strings.Index(text, "\u00a0")))
+	}
+	return doc, err
+}
+
+func (s Syntax) read(text string) (document, error) {
 	switch s.Format {
 	case JSON:
 		return parseJSON(text)

@@ -75,8 +75,7 @@ func draw(s conffile.Syntax, seed uint64) *drawn {
 	if d.chance(25) {
 		d.text, d.pieces = "", nil
 	}
-	// A block scalar at the very end would gain a newline with the next key.
-	if d.chance(4) && !strings.HasSuffix(d.text, "\n\n") && !strings.HasSuffix(d.text, "text\n") {
+	if d.chance(4) && !strings.HasSuffix(d.text, "\n\n") {
 		d.text = strings.TrimSuffix(d.text, "\n")
 	}
 	for range 1 + d.random.IntN(5) {

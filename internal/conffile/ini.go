@@ -2,7 +2,6 @@ package conffile
 
 import (
 	"errors"
-	"fmt"
 	"strings"
 )
 
@@ -63,11 +62,15 @@ func (ini) scan(text string) ([]item, error) {
 	// Only now is it known which lines are the rest of a value.
 	items = joinContinued(text, items, true)
 	for _, it := range items {
-		if it.kind == keyItem && strings.HasPrefix(it.name, "[") {
-			return nil, errorAt(text, it.start, "invalid INI: a header must be a name in [ ], alone on its line")
-		}
-		if it.kind == keyItem && it.name == "" {
+		switch {
+		case it.kind != keyItem:
+		case it.name == "":
 			return nil, errorAt(text, it.start, "invalid INI: a value has no key")
+		case it.name[0] == '[':
+			return nil, errorAt(text, it.start, "invalid INI: a header must be a name in [ ], alone on its line")
+		// A directive such as MySQL's !includedir has no separator either.
+		case it.separator.start == it.separator.end && !madeOf(it.name, "_-.") && !strings.ContainsAny(it.name[:1], "!.%@"):
+			return nil, errorAt(text, it.start, "invalid INI: the line is no header, key or comment")
 		}
 	}
 	return items, nil
@@ -88,7 +91,7 @@ func joinContinued(text string, items []item, indented bool) (joined []item) {
 			switch {
 			case !slashed && !hangs, it.kind == headerItem && indent <= headerIndent:
 			case isKey && !(slashed && deeper) && !strings.Contains(above.of(text), "\n"), !indented && !deeper:
-				above.obstacle = fmt.Sprintf("may or may not go on in line %d, which programs read differently", lineNumber(text, it.start))
+				above.obstacle = "may or may not go on below, which programs read differently"
 				it.obstacle = "may be a key or the rest of the value above, which programs read differently"
 			default:
 				above.end, above.value.end, above.remark = it.end, it.end, ""

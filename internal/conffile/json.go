@@ -104,8 +104,11 @@ func (f jsonFile) explain(err error) error {
 	if fault, is := errors.AsType[*jsontext.SyntacticError](err); is {
 		offset, err = min(int(fault.ByteOffset), offset), fault.Err
 	}
-	if rest := strings.TrimLeft(f.text[offset:], jsonSpace+","); strings.HasPrefix(rest, "/") || strings.HasPrefix(rest, "#") {
+	switch rest := strings.TrimLeft(f.text[offset:], jsonSpace+","); {
+	case strings.IndexAny(rest, "/#") == 0:
 		return errorAt(f.text, len(f.text)-len(rest), "invalid JSON: it has a comment")
+	case strings.IndexAny(rest, "]}") == 0 && f.text[offset] == ',':
+		return errorAt(f.text, offset, "invalid JSON: a comma follows the last item")
 	}
 	return errorAt(f.text, offset, "invalid JSON: %v", err)
 }

@@ -110,6 +110,8 @@ func (l *lines) find(key Key) (found []int, err error) {
 			return nil, errorAt(l.text, it.start, "%s %s", key, it.obstacle)
 		case it.name == name:
 			found = append(found, i)
+		case strings.TrimSpace(it.name) == name:
+			return nil, errorAt(l.text, it.start, "%s has a no-break space or the like beside it, which programs read differently", key)
 		case strings.EqualFold(it.name, name):
 			similar = it
 		}

@@ -168,7 +168,12 @@ func (f *yamlFile) add(trail []*member, names Key, value any) string {
 	case m.object.braced:
 		return m.object.addMember(f.text, n.member(names[0], nest(names[1:], value)), n.comma)
 	}
-	return insertLines(f.text, pastBlock(f.text, nextLine(f.text, m.end)), line(indentAt(f.text, m.object.members[0].start)))
+	last := m.object.members[len(m.object.members)-1]
+	at := pastBlock(f.text, nextLine(f.text, m.end))
+	if m.end == len(f.text) && slices.Contains(f.blockEnds, m.end) {
+		at = lineStart(f.text, last.start) // a line below would add a newline to its value
+	}
+	return insertLines(f.text, at, line(indentAt(f.text, last.start)))
 }
 
 func (f *yamlFile) remove(trail []*member) (string, error) {

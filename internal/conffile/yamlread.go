@@ -77,6 +77,9 @@ func loadYAML(text string) (root *yaml.Node, err error) {
 		if line == 0 {
 			line = lineNumber(text, fault.Mark.Index)
 		}
+		if lines := strings.Split(text, "\n"); line <= len(lines) && strings.Contains(indentAt(lines[line-1], 0), "\t") {
+			return nil, &Error{Line: line, Cause: "invalid YAML: a tab indents this line"}
+		}
 		return nil, &Error{Line: line, Cause: "invalid YAML: " + fault.Message}
 	}
 	if !errors.Is(err, io.EOF) {
