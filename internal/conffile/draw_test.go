@@ -154,7 +154,7 @@ func (d *drawn) drawJSON(key conffile.Key, indent, step, colon string) {
 	d.write("{")
 	for i, name := range names {
 		d.write(map[bool]string{true: ","}[i > 0], lead, step)
-		if inner := append(key, name); slices.Contains(treeTables, name) {
+		if inner := slices.Concat(key, conffile.Key{name}); slices.Contains(treeTables, name) {
 			d.write(`"`, name, `"`, colon)
 			d.drawJSON(inner, indent+step, pick(d, step, step, ""), colon)
 		} else {
@@ -170,7 +170,7 @@ func (d *drawn) drawJSON(key conffile.Key, indent, step, colon string) {
 func (d *drawn) drawYAML(key conffile.Key, indent, step string) {
 	for _, name := range d.members(key) {
 		d.remarks(indent, "#port: 80")
-		inner, deeper := append(key, name), "\n"+indent+step
+		inner, deeper := slices.Concat(key, conffile.Key{name}), "\n"+indent+step
 		spelt := pick(d, `"`+name+`"`, "'"+name+"'", map[bool]string{false: name, true: `"on"`}[name == "on"])
 		switch {
 		case !slices.Contains(treeTables, name):
@@ -194,7 +194,7 @@ func (d *drawn) drawBraced(key conffile.Key, assign string, spell func(string) s
 	d.write("{", pad)
 	for i, name := range d.members(key) {
 		d.write(map[bool]string{true: ", "}[i > 0])
-		if inner := append(key, name); slices.Contains(treeTables, name) {
+		if inner := slices.Concat(key, conffile.Key{name}); slices.Contains(treeTables, name) {
 			d.write(spell(name), assign)
 			d.drawBraced(inner, assign, spell)
 		} else {
@@ -241,12 +241,12 @@ func (d *drawn) drawTOML() {
 			}
 		}
 	}
-	for i := 0; i < len(pending); i++ {
+	for ; len(pending) > 0; pending = pending[1:] {
 		indent := pick(d, "", "", "  ")
-		if d.remarks(""); i > 0 {
-			d.write(indent, "[", path(pending[i]), "]\n")
+		if d.remarks(""); pending[0] != nil {
+			d.write(indent, "[", path(pending[0]), "]\n")
 		}
-		pairs(pending[i], nil, indent)
+		pairs(pending[0], nil, indent)
 	}
 	if d.chance(4) {
 		d.piece(nil, "[[inputs]]\nport = 1\n[[inputs]]\nport = 2")

@@ -90,7 +90,7 @@ func joinContinued(text string, items []item, indented bool) (joined []item) {
 			isKey := madeOf(it.name, "_-. ") && !isBlank(it.separator.of(text))
 			switch {
 			case !slashed && !hangs, it.kind == headerItem && indent <= headerIndent:
-			case isKey && !(slashed && deeper) && !strings.Contains(above.of(text), "\n"), !indented && !deeper:
+			case isKey && (!slashed || !deeper) && !strings.Contains(above.of(text), "\n"), !indented && !deeper:
 				above.obstacle = "may or may not go on below, which programs read differently"
 				it.obstacle = "may be a key or the rest of the value above, which programs read differently"
 			default:

@@ -105,6 +105,11 @@ func (g *graph) findClashes(uses uses) {
 			claimed[c.Target] = claimant{&in.claims[i], in}
 		}
 	}
+	g.findOverlaps(uses, instances, claimed)
+}
+
+// findOverlaps reports the claims that lie inside another resource's.
+func (g *graph) findOverlaps(uses uses, instances []*instance, claimed map[manifest.Target]claimant) {
 	// sealedBy remembers for each directory the claim at or above it that seals it.
 	sealedBy := map[string]claimant{"/": {}}
 	var seal func(dir string) claimant

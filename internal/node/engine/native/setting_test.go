@@ -29,6 +29,17 @@ func TestASettingShowsItsKeysAndThenIsQuiet(t *testing.T) {
 	expect(t, "the next pass", report(m.apply(setting)), "Setting[php] none converged")
 }
 
+func TestASettingWatchesItsFileAndWhereThatLeads(t *testing.T) {
+	t.Parallel()
+	m := newMachine(t)
+	m.put(conf("") + "\nlink -> conf")
+	var watched []string
+	for _, target := range m.program(`Setting[s] {path: /link, format: env, set: {A: 1, B: 2}}`).(engine.Watchable).Targets() {
+		watched = append(watched, target.Ref+" "+target.Path)
+	}
+	expect(t, "the targets", strings.Join(watched, ", "), "Setting[s] /link, Setting[s] /conf")
+}
+
 func TestASettingKeepsTheTypesOfItsValues(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t)
