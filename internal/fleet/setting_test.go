@@ -33,3 +33,24 @@ func TestMistakesInSettings(t *testing.T) {
 		})
 	}
 }
+
+func TestASettingMayWaitForValuesAndFacts(t *testing.T) {
+	report := fleet.Validate(tree(`
+@Host h
+@Setting a
+desired: {path: /f, format: ini, set: {s: "{{ values.section }}", t: {a: "{{ values.a }}", b: "x {{ facts.rack }}", c: ["{{ values.c }}"]}}}
+@Setting b
+desired: {path: /f, format: ini, set: {s: {b: 1}}}
+@Setting c
+desired: {path: /g, format: env, set: "{{ values.env }}", unset: ["{{ values.old }}"]}
+@Setting d
+desired: {path: /g, format: env, set: {"{{ values.name }}": 1, "A_{{ values.name }}": 1}}
+@Setting e
+desired: {path: /h, format: sshd, set: {Banner: "{{ if values.banner }}/b{{ end }}", Match User a: "{{ values.block }}"}}
+@Setting f
+desired: {path: /i, format: flat, separator: "{{ values.separator }}", set: {a: 1}}
+`), fleet.Target{})
+	if len(report.Errors) > 0 || len(report.Unchecked) == 0 {
+		t.Errorf("errors: %v\nnot checked: %v", report.Errors, report.Unchecked)
+	}
+}

@@ -42,11 +42,11 @@ func settingOf(v schema.Values) (*Setting, error) {
 	if d.Format == conffile.SSHD && v["validate"] == nil {
 		d.Validator = "sshd"
 	}
-	set := schema.Get[map[string]any](v, "set")
+	d.Entries = conffile.Entries(schema.Get[map[string]any](v, "set"))
 	if pending, waits := v["set"].(schema.Pending); waits {
-		set, _ = pending.Written.(map[string]any)
+		set, _ := pending.Written.(map[string]any)
+		d.Entries = slices.DeleteFunc(conffile.Entries(set), isUnplaced)
 	}
-	d.Entries = conffile.Entries(set)
 	for _, text := range v.List("unset") {
 		key, err := d.ParseKey(text)
 		if err != nil {
@@ -55,6 +55,16 @@ func settingOf(v schema.Values) (*Setting, error) {
 		d.Entries = append(d.Entries, conffile.Entry{Key: key, Unset: true})
 	}
 	return d, nil
+}
+
+// isUnplaced reports whether it is unknown which keys a pending entry owns: its key keeps a placeholder, or
+// its value may turn out to be a section.
+func isUnplaced(e conffile.Entry) bool {
+	switch e.Value.(type) {
+	case string, bool, conffile.Number, []any:
+		return strings.Contains(e.Key.String(), "{{")
+	}
+	return true
 }
 
 func checkSetting(v schema.Values) error {
@@ -82,8 +92,9 @@ func (d *Setting) checkEntries(waits bool) error {
 	seen := make(map[string]bool, len(d.Entries))
 	for _, e := range d.Entries {
 		slot := map[bool]string{false: "set", true: "unset"}[e.Unset]
-		// Stand-ins are in angle brackets. A key that waits for a fact is checked on the machine.
-		if err := d.Check(e); err != nil && (!waits || !strings.Contains(e.Key.String(), "<")) {
+		// Values that wait for a secret or a fact are checked once they are whole.
+		e.Unset = e.Unset || waits
+		if err := d.Check(e); err != nil {
 			return schema.FieldError{Slot: slot, Message: fmt.Sprintf("cannot be written as %s: %v", d.Format, err)}
 		}
 		key := d.Canonical(e.Key).String()
