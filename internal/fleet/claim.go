@@ -86,15 +86,7 @@ func (c claim) outerKey(claimed map[manifest.Target]claimant) (outer claimant) {
 
 // findClashes reports the resources that would undo each other's work on every pass.
 func (g *graph) findClashes(uses uses) {
-	instances := g.instances
-	if len(g.into) > 0 {
-		instances = nil
-		for i, in := range g.instances {
-			if !g.isTwin(i) {
-				instances = append(instances, in)
-			}
-		}
-	}
+	instances := g.claimants()
 	claimed := make(map[manifest.Target]claimant, len(instances))
 	for _, in := range instances {
 		for i, c := range in.claims {

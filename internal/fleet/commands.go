@@ -49,13 +49,38 @@ func (r renderer) evaluateItem(s *setting, item text, before []string) (any, err
 
 // checkArguments warns of each command that names a secret.
 func (r *Repository) checkArguments() (warnings Problems) {
-	isSecret := func(ref template.Ref) bool { return sourceOf(ref) == template.Secrets }
 	for _, d := range r.declarations() {
 		for _, s := range d.settings {
-			if s.field.Kind.IsCommand && slices.ContainsFunc(s.items, func(t text) bool { return slices.ContainsFunc(t.refs(), isSecret) }) {
-				warnings.add(s.at, "%s of %s holds a secret, which every user can see in the list of processes; pass it in a file, or in an Exec's input or env", s.field.Name, d)
+			if s.field.Kind.IsCommand && s.namesSecret() {
+				warnings = append(warnings, s.exposure())
 			}
 		}
 	}
 	return warnings
+}
+
+// checkArguments warns of each command of a module to which a parameter brings a secret.
+func (e *evaluation) checkArguments() (warnings Problems) {
+	for _, in := range e.graph.instances {
+		if in.ref.Use == "" || len(in.secrets) == 0 {
+			continue
+		}
+		for _, slot := range in.secretSlots {
+			if s := in.from.winner(slot); s != nil && s.field.Kind.IsCommand && !s.namesSecret() {
+				warnings = append(warnings, e.uses.placed(in.ref.Use, Problems{s.exposure()})...)
+			}
+		}
+	}
+	return warnings
+}
+
+func (s *setting) namesSecret() bool {
+	return slices.ContainsFunc(s.items, func(t text) bool {
+		return slices.ContainsFunc(t.refs(), func(ref template.Ref) bool { return sourceOf(ref) == template.Secrets })
+	})
+}
+
+func (s *setting) exposure() Problem {
+	return Problem{Position: s.at, Message: fmt.Sprintf(
+		"%s of %s holds a secret, which every user can see in the list of processes; pass it in a file, or in an Exec's input or env", s.field.Name, s.of)}
 }

@@ -159,7 +159,9 @@ func (e *evaluation) summary(i int) string {
 	switch {
 	case in.isUse() && in.values.Absent():
 		return "absent"
-	case in.isUse() && slices.Contains(e.open, in):
+	case in.isUse() && len(in.problems) > 0:
+		return "fails where its when holds"
+	case e.open[in]:
 		return e.openSummary(in)
 	case !e.graph.listed(i):
 		return ""

@@ -64,11 +64,14 @@ func (l *loader) findTop() ([]*documentFile, error) {
 	return found, err
 }
 
-var fleetType = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\btype["']?\W{0,4}fleet\b`) })
+var typeLine = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)\btype["']?\W{0,4}(fleet|module)\b`) })
 
-// speaksOfFleet drops zero bytes, which is enough to read ASCII in UTF-16.
-func speaksOfFleet(data []byte) bool {
-	return fleetType().Match(bytes.ReplaceAll(data, []byte{0}, nil))
+// speaksOf reports whether a file seems to have a Fleet or a Module. It drops zero bytes, which is enough to
+// read ASCII in UTF-16.
+func speaksOf(kind string, data []byte) bool {
+	return slices.ContainsFunc(typeLine().FindAllSubmatch(bytes.ReplaceAll(data, []byte{0}, nil), -1), func(match [][]byte) bool {
+		return strings.EqualFold(string(match[1]), kind)
+	})
 }
 
 // findFleets returns the file of each Fleet document that has no other above it.
@@ -235,27 +238,35 @@ func (l *loader) contentOf(files []*documentFile, except contentSet) contentSet 
 			continue
 		}
 		// With no layer the resource is an error, which its content should not add to.
-		dir := path.Dir(file.name)
+		dir, folder := path.Dir(file.name), "."
 		if layer := nearestLayer(layers, dir); layer != nil {
 			dir = layer.dir
 		}
+		// A module must not hide the fleet's documents by naming them as its content.
+		if m := outermostModule(layers, dir); m != nil {
+			folder = m.dir
+		}
 		for _, declaration := range file.declarations {
 			for _, setting := range declaration.settings {
-				l.noteContent(&content, file.name, dir, setting)
+				l.noteContent(&content, file.name, dir, folder, setting)
 			}
 		}
 	}
 	return content
 }
 
-func (l *loader) noteContent(content *contentSet, from, dir string, setting *setting) {
+func (l *loader) noteContent(content *contentSet, from, dir, folder string, setting *setting) {
 	if !setting.isPath() {
 		return
 	}
 	written := setting.items[0]
+	inFolder := func(name string) bool {
+		_, inside := below(folder, name)
+		return inside
+	}
 	if written.template != nil {
 		// A pattern that would swallow its own document, as a bare placeholder does, says nothing.
-		if pattern := path.Join(dir, written.pattern()); !(contentSet{patterns: []string{pattern}}).has(from) {
+		if pattern := path.Join(dir, written.pattern()); inFolder(pattern) && !(contentSet{patterns: []string{pattern}}).has(from) {
 			content.patterns = append(content.patterns, pattern)
 		}
 		return
@@ -264,7 +275,7 @@ func (l *loader) noteContent(content *contentSet, from, dir string, setting *set
 	if _, swallows := below(name, from); swallows {
 		return
 	}
-	if found, kind, err := l.locate(name); err == nil && (kind.IsDir() || isYAML(name) || isYAML(found)) {
+	if found, kind, err := l.locate(name); err == nil && inFolder(name) && inFolder(found) && (kind.IsDir() || isYAML(name) || isYAML(found)) {
 		content.paths[name], content.paths[found] = true, true
 	}
 }

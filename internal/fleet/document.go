@@ -32,8 +32,8 @@ type documentFile struct {
 	problems Problems
 	// incomplete means that a document was left out.
 	incomplete bool
-	// brokenFleet means that it seems to have been the Fleet.
-	brokenFleet bool
+	// brokenFleet means that it seems to have been the Fleet, and brokenModule a Module.
+	brokenFleet, brokenModule bool
 }
 
 type fleetDocument struct {
@@ -85,7 +85,8 @@ func decodeFile(name string, data []byte) *documentFile {
 		file.modules, file.uses = append(file.modules, part.modules...), append(file.uses, part.uses...)
 		file.incomplete = file.incomplete || part.incomplete
 	}
-	file.brokenFleet = (file.incomplete || len(file.uses) > 0) && len(file.fleets) == 0 && speaksOfFleet(data)
+	file.brokenFleet = (file.incomplete || len(file.uses) > 0 && mayHoldFleet(data)) && len(file.fleets) == 0 && speaksOf("Fleet", data)
+	file.brokenModule = file.incomplete && len(file.modules) == 0 && speaksOf("Module", data)
 	return file
 }
 

@@ -132,9 +132,10 @@ func (x *expansion) leaveOpen(m *merged, key string) {
 	if x.host.mode == 0 && key != "" {
 		x.problems.add(m.top().at, "%s depends on %s, which is not known here%s", m.top(), key, x.uses.trail(m.within))
 	}
-	if in := x.uses[m.within]; !slices.Contains(x.open, in) {
-		x.open = append(x.open, in)
+	if x.open == nil {
+		x.open = map[*instance]bool{}
 	}
+	x.open[x.uses[m.within]] = true
 }
 
 func (x *expansion) charge(m *merged, r *rendering) {

@@ -60,12 +60,16 @@ func (r *Repository) addModules(files []*documentFile, byDir map[string]*layer, 
 	for _, m := range r.modules {
 		m.folder = outermostModule(byDir, m.dir).dir
 	}
+	broken := slices.ContainsFunc(files, func(file *documentFile) bool { return file.brokenModule })
 	for _, file := range files {
 		if len(r.modules) > 0 {
 			file.checkFolder(outermostModule(byDir, path.Dir(file.name)))
 		}
 		for _, document := range file.uses {
-			file.decodeUse(r.modules, document)
+			// An unknown type is most likely that of the module that could not be read.
+			if !broken || r.modules.find(yamldoc.Get(document, "type").Value) != nil {
+				file.decodeUse(r.modules, document)
+			}
 		}
 	}
 }
@@ -127,7 +131,7 @@ func (lib library) checkDeclaration(d *declaration, problems *Problems) {
 		switch {
 		case s.field.Name == "forEach":
 			if fault := owner.cannotRead(s.forEachRef()); fault != "" {
-				problems.add(s.at, "forEach: %s", fault)
+				*problems = append(*problems, Problem{Position: s.at, Message: "forEach: " + fault, mendable: owner == nil})
 			}
 		case owner != nil && s.field.Use == schema.SecretName && !owner.handsOnSecret(s):
 			problems.add(s.at, `a module names no secret of its own: %s must be "{{ params.NAME }}", for a parameter of type secret`, s.field.Name)

@@ -77,7 +77,7 @@ func (f *documentFile) decodeModule(document, name *yaml.Node) bool {
 	before := len(f.problems)
 	f.onlyKeys(document, "a Module", "description", "params", "locals", "distributions", "example")
 	m := &module{layer: &layer{name: name.Value, dir: path.Dir(f.name), at: f.at(name)}}
-	m.layer.module = m
+	m.module = m
 	m.description, m.example = f.optionalText(document, "description"), f.optionalText(document, "example")
 	f.decodeDistributions(m, yamldoc.Get(document, "distributions"))
 	var fields []*schema.Field
@@ -173,7 +173,8 @@ func (m *module) checkTexts(texts []text, problems *Problems) {
 	for _, t := range texts {
 		for _, ref := range t.refs() {
 			if fault := m.cannotRead(ref); fault != "" {
-				problems.add(Position{t.at.File, max(t.at.Line, 1), t.at.Column}, "%s", fault)
+				// Outside a module, the cause may be that a Module document could not be read.
+				*problems = append(*problems, Problem{Position: Position{t.at.File, max(t.at.Line, 1), t.at.Column}, Message: fault, mendable: m == nil})
 			}
 		}
 	}

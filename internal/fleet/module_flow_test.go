@@ -158,6 +158,10 @@ func TestOutlineWhereFactsDecide(t *testing.T) {
 	if outlineOf(t, byFacts, fleet.Target{Values: map[string]any{"port": "81 or so"}}).Digest == outline.Digest {
 		t.Error("the digest stays when a value changes")
 	}
+	const failing = "@Worker more\nwhen: '{{ facts.ipv6 }}'\ndesired: {key: k, queues: '{{ values.missing }}'}\n"
+	if outlineOf(t, failing+byFacts, target).Digest == outline.Digest {
+		t.Error("the digest stays when a use is added that may fail")
+	}
 	target.Values["unread"] = true
 	same(t, outlineOf(t, byFacts, target).Digest, outline.Digest)
 

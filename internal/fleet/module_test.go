@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"kedge/internal/fleet"
@@ -137,4 +138,47 @@ desired: {tcp: "localhost:80"}
 	same(t, contentOf(t, m, "Shop[eu]/Site[eu-de]/File[key]"), "k")
 	same(t, refsOf(find(t, m, "Shop[eu]/Check[up]").Requires), "[Shop[eu]/Site[eu-de]/File[conf]]")
 	same(t, find(t, m, "Shop[eu]/Site[eu-de]/File[conf]").Prune, manifest.Pruning{OfUse: new(true), Layer: "all"})
+}
+
+func TestAModuleCannotHideTheFleetsDocuments(t *testing.T) {
+	m := resolve(t, tree(`
+-- base/packages.yaml --
+@Package one
+-- roles/packages.yaml --
+@Package two
+-- modules/unused/module.yaml --
+@Module Unused
+@File pattern
+desired: {path: /a, source: "../../base/{{ name }}"}
+@Directory linked
+desired: {path: /b, source: link}
+@File own
+desired: {path: /c, source: own.yaml}
+-- modules/unused/link --
+-> ../../roles
+-- modules/unused/own.yaml --
+not: a document
+`), fleet.Target{})
+	same(t, names(m), "Package[one] Package[two]")
+}
+
+func TestAffectedThroughModules(t *testing.T) {
+	const uses = "@Host h\n@Site a\ndesired: {domain: a}\n@Site b\ndesired: {domain: b}\n"
+	for edited, want := range map[string]string{
+		uses + siteModule: "",
+		strings.Replace(uses, "domain: b", "domain: c", 1) + siteModule:     "changed Site[b]/File[conf], ",
+		uses + strings.Replace(siteModule, "default: 80", "default: 81", 1): "changed Site[a]/File[conf], changed Site[b]/File[conf], ",
+		strings.Replace(uses, "domain: b", "state: absent", 1) + siteModule: "changed Site[b], changed Site[a]/Service[nginx], unmanaged Site[b]/File[conf], ",
+	} {
+		comparison, err := fleet.Compare(load(t, tree(uses+siteModule)), load(t, tree(edited)), fleet.Target{}, true)
+		same(t, err, nil)
+		var got strings.Builder
+		for _, group := range comparison.Groups {
+			for _, change := range group.Changes {
+				fmt.Fprintf(&got, "%s %s, ", change.Action, change.Ref)
+				same(t, change.Diff != "", true)
+			}
+		}
+		same(t, got.String(), want)
+	}
 }

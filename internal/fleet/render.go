@@ -20,7 +20,7 @@ type rendering struct {
 	// problems and unknown are those of its forEach and its names.
 	problems Problems
 	unknown  []string
-	// omitted means that its when is false, and that its instances could not be named.
+	// omitted means that its instances could not be named, and need not be: its when is false, or its fault is known.
 	omitted bool
 	cost    cost
 }
@@ -86,7 +86,7 @@ func (in *instance) prune() *bool { return schema.Optional[bool](in.values, "pru
 func (m *merged) render(h *host, within *use) *rendering {
 	result, scope := &rendering{}, &template.Scope{Data: framed(h, within)}
 	m.addInstances(result, h.files, scope)
-	if len(result.problems)+len(result.unknown) > 0 && m.omitsAll(scope.Data) {
+	if len(result.problems)+len(result.unknown) > 0 && (m.isFaulty() || m.omits(scope.Data, nil)) {
 		result = &rendering{omitted: true}
 	}
 	result.cost.add(costOf(scope))
@@ -109,6 +109,8 @@ func (m *merged) addInstances(result *rendering, files *files, scope *template.S
 		switch {
 		case len(scope.Unknown) > 0:
 			result.unknown = append(result.unknown, scope.Unknown...)
+			continue
+		case err != nil && item != nil && m.omits(scope.Data, item):
 			continue
 		case err != nil:
 			result.problems.addError(m.top().name.place(err))

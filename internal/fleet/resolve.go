@@ -67,7 +67,7 @@ type evaluation struct {
 	unknown            []string
 	uses               uses
 	// open are the uses whose resources only the machine can list.
-	open []*instance
+	open map[*instance]bool
 	// refusals are those of the instances.
 	refusals Problems
 }
@@ -167,14 +167,20 @@ func (e *evaluation) err() error {
 func (e *evaluation) secrets() []string {
 	var names []string
 	for _, in := range e.graph.instances {
-		if !in.isUse() {
-			names = append(names, in.secrets...)
-		}
-	}
-	for _, in := range e.open {
-		names = append(names, in.use.secrets()...)
+		names = append(names, e.secretsOf(in)...)
 	}
 	return sortedSet(names)
+}
+
+// secretsOf names those that an instance needs. A use needs its own only if its resources cannot be listed.
+func (e *evaluation) secretsOf(in *instance) []string {
+	switch {
+	case !in.isUse():
+		return in.secrets
+	case e.open[in]:
+		return in.use.secrets()
+	}
+	return nil
 }
 
 func sortedSet(list []string) []string {

@@ -99,10 +99,17 @@ func (g *graph) standsFor(i int) int {
 	return i
 }
 
-// isTwin reports whether the claims of the instance at i are made by an earlier one.
-func (g *graph) isTwin(i int) bool {
-	_, is := g.into[i]
-	return is
+// claimants leaves out the instances whose claims an earlier one makes for them.
+func (g *graph) claimants() (instances []*instance) {
+	if len(g.into) == 0 {
+		return g.instances
+	}
+	for i, in := range g.instances {
+		if _, isTwin := g.into[i]; !isTwin {
+			instances = append(instances, in)
+		}
+	}
+	return instances
 }
 
 // listed reports whether the instance at i is a resource of the manifest.

@@ -133,10 +133,9 @@ func (r renderer) bindParam(inner renderer, p *param) any {
 	if len(r.problems) > before {
 		return value
 	}
-	secret := len(r.use.held) > 0 || template.IsMarked(value) && template.SecretPlaces(value, place) != nil
 	value, err := p.check(value)
 	if err != nil {
-		r.problems.add(offers[0].at, "%s", p.fault(m, discreet(err, secret)))
+		r.problems.add(offers[0].at, "%s", p.fault(m, discreet(err, template.SecretPlaces(value, place) != nil)))
 	}
 	return value
 }

@@ -137,7 +137,7 @@ func (r *Repository) evaluateAll(targets []Target, mode mode) (outcomes []outcom
 			return
 		}
 		e := r.evaluate(h, inOrder)
-		outcomes[i] = outcome{nil, h.stack.layers, slices.Concat(e.problems, e.refusals, e.missingData()), append(e.warnings, e.graph.warnings...), e.unknown}
+		outcomes[i] = outcome{nil, h.stack.layers, slices.Concat(e.problems, e.refusals, e.missingData()), slices.Concat(e.warnings, e.graph.warnings, e.checkArguments()), e.unknown}
 		if slices.ContainsFunc(e.problems, func(p Problem) bool { return p.pastLimit }) {
 			pastLimit.Store(true)
 		}
@@ -155,8 +155,8 @@ func (e *evaluation) missingData() (problems Problems) {
 		return problems
 	}
 	for _, in := range e.graph.instances {
-		for _, name := range in.secrets {
-			if in.isResource() && !target.HasSecret(name) {
+		for _, name := range e.secretsOf(in) {
+			if !target.HasSecret(name) {
 				problems.add(in.position("content"), "%s needs the secret %s, which has no value%s", in.ref, name, e.uses.trail(in.ref.Use))
 			}
 		}

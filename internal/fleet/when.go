@@ -53,12 +53,13 @@ func (r renderer) addDoubt(t *template.Template, unknown int) {
 	r.doubt = &template.Unknown{Key: slices.Min(r.scope.Unknown[unknown:]), Basis: digestOf([]byte(basis))}
 }
 
-// omitsAll reports whether a when is false for every entry of a forEach, which then need not be there.
-func (m *merged) omitsAll(data template.Data) bool {
-	if m.when == nil || slices.ContainsFunc(m.when.items[0].refs(), func(ref template.Ref) bool { return ref.Root == template.Item }) {
+// omits reports whether a when is false for an entry of a forEach or, if that is nil, for all. What it leaves out
+// then needs no name, and no collection.
+func (m *merged) omits(data template.Data, item map[string]any) bool {
+	if m.when == nil {
 		return false
 	}
-	r := newRenderer(&instance{from: m}, nil, &template.Scope{Data: data})
+	r := newRenderer(&instance{from: m}, nil, &template.Scope{Data: data, Item: item})
 	r.decide(m.when)
 	return r.omitted && len(r.problems) == 0
 }

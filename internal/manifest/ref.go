@@ -121,8 +121,10 @@ func (r Ref) Covers(other Ref) bool {
 // MarshalText writes the form Type[name].
 func (r Ref) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
 
-// UnmarshalText is ParseRef.
+// UnmarshalText is ParseRef for a resource. Those that a machine stores must be of a type that it can handle.
 func (r *Ref) UnmarshalText(text []byte) (err error) {
-	*r, err = ParseRef(string(text))
+	if *r, err = ParseRef(string(text)); err == nil {
+		_, err = FindType(string(r.Type))
+	}
 	return err
 }
