@@ -75,6 +75,7 @@ func daemonCase() moduleCase {
 			eventually serves "$(cat /etc/kedge/secrets/token)" 127.0.0.1:8001/variable/TOKEN
 			serves "$(cat /etc/kedge/secrets/awkward)" 127.0.0.1:8001/argument/2
 			serves ';' 127.0.0.1:8001/argument/3; serves '' 127.0.0.1:8001/argument/4
+			serves /var/lib/mirror 127.0.0.1:8001/variable/HOME
 			same "$(ps -o user= -p "$(pid mirror)")" mirror
 			grep -q '^NoNewPrivs:.1' "/proc/$(pid mirror)/status"
 			serves True 127.0.0.1:8001/write/var/lib/mirror; serves False 127.0.0.1:8001/write/srv/open
@@ -109,14 +110,17 @@ func nginxCase(t *testing.T) moduleCase {
 			"first": testbed.Certificate(t, "shop.example.com"), "renewed": testbed.Certificate(t, "shop.example.com"), "broken": "no certificate",
 		},
 		present: []document{files, use("NginxSite[shop]", `domains: [shop.example.com], proxy: "http://127.0.0.1:9001", tls: first`)},
-		holds: `curl -fs -H 'Host: unknown' 127.0.0.1 | grep -x files
+		holds: `systemctl -q is-active nginx
+			eventually serves files -H 'Host: unknown' 127.0.0.1
 			eventually secure https first 443 header/X-Forwarded-Proto
-			same "$(curl -so /dev/null -w '%{redirect_url}' -H 'Host: shop.example.com' 127.0.0.1/cart)" https://shop.example.com/cart
+			eventually serves https://shop.example.com/cart -o /dev/null -w '%{redirect_url}' -H 'Host: shop.example.com' 127.0.0.1/cart
 			same "$(stat -c %a /etc/nginx/conf.d/shop.pem)" 600
 			pid nginx >/tmp/nginx-pid`,
 		drifts:  map[string]string{"stopped": "systemctl stop nginx"},
 		changed: changed,
-		holdsChanged: `secure own renewed 443 own
+		holdsChanged: `nginx -T | grep 'location = /own'
+			workers() { [ "$(pgrep -cP "$(pid nginx)")" = 3 ]; }
+			eventually secure own renewed 443 own; eventually workers
 			serves 9001 -H 'Host: shop.example.com' 127.0.0.1
 			curl -si 127.0.0.1 >/tmp/answer; grep 'X-Shop: a; b' /tmp/answer; grep 'Server: nginx/' /tmp/answer
 			same "$(pid nginx)" "$(cat /tmp/nginx-pid)"`,
@@ -146,12 +150,13 @@ func haproxyCase(t *testing.T) moduleCase {
 			pid haproxy >/tmp/haproxy-pid`,
 		drifts:  map[string]string{"stopped": "systemctl stop haproxy"},
 		changed: []document{use("Haproxy[main]", "tls: first, "+proxies)},
-		holdsChanged: `serves 9001 127.0.0.1:8080
+		holdsChanged: `grep 'listen raw' /etc/haproxy/haproxy.cfg
+			eventually serves 9001 127.0.0.1:8080
 			eventually is shop,down,DOWN; eventually is shop,up,UP
-			secure 9002 first 8443 ''; secure 9002 first 8443 ''
+			eventually secure 9002 first 8443 ''
 			same "$(pid haproxy)" "$(cat /tmp/haproxy-pid)"`,
 		more: func(n *node) {
-			const unharmed = webFunctions + "haproxy -c -f /etc/haproxy/haproxy.cfg; secure 9002 first 8443 ''"
+			const unharmed = webFunctions + "haproxy -c -f /etc/haproxy/haproxy.cfg; eventually secure 9002 first 8443 ''"
 			n.refuses("Haproxy[main]/File[certificate]", "", unharmed, use("Haproxy[main]", "tls: broken, "+proxies))
 			n.refuses("Haproxy[main]/File[config]", "balance", unharmed,
 				use("Haproxy[main]", "tls: first, proxies: {shop: {port: 80, servers: {}, balance: fairly}}"))
