@@ -3,6 +3,8 @@ package examples
 
 import "embed"
 
+//go:generate go run ../cmd/kedge module update --repo shop
+
 // Demo holds the directory demo.
 //
 //go:embed demo

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -67,4 +68,14 @@ func build(pkg string) (program []byte, err error) {
 		return err
 	})
 	return program, err
+}
+
+// Source is a directory of the module's source, such as examples/shop.
+func Source(t T, dir string) fs.FS {
+	t.Helper()
+	module, err := moduleRoot()
+	if err != nil {
+		t.Fatalf("%v", err)
+	}
+	return os.DirFS(filepath.Join(module, dir))
 }

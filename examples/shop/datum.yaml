@@ -1,0 +1,4 @@
+datum: v1alpha1
+type: Fleet
+name: shop
+prune: true

@@ -1,0 +1,59 @@
+type: Module
+name: NginxSite
+description: A virtual host of nginx that serves a directory or passes requests on.
+distributions: [debian 13]
+params:
+  domains: {type: list, default: [], description: "Its names. With none, it gets the requests that no other site on its ports takes."}
+  port: {type: int, default: 80}
+  root: {type: string, default: "", description: "The directory to serve."}
+  proxy: {type: string, default: "", description: "The URL to pass requests to, in place of root."}
+  tls: {type: secret, default: "", description: "The certificate, its chain and its key, as PEM."}
+  tlsPort: {type: int, default: 443}
+  redirect: {type: bool, default: true, description: "With tls, whether port only redirects to HTTPS."}
+  config: {type: string, default: "", description: "More of the server block. It is written as it is, so put no outside text in it."}
+locals:
+  checks: |-
+    {{ if not (regexMatch `^\w[\w.-]*$` name) }}{{ fail "the name must be letters, digits, ., - and _" }}{{ end }}
+    {{ if eq (not params.root) (not params.proxy) }}{{ fail "give either root or proxy" }}{{ end }}
+    {{ if not (regexMatch `^(/[^"\\$\r\n]*)?$` params.root) }}{{ fail `root must be an absolute path without ", \ and $` }}{{ end }}
+    {{ if not (regexMatch `^(https?://[][\w.:/%~@+-]+)?$` params.proxy) }}{{ fail "proxy must be a URL such as http://127.0.0.1:8000" }}{{ end }}
+    {{ range params.domains }}
+      {{ if not (regexMatch `^(\*\.)?\w[\w.-]*$` .) }}{{ fail (printf "domains: %q is not a domain" .) }}{{ end }}
+    {{ end }}
+example: |
+  type: NginxSite
+  name: shop
+  desired:
+    domains: [shop.example.com]
+    proxy: http://127.0.0.1:8000
+    tls: shop_tls
+---
+# This, the Symlink and the Service are the same as in Nginx and in every other site, so each is one resource.
+type: Package
+name: nginx
+---
+type: Symlink
+name: welcome
+requires: ["Package[nginx]"]
+desired: {path: /etc/nginx/sites-enabled/default, state: absent}
+---
+# Below /etc/nginx, the validator sees a new certificate together with the site that uses it.
+type: File
+name: certificate
+when: "{{ params.tls }}"
+requires: ["Package[nginx]"]
+desired:
+  path: /etc/nginx/conf.d/{{ name }}.pem
+  secretRef: "{{ params.tls }}"
+  mode: "0600"
+  validate: nginx
+---
+type: File
+name: config
+requires: ["Package[nginx]", "File[certificate]", "Symlink[welcome]"]
+desired: {path: "/etc/nginx/conf.d/{{ name }}.conf", template: site.conf, validate: nginx}
+---
+type: Service
+name: nginx
+reloadOn: ["File[config]", "File[certificate]", "Symlink[welcome]"]
+desired: {state: running, enabled: true}

@@ -1,0 +1,63 @@
+type: Module
+name: Sshd
+description: The OpenSSH server, with logins by key only.
+distributions: [debian 13]
+params:
+  settings:
+    type: map
+    description: Keywords of sshd_config, which go over the defaults. `null` drops one.
+    default:
+      PasswordAuthentication: "no"
+      KbdInteractiveAuthentication: "no"
+      PermitEmptyPasswords: "no"
+      X11Forwarding: "no"
+  lockoutCheck:
+    type: bool
+    default: true
+    description: Refuses settings under which no local account could log in. Turn it off if accounts or keys come from elsewhere.
+locals:
+  # $1 is the staged file, which lies among links to its neighbours.
+  validator: |
+    config=$(sed "s|/etc/ssh/sshd_config.d/|${1%/*}/|" /etc/ssh/sshd_config | sshd -G -f /dev/stdin) || exit
+    [ "$2" = true ] || exit 0
+    set -f
+    setting() { echo "$config" | sed -n "s/^$1 //p"; }
+    listed() { for pattern in $(setting "$1"); do for word in $2; do
+      case $word in ${pattern%@*}) return 0 ;; esac
+    done; done; return 1; }
+    admitted() { ! listed "deny$1" "$2" && { [ -z "$(setting "allow$1")" ] || listed "allow$1" "$2"; }; }
+
+    while IFS=: read -r user _ _ _ _ home shell; do
+      case $shell in */nologin | */false | */sync) continue ;; esac
+      admitted users "$user" && admitted groups "$(id -Gn "$user")" || continue
+      key=$(setting pubkeyauthentication) password=$(setting passwordauthentication)
+      [ "$user" != root ] || case $(setting permitrootlogin) in no | forced-*) continue ;; with* | prohibit-*) password=no ;; esac
+      # Cloud images give root a key whose command only says to log in as somebody else.
+      [ "$key" = yes ] && grep -sEv '^\s*(#|$)' "$home/.ssh/authorized_keys" | grep -qv 'command=' && exit 0
+      [ "$password" = yes ] && passwd -S "$user" | grep -q ' P ' && exit 0
+    done </etc/passwd
+    echo "nobody could log in with these settings: give an admitted account a key, or set lockoutCheck to false" >&2
+    exit 1
+example: |
+  type: Sshd
+  name: main
+  desired:
+    settings: {PermitRootLogin: "no", AllowGroups: admins}
+---
+type: Package
+name: openssh-server
+---
+# sshd keeps the first value that it reads, so this file sorts first.
+type: Setting
+name: config
+requires: ["Package[openssh-server]"]
+desired:
+  path: /etc/ssh/sshd_config.d/00-kedge.conf
+  format: sshd
+  set: "{{ params.settings }}"
+  validate: [sh, -c, "{{ locals.validator }}", sh, "%s", "{{ params.lockoutCheck }}"]
+---
+type: Service
+name: ssh
+reloadOn: ["Setting[config]"]
+desired: {state: running, enabled: true}
