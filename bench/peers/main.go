@@ -1,7 +1,7 @@
 //go:build system
 
-// Peers times `kedge apply` beside CFEngine and Puppet on the same work, in one container, and prints
-// a Markdown table. Run it as root: go run -tags system ./bench/peers
+// Peers times `kedge apply` beside CFEngine and Puppet on the same work, in containers, and prints
+// Markdown tables. Run it as root: go run -tags system ./bench/peers
 package main
 
 import (
@@ -19,7 +19,7 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	workloadNames := flag.String("workloads", "small,medium,large,files-only", "the workloads to run")
+	workloadNames := flag.String("workloads", "small,medium,large,files-only,shop", "the workloads to run")
 	peerNames := flag.String("peers", "cfengine,puppet", "the tools to run beside Kedge; may be empty")
 	runs := flag.Int("runs", 5, "how often to time each tool on each row")
 	seed := flag.Uint64("seed", uint64(rand.Uint32()), "the seed of the workloads; fresh by default")
@@ -28,9 +28,19 @@ func main() {
 		flag.Usage()
 		os.Exit(2)
 	}
-	chosen := choose("workload", *workloadNames, sizes, func(s size) string { return s.name })
+	chosen := choose("workload", *workloadNames, append(sizes, shopSize), func(s size) string { return s.name })
 	tools := append([]tool{kedge}, choose("peer", *peerNames, peers, func(t tool) string { return t.name })...)
 
+	if generated := slices.DeleteFunc(slices.Clone(chosen), func(s size) bool { return s == shopSize }); len(generated) > 0 {
+		compareGenerated(generated, tools, *runs, *seed)
+	}
+	if slices.Contains(chosen, shopSize) {
+		compareShop(*runs)
+	}
+	fmt.Printf("Medians of %d whole-process runs on %d cores, with seed %d. In brackets: the ratio to Kedge.\n", *runs, runtime.NumCPU(), *seed)
+}
+
+func compareGenerated(chosen []size, tools []tool, runs int, seed uint64) {
 	var t testbed.Session
 	defer t.Close()
 	log.Print("starting the machine; the first run builds its image")
@@ -39,29 +49,31 @@ func main() {
 
 	var rows []string
 	for _, size := range chosen {
-		b := bench{t: &t, machine: machine, tools: tools, workload: generate(size, *seed)}
+		b := bench{t: &t, machine: machine, tools: tools, workload: generate(size, seed)}
 		b.write()
 		label := fmt.Sprintf("%s (%d resources)", size.name, b.resources())
 		log.Print("first apply, ", label)
 		if size.name == "files-only" {
-			rows = append(rows, row("first apply, "+label, b.firstApplies(*runs), milliseconds, "ms"))
+			rows = append(rows, row("first apply, "+label, b.firstApplies(runs), milliseconds, "ms"))
 		} else {
 			b.firstApplies(1) // only as proof that each tool does the work
 		}
 		log.Print("quiet pass, ", label)
-		quiet := b.quietPasses(*runs)
+		quiet := b.quietPasses(runs)
 		rows = append(rows, row("quiet pass, "+label, quiet, milliseconds, "ms"))
 		if size.name == "medium" {
 			rows = append(rows, row("peak memory, quiet pass, "+size.name, quiet, mebibytes, "MiB"))
 		}
 	}
+	printTable(machine, tools, rows)
+}
 
+func printTable(machine *testbed.Machine, tools []tool, rows []string) {
 	header := []string{"", kedge.name}
 	for _, peer := range tools[1:] {
 		header = append(header, peer.name+" "+machine.Run(peer.version))
 	}
-	fmt.Printf("%s\n|---|%s\n%s\n", tableLine(header), strings.Repeat("--:|", len(tools)), strings.Join(rows, "\n"))
-	fmt.Printf("\nMedians of %d whole-process runs on %d cores, with seed %d. In brackets: the ratio to Kedge.\n", *runs, runtime.NumCPU(), *seed)
+	fmt.Printf("%s\n|---|%s\n%s\n\n", tableLine(header), strings.Repeat("--:|", len(tools)), strings.Join(rows, "\n"))
 }
 
 // choose picks options by a comma-separated list of their names.

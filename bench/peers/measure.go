@@ -46,7 +46,7 @@ func (b bench) write() {
 
 // firstApplies has each tool converge a machine from which all but the packages was taken, and checks its work.
 func (b bench) firstApplies(runs int) [][]sample {
-	return b.interleave(runs, func(tool tool) sample {
+	return interleave(b.tools, runs, func(tool tool) sample {
 		b.machine.Run(`rm -rf "$1" "$2/state"; shift 2
 			systemctl disable --now "$@"; systemctl reset-failed
 			for user in $(getent passwd | grep -o '^bench[0-9]*'); do userdel $user; done
@@ -60,30 +60,31 @@ func (b bench) firstApplies(runs int) [][]sample {
 	})
 }
 
-// quietPasses times passes over a converged machine, after one round that warms the caches, and checks that they touch nothing.
+// quietPasses times passes over a converged machine, after one round that warms the caches.
 func (b bench) quietPasses(runs int) [][]sample {
-	fingerprint := func() string {
-		return b.machine.Run(`find "$1" /etc/passwd /etc/group /var/lib/dpkg/status -printf '%p %i %C@\n' | sort; shift
-			systemctl show --property=InvocationID "$@"`, append([]string{target}, baseServices...)...)
+	fingerprint := `find ` + target + ` /etc/passwd /etc/group /var/lib/dpkg/status -printf '%p %i %C@\n' | sort
+		systemctl show --property=InvocationID ` + strings.Join(baseServices, " ")
+	interleave(b.tools, 1, b.time)
+	return interleave(b.tools, runs, func(tool tool) sample { return b.quietPass(tool, fingerprint) })
+}
+
+// quietPass times a pass, and checks that a script prints the same after it as before.
+func (b bench) quietPass(tool tool, fingerprint string) sample {
+	before := b.machine.Run(fingerprint)
+	sample := b.time(tool)
+	if b.machine.Run(fingerprint) != before {
+		b.t.Fatalf("%s changed a machine that had converged\n%s", tool.name, sample.output)
 	}
-	b.interleave(1, b.time)
-	before := fingerprint()
-	return b.interleave(runs, func(tool tool) sample {
-		sample := b.time(tool)
-		if fingerprint() != before {
-			b.t.Fatalf("%s changed a machine that had converged\n%s", tool.name, sample.output)
-		}
-		return sample
-	})
+	return sample
 }
 
 // interleave takes the tools in turn, starting each round with the next, so that noise hits them alike.
-func (b bench) interleave(runs int, run func(tool) sample) [][]sample {
-	samples := make([][]sample, len(b.tools))
+func interleave(tools []tool, runs int, run func(tool) sample) [][]sample {
+	samples := make([][]sample, len(tools))
 	for round := range runs {
-		for turn := range b.tools {
-			i := (round + turn) % len(b.tools)
-			samples[i] = append(samples[i], run(b.tools[i]))
+		for turn := range tools {
+			i := (round + turn) % len(tools)
+			samples[i] = append(samples[i], run(tools[i]))
 		}
 	}
 	return samples

@@ -12,13 +12,19 @@ import (
 // sourceDir holds a directory for each tool, with its policy and, under files/, the content.
 const sourceDir = testbed.DiskDir + "/source"
 
-// image keeps Facter from asking a cloud's metadata address, although the machine has no network to ask it on.
-var image = &testbed.Image{Name: "peers", Parent: testbed.DebianImage, Systemd: true, Recipe: `
-add cron nginx-light cfengine3 puppet-agent python3
-systemctl disable cron nginx
-for unit in /usr/lib/systemd/system/cf*.service /usr/lib/systemd/system/puppet*.service; do ln -sf /dev/null /etc/systemd/system/$(basename $unit); done
-mkdir -p /etc/facter /etc/puppetlabs/facter /var/lib/cfengine3/modules/packages
+// addPuppet keeps Facter from asking a cloud's metadata address, although the machine has no network to ask it on.
+const addPuppet = `
+add puppet-agent
+for unit in /usr/lib/systemd/system/puppet*.service; do ln -sf /dev/null /etc/systemd/system/$(basename $unit); done
+mkdir -p /etc/facter /etc/puppetlabs/facter
 echo 'facts : { blocklist : [ "EC2", "az_metadata", "gce", "cloud" ] }' | tee /etc/facter/facter.conf >/etc/puppetlabs/facter/facter.conf
+`
+
+var image = &testbed.Image{Name: "peers", Parent: testbed.DebianImage, Systemd: true, Recipe: addPuppet + `
+add cron nginx-light cfengine3 python3
+systemctl disable cron nginx
+for unit in /usr/lib/systemd/system/cf*.service; do ln -sf /dev/null /etc/systemd/system/$(basename $unit); done
+mkdir -p /var/lib/cfengine3/modules/packages
 install "$(find /usr/share/cfengine3 -name 'apt_get*' -type f | head -1)" /var/lib/cfengine3/modules/packages/apt_get
 `}
 
@@ -39,22 +45,23 @@ var kedge = tool{
 	write:   writeKedge,
 }
 
-var peers = []tool{
-	{
-		name:    "CFEngine",
-		version: `cf-agent --version | awk '{print $NF; exit}'`,
-		command: []string{"cf-agent", "-K", "-f", sourceDir + "/CFEngine/promises.cf"}, // without locks, it is at its fastest
-		policy:  "promises.cf",
-		write:   writeCFEngine,
-	},
-	{
-		name:    "Puppet",
-		version: "puppet --version",
-		command: []string{"puppet", "apply", sourceDir + "/Puppet/site.pp"},
-		policy:  "site.pp",
-		write:   writePuppet,
-	},
+var cfengine = tool{
+	name:    "CFEngine",
+	version: `cf-agent --version | awk '{print $NF; exit}'`,
+	command: []string{"cf-agent", "-K", "-f", sourceDir + "/CFEngine/promises.cf"}, // without locks, it is at its fastest
+	policy:  "promises.cf",
+	write:   writeCFEngine,
 }
+
+var puppet = tool{
+	name:    "Puppet",
+	version: "puppet --version",
+	command: []string{"puppet", "apply", sourceDir + "/Puppet/site.pp"},
+	policy:  "site.pp",
+	write:   writePuppet,
+}
+
+var peers = []tool{cfengine, puppet}
 
 func writeKedge(out io.Writer, w workload) {
 	document := func(kind, name, desired string, args ...any) {
