@@ -88,6 +88,13 @@ func TestSettingsOfSSHD(t *testing.T) {
 			n.apply(setting("/etc/ssh/sshd_config", "set: {MaxAuthTrys: 2}")).has("Setting[s]", "update failed", "Bad configuration option: MaxAuthTrys")
 			n.sh(`cmp /usr/share/openssh/sshd_config /etc/ssh/sshd_config`)
 		},
+		"an sshd from before -G is asked with -T": func(n *node) {
+			n.sh(reset + `printf '#!/bin/sh\n[ $1 != -G ] || { echo "unknown option -- G" >&2; exit 1; }\nexec /usr/sbin/sshd "$@"\n' >/usr/local/sbin/sshd; chmod +x /usr/local/sbin/sshd`)
+			defer n.sh(`rm /usr/local/sbin/sshd`)
+			n.sh(`echo 'LoginGraceTime 60' >` + dropIn + `50.conf`)
+			n.apply(setting(dropIn+"60.conf", "set: {LoginGraceTime: 1m}")).succeeded()
+			n.apply(setting(dropIn+"60.conf", "set: {LoginGraceTime: 2m}")).has("Setting[s]", "update failed", "sshd -T disagrees")
+		},
 		"a quiet pass does not start sshd": func(n *node) {
 			n.sh(reset + `printf '#!/bin/sh\necho "$@" >>/tmp/calls\nexec /usr/sbin/sshd "$@"\n' >/usr/local/sbin/sshd; chmod +x /usr/local/sbin/sshd`)
 			defer n.sh(`rm /usr/local/sbin/sshd`)
