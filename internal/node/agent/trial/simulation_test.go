@@ -77,7 +77,7 @@ func (w *world) meddle(turn int) {
 	case w.chance(2):
 		w.paused = true
 		w.step(trial.Interrupted{})
-	case w.chance(1):
+	case w.chance(1) && !w.resourcePaused:
 		w.resourcePaused = true
 	case (w.paused || w.resourcePaused) && w.chance(30):
 		w.unpause()
