@@ -54,6 +54,13 @@ func TestMountsAmongOtherMounts(t *testing.T) {
 			n.sh(`same "$(grep -c /mnt/k/in /proc/self/mounts)" 1; not grep /mnt/k/in /etc/fstab`)
 			prune(n)
 		},
+		"an undo binds again what was bound by hand, and names a stack": func(n *node) {
+			n.sh(`mkdir /srv/hand /mnt/hand /mnt/stack; echo data >/srv/hand/f; mount -o bind,ro /srv/hand /mnt/hand
+				mount -t tmpfs tmpfs /mnt/stack; mount -t tmpfs tmpfs /mnt/stack`)
+			n.undone([]document{declare("Mount[hand]", "path: /mnt/hand, state: absent"), declare("Mount[stack]", "path: /mnt/stack, state: absent")}, "Mount[stack]").
+				has("Mount[hand]", "remove converged")
+			n.sh(`same "$(cat /mnt/hand/f)" data; findmnt -O +ro /mnt/hand; same "$(grep -c /mnt/stack /proc/self/mounts)" 1`)
+		},
 		"another source of a bind is named": func(n *node) {
 			n.sh(`mkdir /srv/src /srv/src2`)
 			n.apply(declare("Mount[b]", "path: /mnt/b, device: /srv/src, fstype: none, options: bind")).succeeded()

@@ -36,17 +36,21 @@ func (a attachment) source(earlier []attachment) string {
 	return ""
 }
 
-// describe names what is mounted at a point.
-func describe(h *host.Host, now entry) string {
+// boundFrom is the source of the topmost mount on a point, or "" if that is no bind mount.
+func boundFrom(h *host.Host, point string) string {
 	all := attachments(h)
 	for i, a := range slices.Backward(all) {
-		if a.point != now.path {
-			continue
+		if a.point == point {
+			return a.source(all[:i])
 		}
-		if source := a.source(all[:i]); source != "" {
-			return source + " is bound there"
-		}
-		break
+	}
+	return ""
+}
+
+// describe names what is mounted at a point.
+func describe(h *host.Host, now entry) string {
+	if source := boundFrom(h, now.path); source != "" {
+		return source + " is bound there"
 	}
 	return fmt.Sprintf("%s (%s) is mounted there", now.device, now.fsType)
 }

@@ -18,6 +18,9 @@ const aspectData = "data"
 // aspectHidden marks a point that has a file system which another covers.
 const aspectHidden = "hidden"
 
+// aspectSource is where a bind mount that fstab does not have came from.
+const aspectSource = "source"
+
 // Observe implements resource.Restorer. It has the line of fstab as it is written, and that of the kernel's table.
 func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.State, error) {
 	point := r.Desired.(*manifest.Mount).Path
@@ -41,7 +44,10 @@ func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.St
 		}
 		if now.path != "" {
 			state[manifest.AspectLive] = now.String()
-			if now.isInMemory() && !parseEntry(state[manifest.AspectSaved]).binds() && holdsFiles(p.env.Host, now.path) {
+			if !state.Has(manifest.AspectSaved) {
+				state[aspectSource] = boundFrom(p.env.Host, actual)
+			}
+			if now.isInMemory() && !state.Has(aspectSource) && !parseEntry(state[manifest.AspectSaved]).binds() && holdsFiles(p.env.Host, now.path) {
 				state[aspectData] = resource.Flag(true)
 			}
 		}
@@ -100,11 +106,16 @@ func (p *provider) restoreLive(to resource.Restoration, now entry, found *resour
 		return p.unmounting(to, now, found)
 	case now.path == "":
 		source := cmp.Or(saved, was)
-		source.path = was.path
+		if source.path = was.path; to.Former.Has(aspectSource) {
+			restrictions := lostFlags(was, entry{})
+			source.device, source.fsType, source.options = to.Former[aspectSource], "none", strings.Join(append(restrictions, "bind"), ",")
+		}
 		found.Note("not mounted")
 		found.First(func(ctx context.Context) error { return p.mount(ctx, source) })
 		if to.Wants(aspectData) {
 			found.Unfixable = "the files in " + was.path + " were only in memory, and went when it was unmounted"
+		} else if to.Wants(aspectHidden) {
+			found.Unfixable = "only the topmost of the file systems on " + was.path + " is mounted again"
 		}
 	case now.device == was.device:
 		if saved.binds() {
