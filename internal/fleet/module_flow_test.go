@@ -255,3 +255,26 @@ drift: report
 	tool := find(t, m, "Package[tool]")
 	same(t, []any{len(m.Resources), tool.RebootRequired, tool.ReportDrift, tool.Prune}, []any{1, true, true, manifest.Pruning{OfUse: new(false), Layer: "all"}})
 }
+
+func TestNothingIsDecidedByTheStandInOfASecret(t *testing.T) {
+	const module = "\n-- m/module.yaml --\n@Module M\nparams: {text: {type: string}}\n"
+	const use = "@M a\ndesired: {text: '{{ secrets.s }}'}" + module
+	holding := func(secret string) fleet.Target {
+		return fleet.Target{Host: "h", Secret: secretsOf(map[string]string{"s": secret})}
+	}
+	long := strings.Repeat("7", 20)
+	for _, holds := range []string{
+		"eq (len params.text) 20", `eq params.text "` + long + `"`, `not (ne "` + long + `" params.text)`, "gt (len (upper params.text)) 19",
+		`and (gt params.text 7) (lt params.text "8e19")`, `eq (slice params.text 0 18) "` + long[:18] + `"`,
+	} {
+		checked := tree(use + "locals: {check: '{{ if not (" + holds + `) }}{{ fail "unfit" }}{{ end }}'}` + "\n@File f\ndesired: {path: /f, content: '{{ params.text }}'}")
+		same(t, contentOf(t, resolve(t, checked, holding(long)), "M[a]/File[f]"), long)
+		failsWith(t, find(t, resolve(t, checked, holding("-"+long[2:])), "M[a]/File[f]").Err, "unfit")
+
+		_, err := load(t, tree(use+"@Package p\nwhen: '{{ "+holds+" }}'")).Resolve(holding(long))
+		failsWith(t, err, "when cannot depend on what a secret holds")
+	}
+	given := use + `@Package p
+when: '{{ and (ne params.text "") (eq (len (list params.text)) 1) }}'`
+	same(t, names(resolve(t, tree(given), holding(long))), "M[a]/Package[p]")
+}

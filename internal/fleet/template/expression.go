@@ -99,12 +99,9 @@ func (c *compiler) call(name *parse.IdentifierNode, helper helper, arguments []e
 		if i := slices.IndexFunc(values, isUnknown); i >= 0 {
 			return values[i], nil
 		}
-		if helper.flow == inspects {
-			var from origin
-			if from.add(values); from.standIn != "" {
-				s.Deferred++
-				return Unknown{Key: from.standIn, ofSecret: true}, nil
-			}
+		if secret := helper.flow.awaited(values); secret != "" {
+			s.Deferred++
+			return Unknown{Key: secret, ofSecret: true}, nil
 		}
 		result, err := helper.run(s.Scope, values)
 		if err == nil {

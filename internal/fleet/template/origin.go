@@ -131,6 +131,8 @@ const (
 	rewrites flow = iota
 	// inspects rewrites, and may fail or decide by the text, so it has no answer for a StandIn.
 	inspects
+	// measures is inspects for the arguments themselves, and not for the entries of a list or a map.
+	measures
 	// selects returns one of the arguments, or an entry of one, as it is.
 	selects
 	// concatenates leaves each piece of text whole.
@@ -140,6 +142,23 @@ const (
 	// vouches lets its argument be shell code.
 	vouches
 )
+
+// awaited names a secret without which a helper has no answer, or is empty.
+func (f flow) awaited(args []any) string {
+	var from origin
+	switch {
+	case f == inspects:
+		from.add(args)
+	// A comparison with "" only asks whether a secret is given.
+	case f == measures && (len(args) != 2 || !slices.Contains(args, any(""))):
+		for _, arg := range args {
+			if IsMarked(arg) {
+				from.add(arg)
+			}
+		}
+	}
+	return from.standIn
+}
 
 // carry gives the text that a helper has made the origin of its arguments.
 func (f flow) carry(result string, args []any) any {
