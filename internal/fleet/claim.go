@@ -91,7 +91,11 @@ func (g *graph) findClashes(uses uses) {
 	for _, in := range instances {
 		for i, c := range in.claims {
 			if first, taken := claimed[c.Target]; taken {
-				g.failClash(uses, in, first.instance, "both manage "+c.noun())
+				how := "both manage " + c.noun()
+				if in.ref.Use != "" && in.ref.Type == first.ref.Type && in.target() == first.target() {
+					how += ", and can share it only if their desired is the same"
+				}
+				g.failClash(uses, in, first.instance, how)
 				break
 			}
 			claimed[c.Target] = claimant{&in.claims[i], in}

@@ -19,9 +19,13 @@ type linker struct {
 	host *evaluation
 	// members has the indexes of the instances directly in each use.
 	members map[string][]int
-	// yielding has, for each shared resource, the links that lead to it only as a part of a whole use.
+	// yielding has the links that are left out where they would close a cycle, by the resource that they lead to.
 	yielding map[int][]yieldingLink
-	useLinks int
+	// askers has, for each link that a shared resource may get from a use's requires, the declarers that have it.
+	askers map[[2]int]map[int]bool
+	// declarers counts the instances that each shared resource stands for.
+	declarers map[int]int
+	useLinks  int
 	// listMembers has the indexes of the instances that a list has made.
 	listMembers []int
 }
@@ -33,6 +37,10 @@ type yieldingLink struct {
 
 func (l *linker) followAll() {
 	l.members, l.yielding = map[string][]int{}, map[int][]yieldingLink{}
+	l.askers, l.declarers = map[[2]int]map[int]bool{}, map[int]int{}
+	for i := range l.shared {
+		l.declarers[l.standsFor(i)]++
+	}
 	for i, in := range l.instances {
 		if in.lists != nil {
 			l.listMembers = append(l.listMembers, i)
@@ -85,6 +93,8 @@ func (l *linker) follow(from int, e *edge) {
 			for _, source := range sources {
 				switch first, to := l.standsFor(source), l.standsFor(resource); {
 				case first == to && (source != resource || in.isUse() || whole):
+				case in.isUse() && e.field == "requires" && l.shared[source]:
+					l.ask(source, to, e)
 				case whole && l.shared[to]:
 					l.yielding[to] = append(l.yielding[to], yieldingLink{first, e})
 				default:
@@ -95,12 +105,24 @@ func (l *linker) follow(from int, e *edge) {
 	}
 }
 
-// heirs lists the resources that get an edge of their use: a trigger goes to its Services, and a requirement
-// to all that it does not share.
+// ask gives a shared resource a use's requirement once all its declarers have it. So one use cannot hold up
+// the others, and a second use that is like the first changes no order.
+func (l *linker) ask(declarer, to int, e *edge) {
+	from := l.standsFor(declarer)
+	pair := [2]int{from, to}
+	if l.askers[pair] == nil {
+		l.askers[pair] = map[int]bool{}
+	}
+	if l.askers[pair][declarer] = true; len(l.askers[pair]) == l.declarers[from] {
+		l.yielding[to] = append(l.yielding[to], yieldingLink{from, e})
+	}
+}
+
+// heirs lists the resources that an edge of their use is for: all for a requirement, and the Services for a trigger.
 func (l *linker) heirs(use int, e *edge) []int {
 	all := l.resourcesOf(nil, use)
 	if e.field == "requires" {
-		return slices.DeleteFunc(all, func(i int) bool { return l.shared[i] })
+		return all
 	}
 	in := l.instances[use]
 	if !in.from.top().module.hasService(map[*module]bool{}) {

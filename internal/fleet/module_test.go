@@ -182,3 +182,27 @@ func TestAffectedThroughModules(t *testing.T) {
 		same(t, got.String(), want)
 	}
 }
+
+func TestASharedResourceRequiresWhatAllItsUsesDo(t *testing.T) {
+	const sites = `
+@Directory both
+desired: {path: /both}
+@Directory one
+desired: {path: /one}
+@Site a
+requires: ["Directory[both]", "Directory[one]"]
+desired: {domain: a}
+@Site b
+requires: ["Directory[b*]"]
+desired: {domain: b}
+`
+	m := resolve(t, tree(sites+siteModule), fleet.Target{})
+	same(t, refsOf(find(t, m, "Site[a]/Package[nginx]").Requires), "[Directory[both]]")
+
+	m = resolve(t, tree(sites+"@Package nginx"+siteModule), fleet.Target{})
+	same(t, refsOf(find(t, m, "Package[nginx]").Requires), "[]")
+	same(t, refsOf(find(t, m, "Site[a]/Service[nginx]").Requires), "[Directory[both]]")
+
+	_, err := load(t, tree(sites+"@Package nginx\ndesired: {hold: true}"+siteModule)).Resolve(fleet.Target{Host: "h"})
+	failsWith(t, err, "both manage nginx, and can share it only if their desired is the same")
+}
