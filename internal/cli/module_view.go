@@ -87,8 +87,10 @@ func printModules(page *page, installed []module.Installed, library []offered) e
 				page.line(terminal.Red, "In %s: %s", folder.Dir, strings.TrimSpace(line))
 			}
 		}
-		page.blank()
+	} else {
+		page.line(terminal.Plain, "There is no fleet with modules here; --repo names another place.")
 	}
+	page.blank()
 	rows = nil
 	for _, folder := range library {
 		summary, _, _ := strings.Cut(oneLine(folder.Modules[0].Description), ". ")

@@ -34,6 +34,19 @@ func Find(fsys fs.FS) (names []string, err error) {
 	return names, err
 }
 
+// Excludes reports whether the Fleet's exclude hides a path, which starts at the fleet root.
+func Excludes(fsys fs.FS, name string) bool {
+	l := newLoader(fsys)
+	found, _ := l.findTop() // a fleet that cannot be read excludes nothing
+	if len(found) == 0 || len(found[0].fleets) == 0 {
+		return false
+	}
+	for name != "." && !l.isExcluded(found[0].fleets[0].exclude, name) {
+		name = path.Dir(name)
+	}
+	return name != "."
+}
+
 // loader finds and reads the files of a repository.
 type loader struct {
 	*files

@@ -10,7 +10,7 @@ import (
 // The fields that several types share.
 var (
 	stateField         = &schema.Field{Name: "state", Kind: schema.Choice("present", "absent"), About: "absent removes it, whatever other fields say.", Flags: schema.Identity}
-	dropStateField     = &schema.Field{Name: "state", Kind: stateField.Kind, About: "absent takes it out of the manifest.", Flags: schema.Identity}
+	dropStateField     = &schema.Field{Name: "state", Kind: stateField.Kind, About: "absent takes it out of the manifest. What the use of a module declared is then pruned.", Flags: schema.Identity}
 	filePathField      = &schema.Field{Name: "path", Kind: schema.PathOf(schema.FilePath), About: "An absolute path.", Flags: schema.Required | schema.Identity}
 	directoryPathField = &schema.Field{Name: "path", Kind: schema.PathOf(schema.ManagedPath), About: "An absolute path.", Flags: schema.Required | schema.Identity}
 	ownerField         = &schema.Field{Name: "owner", Kind: schema.Account, About: "A user's name or number."}

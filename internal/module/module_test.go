@@ -255,3 +255,15 @@ func TestACredentialIsUsedAndNotKept(t *testing.T) {
 	_, err = store.PlanUpdate(t.Context(), "greeter", func(s *module.Source) error { s.Remote.Token = "hunter2\n"; return nil })
 	must(t, err)
 }
+
+func TestAddRefusesAPlaceThatTheFleetExcludes(t *testing.T) {
+	for glob, hides := range map[string]bool{"modules": true, "modules/**": true, "**/cron": true, "modules/other": false} {
+		store := module.Store{Root: t.TempDir()}
+		must(t, os.WriteFile(filepath.Join(store.Root, "datum.yaml"), fmt.Appendf(nil, "datum: v1alpha1\ntype: Fleet\nname: f\nexclude: [%q]\n", glob), 0o644))
+		if err := add(t, store, "std/cron"); hides {
+			failsWith(t, err, "exclude covers modules/cron")
+		} else {
+			must(t, err)
+		}
+	}
+}

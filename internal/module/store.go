@@ -140,6 +140,8 @@ func (s Store) Add(all ...*Fetched) ([]Installed, error) {
 			err = fmt.Errorf("%s exists; to replace it, use kedge module update", dir)
 		} else if err == nil && slices.ContainsFunc(known, func(i Installed) bool { return i.Dir == dir }) {
 			err = fmt.Errorf("another source is to go to %s too", dir)
+		} else if err == nil && fleet.Excludes(os.DirFS(s.Root), dir) {
+			err = fmt.Errorf("the Fleet's exclude covers %s, so it would not be read", dir)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot add %s: %w", f.Record.Origin, err)
@@ -209,7 +211,7 @@ func (s Store) readUnedited(name string) (Installed, folder, error) {
 	installed, files, err := s.read(name)
 	switch _, missing := os.Lstat(s.path(name)); {
 	case missing != nil:
-		err = errors.New("there is no such folder")
+		err = errors.New("there is no such folder; kedge module list shows the folder of each type")
 	case err != nil:
 	case installed.Origin == "":
 		err = fmt.Errorf("it has no %s, so it is the fleet's own", RecordFile)
