@@ -7,22 +7,44 @@ import (
 	"kedge/internal/manifest"
 )
 
-// Alters returns those of refs that are declared otherwise than in an earlier program, or are triggered by one that is.
+// Alters returns those of refs that are declared otherwise than in an earlier program, or no longer, and
+// those that such a resource triggers, directly or through others.
 func (p *Program) Alters(earlier *Program, refs []string) []string {
 	altered := map[int]bool{}
+	var alter func(i int)
+	alter = func(i int) {
+		if !altered[i] {
+			altered[i] = true
+			for _, trigger := range p.nodes[i].triggers {
+				alter(trigger.target)
+			}
+		}
+	}
 	for i := range p.nodes {
-		n := &p.nodes[i]
-		if before, known := earlier.namesake(n.Resource); known && sameDesire(earlier.nodes[before].Resource, n.Resource) {
+		r := p.nodes[i].Resource
+		if before, known := earlier.namesake(r); !known || !sameDesire(earlier.nodes[before].Resource, r) {
+			alter(i)
+		}
+	}
+	dropped := map[int]bool{}
+	for before := range earlier.nodes {
+		n := &earlier.nodes[before]
+		if _, stays := p.namesake(n.Resource); stays {
 			continue
 		}
-		altered[i] = true
+		dropped[before] = true
 		for _, trigger := range n.triggers {
-			altered[trigger.target] = true
+			if i, stays := p.namesake(earlier.nodes[trigger.target].Resource); stays {
+				alter(i)
+			}
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(refs), func(ref string) bool {
 		i, found := p.find(ref)
 		if before, known := earlier.find(ref); known && !found {
+			if dropped[before] {
+				return false
+			}
 			i, found = p.namesake(earlier.nodes[before].Resource)
 		}
 		return !found || !altered[i]

@@ -3,6 +3,7 @@ package converge
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"kedge/internal/node/resource"
 	"kedge/internal/protocol"
@@ -23,6 +24,10 @@ func (p *pass) reportReleases() {
 		p.unsettled = p.unsettled || !r.done
 		unit := r.unit
 		if unit.State == "" || unit.State == protocol.UnitConverged && !unit.Changed() && unit.Reason == "" {
+			continue
+		}
+		// Each part of a paused resource is skipped for the same reason.
+		if first := units[unit.Ref]; first != nil && unit.State == protocol.UnitSkipped && strings.HasSuffix(first.Reason, unit.Reason) && first.State == unit.State {
 			continue
 		}
 		const most = 10

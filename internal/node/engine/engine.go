@@ -91,7 +91,7 @@ type Watchable interface {
 	Program
 	// Targets lists where each unit's drift would show.
 	Targets() []Target
-	// Alters returns those of refs that it would change or trigger on a machine that is as earlier left it.
+	// Alters returns those of refs that it would change, drop or trigger on a machine that is as earlier left it.
 	// An earlier that is nil, or of another engine, has declared nothing.
 	Alters(earlier Program, refs []string) []string
 }
