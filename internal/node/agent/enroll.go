@@ -8,6 +8,7 @@ import (
 	"kedge/internal/client"
 	"kedge/internal/node/agent/state"
 	"kedge/internal/node/engine"
+	"kedge/internal/node/inventory"
 )
 
 // Enrollment is a request to join a control plane.
@@ -47,7 +48,7 @@ func Enroll(ctx context.Context, config Config, enrollment Enrollment) (state.En
 	return state.EnrollmentOf(credentials), store.SaveCredentials(credentials)
 }
 
-// Reset erases the machine's identity and the agent's work. What is on the machine becomes final, so that
+// Reset erases the machine's identity, its secrets and the agent's work. What is on the machine becomes final, so that
 // no later failure undoes it. It fails with state.ErrClaimed while an agent runs. Of config it uses Root and StateDir.
 func Reset(config Config) error {
 	a, err := newAgent(config)
@@ -69,7 +70,7 @@ func Reset(config Config) error {
 		return err
 	}
 	if undoer := a.undoer(); undoer != nil {
-		return errors.Join(undoer.Commit(engine.AgentJournal), undoer.Commit(engine.ApplyJournal))
+		err = errors.Join(undoer.Commit(engine.AgentJournal), undoer.Commit(engine.ApplyJournal))
 	}
-	return nil
+	return errors.Join(err, inventory.ForgetSecrets(a.machine, a.dir))
 }

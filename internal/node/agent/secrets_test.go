@@ -34,3 +34,33 @@ func TestWithTheRealServerOnlyWhatASecretFlowsIntoIsPrivateAndRefsStayKeys(t *te
 	equal(t, "the ref", record.Ref, "File[postgresql-conf]")
 	equal(t, "the diff shows the secret's text", strings.Contains(record.Diff, "postgres"), false)
 }
+
+func TestAResetLeavesNoSecretInTheStateDirectory(t *testing.T) {
+	t.Parallel()
+	const secret = "correct-horse"
+	f := sandboxtest.Standard(t)
+	sandboxtest.Post[any](f, protocol.PathSecrets, map[string]any{"name": "word", "value": secret})
+	m := f.Agent("db-1", "staging", "web")
+	f.Deploy("v1.0.0", sandboxtest.Native(
+		"type: Setting\nname: s\ndesired: {path: /settings, format: env, set: {WORD: '{{ secrets.word }}'}}",
+		"type: Block\nname: b\ndesired: {path: /blocks, content: '{{ secrets.word }}'}",
+		"type: File\nname: plain\ndesired: {path: /plain, content: text}",
+	))
+	f.Await("the release", func() bool { return f.Status("v1.0.0").Summary.Applied == 1 })
+	f.Check(m.Stop())
+	holding := func(text string) (names string) {
+		dir := os.DirFS(m.Config.StateDir)
+		check(t, fs.WalkDir(dir, ".", func(name string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Type().IsRegular() && strings.Contains(string(must(fs.ReadFile(dir, name))), text) {
+				names += name + " "
+			}
+			return err
+		}))
+		return names
+	}
+	equal(t, "the records have it at first", strings.Contains(holding(secret), "inventory"), true)
+
+	check(t, agent.Reset(m.Config))
+	equal(t, "the files with the secret", holding(secret), "")
+	equal(t, "the other records stay", strings.Contains(holding("File[plain]"), "inventory"), true)
+}

@@ -220,6 +220,33 @@ func (inv *Inventory) Save(summary Summary) error {
 	return errors.Join(inv.state.Remove(additionsDir), inv.dropOriginals())
 }
 
+// ForgetSecrets drops the holdings whose declarations may hold a secret. The next pass takes their targets as it finds them.
+func ForgetSecrets(machine *host.Host, state *host.State) error {
+	inv, err := Load(machine, state)
+	if err != nil {
+		return err
+	}
+	secret := func(h *Holding) bool { return h != nil && h.Sensitive && h.Desired != nil }
+	var forgotten []*Holding
+	for _, h := range inv.Holdings {
+		if secret(h) || h.PartOf != nil && secret(inv.Holdings[*h.PartOf]) {
+			forgotten = append(forgotten, h)
+		}
+	}
+	if forgotten == nil {
+		return nil
+	}
+	for _, h := range forgotten {
+		inv.Forget(h)
+	}
+	summary, err := ReadSummary(state)
+	if err != nil {
+		return err
+	}
+	summary.Settled, summary.Leftovers = "", slices.DeleteFunc(summary.Leftovers, secret)
+	return inv.Save(summary)
+}
+
 // dropOriginals removes the content that no holding names.
 func (inv *Inventory) dropOriginals() error {
 	return inv.state.Within(func(files *host.Host) error {
