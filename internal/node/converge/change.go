@@ -92,6 +92,10 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 	switch {
 	case err != nil:
 		it.fail(err)
+		// A preview cannot ask any Script, so it says which of them the work is about.
+		if p.env.NoExecution && r.Ref.Type == manifest.TypeScript && it.release == nil && p.summary.Declared[it.unit.Ref] != r.Digest {
+			it.unit.Reason = join(novelty(r), it.unit.Reason)
+		}
 	case !needsWork(difference):
 		it.settle(difference.Reason, difference)
 		it.upToDate = true
@@ -102,6 +106,13 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 		it.unit.Action, it.unit.Diff, it.unit.LocalDiff = difference.Action, difference.Diff, difference.LocalDiff
 		it.change = &resource.Change{Request: request, Difference: difference}
 	}
+}
+
+func novelty(r *manifest.Resource) string {
+	if r.Desired.Footprint().Absent {
+		return "it is newly absent, so its remove may run"
+	}
+	return "it is new or has changed, so its set may run"
 }
 
 func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, it *item, request resource.Request) (resource.Difference, error) {

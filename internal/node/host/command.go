@@ -41,6 +41,8 @@ type Command struct {
 	Timeout time.Duration
 	// MaxOutput is how much of each stream is kept, 1 MiB by default.
 	MaxOutput int
+	// Flooded, if set, is called when the standard output passes MaxOutput.
+	Flooded func()
 	// Finish lets the command run on when ctx is cancelled, as a package transaction must.
 	// It still does not start after that, and Timeout still holds.
 	Finish bool
@@ -96,7 +98,7 @@ func (h *Host) Run(ctx context.Context, command Command) (Output, error) {
 		return Output{Code: -1}, failure("run", name, err)
 	}
 	limit := cmp.Or(command.MaxOutput, defaultOutput)
-	stdout, stderr := capped{room: limit}, capped{room: limit}
+	stdout, stderr := capped{room: limit, filled: command.Flooded}, capped{room: limit}
 	var streams pipes
 	if err = streams.connect(cmd, command.Stdin, &stdout, &stderr); err == nil {
 		err = execute(ctx, cmd, command)

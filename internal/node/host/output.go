@@ -55,10 +55,15 @@ type capped struct {
 	start, end []byte
 	room       int
 	full       bool
+	// filled may be nil.
+	filled func()
 }
 
 func (c *capped) Write(p []byte) (int, error) {
 	n := min(len(p), c.room-len(c.start))
+	if n < len(p) && !c.full && c.filled != nil {
+		c.filled()
+	}
 	c.start, c.full = append(c.start, p[:n]...), c.full || n < len(p)
 	if c.end = append(c.end, p...); len(c.end) > 2*keptEnd {
 		c.end = slices.Delete(c.end, 0, len(c.end)-keptEnd)

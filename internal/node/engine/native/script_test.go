@@ -61,7 +61,7 @@ func TestScript(t *testing.T) {
 			"Script[s] none failed: its get failed: cannot run no-such-program: no such program", "old",
 		},
 		"get prints too much": {
-			`Script[s] {get: 'head -c 2000000 /dev/zero', want: "", set: [rm, DIR/knob]}`,
+			`Script[s] {get: [yes], timeout: 1h, want: "", set: [rm, DIR/knob]}`,
 			"Script[s] none failed: its get failed: it printed more than 1 MiB", "old",
 		},
 		"get takes too long": {
@@ -106,6 +106,19 @@ func TestNoShellOfAScriptInterpretsOutsideText(t *testing.T) {
 	s.holds("old")
 }
 
+func TestAPlanWithoutCommandsSaysWhichScriptsHaveChanged(t *testing.T) {
+	s := newScripted(t)
+	s.apply(s.in(knob("old")))
+	for documents, want := range map[string]string{
+		knob("old"): "",
+		knob("new"): "it is new or has changed, so its set may run; ",
+		`Script[s] {state: absent, get: [cat, DIR/knob], remove: [rm, DIR/knob]}`: "it is newly absent, so its remove may run; ",
+	} {
+		expect(t, documents, s.report(s.run(s.program(s.in(documents)), engine.Options{Plan: true, NoExecution: true})),
+			"Script[s] skip skipped: "+want+"its get is a command, and this plan runs none")
+	}
+}
+
 func TestAPlanOfAScript(t *testing.T) {
 	s := newScripted(t)
 	const asks = `Script[s] {get: [cat, DIR/later], want: "", set: "false"}`
@@ -115,7 +128,7 @@ func TestAPlanOfAScript(t *testing.T) {
 	}
 	expect(t, "with a difference", plan(knob("new"), engine.Options{}), "Script[s] update drifted: its get does not print what is wanted")
 	expect(t, "without commands", plan(`Script[s] {get: [rm, DIR/knob], want: a, set: "true"}`, engine.Options{NoExecution: true}),
-		"Script[s] skip skipped: its get is a command, and this plan runs none")
+		"Script[s] skip skipped: it is new or has changed, so its set may run; its get is a command, and this plan runs none")
 	expect(t, "before what it needs", plan("File[f] {path: DIR/later}\n"+asks, engine.Options{}), `
 		File[f] create drifted: DIR/later is missing
 		Script[s] update drifted: its get cannot run before the earlier changes`)

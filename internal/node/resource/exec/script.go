@@ -50,9 +50,13 @@ func (p scripts) Look(ctx context.Context, request resource.Request) (resource.D
 
 func (p scripts) get(ctx context.Context, r *manifest.Resource) (string, error) {
 	script := r.Desired.(*manifest.Script)
-	output, err := p.ask(ctx, "get", scriptCommand(script, script.Get))
-	if err == nil && output.Truncated {
-		err = errors.New("it printed more than 1 MiB")
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	command := scriptCommand(script, script.Get)
+	command.Flooded = stop
+	output, err := p.ask(ctx, "get", command)
+	if output.Truncated {
+		return "", errors.New("it printed more than 1 MiB")
 	}
 	return trimmed(string(output.Stdout)), resource.Discreet(err, r.Sensitive)
 }
