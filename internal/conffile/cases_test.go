@@ -52,7 +52,11 @@ func TestINI(t *testing.T) {
 		{"below its default", "[s]\n#a=1\n#b=1\n[t]\n#a=1\n", set, "[s]\n#a=1\na=2\n#b=1\n[t]\n#a=1\n"},
 		{"above the next section's comment", "[s]\nb=1\n\n; about t\n[t]\n", set, "[s]\nb=1\na=2\n\n; about t\n[t]\n"},
 		{"at the top", "; file\n\n; about s\n[s]\n", `{"a": 2}`, "; file\na=2\n\n; about s\n[s]\n"},
-		{"twice, in a section that stands twice", "[s]\na=0\n[t]\na=0\n[s]\na=1\n", set, "[s]\na=2\n[t]\na=0\n[s]\n"},
+		{"twice", "[s]\na=0\nb=0\na=1\n", set, "[s]\na=2\nb=0\n"},
+		{"in one of two sections", "[s]\na=0\n[s]\nb=1\n", set, "[s]\na=2\n[s]\nb=1\n"},
+		{"in both of two sections", "[s]\na=0\n[s]\na=1\n", set, "line 4: s.a stands here and on line 2, in two sections"},
+		{"in neither of two sections", "[s]\nb=0\n[s]\nb=1\n", set, "line 3: s.a could go into this section or that of line 1"},
+		{"gone from two sections", "[s]\n[s]\n", "-s.a", "[s]\n[s]\n"},
 		{"a list", "[s]\na=x\nb=1\n", `{"s": {"a": ["", "y"]}}`, "[s]\na=\na=y\nb=1\n"},
 		{"an empty list", "[s]\na=x\nb=1\n", `{"s": {"a": []}}`, "[s]\nb=1\n"},
 		{"a comment after the value", "[s]\n  a = 1 ; why\n", set, "[s]\n  ; why\n  a = 2\n"},
@@ -81,18 +85,26 @@ func TestFlat(t *testing.T) {
 		{"the comment stays", "a=1\t\t# why\n", `{"a": "'x # y'"}`, "a='x # y'\t\t# why\n"},
 		{"an empty value before a comment", "a = # why\n", `{"a": 2}`, "a =2 # why\n"},
 		{"below its default", "# a is a key\n#a = 1 # why\n\t# more\nb = 1\n", `{"a": 2}`, "# a is a key\n#a = 1 # why\na = 2\n\t# more\nb = 1\n"},
+		{"a value on deeper lines", "a = x,\n# why\n  y\n", `{"a": 2}`, "line 1: a may or may not go on below"},
+		{"inside such a value", "b = x,\n  y,\n  a=1\n", `{"a": 2}`, "line 3: a may be a key or the rest of the value above"},
+		{"beside such a value", "b = x,\n  y\na = 1\n", `{"a": 2, "c": 3}`, "b = x,\n  y\na = 2\nc = 3\n"},
+		{"in two sections", "[s]\na = 0\n[t]\na = 1\n", `{"a": 2}`, "line 4: a stands here and on line 2, in different sections"},
 		{"no separator", "\na 1\n", `{"a": 2}`, `line 2: a is not followed by the separator " = " here`},
 	})
 	checkEdits(t, conffile.Syntax{Format: conffile.Flat, Separator: " "}, []edit{
 		{"a shorter list", "save 1 1\nb 1\nsave 2 2\nsave 3 3\n", `{"save": ["9 9", "2 2"]}`, "save 9 9\nb 1\nsave 2 2\n"},
 		{"a sentence is no default", "# a is a key\nb 1", `{"a": 2}`, "# a is a key\nb 1\na 2"},
+		{"below two hosts", "Host x\n  a 0\nHost y\n  a 1\n", `{"a": 2}`, "line 2: a may be a key or the rest"},
+		{"between braces", "x {\na 0\n}\ny {\na 1\n}\n", `{"a": 2}`, "line 5: a stands here and on line 2"},
 		{"another separator", "a=1\n", `{"a": 2}`, `line 1: a is not followed by the separator " " here`},
 	})
 }
 
 func TestEnv(t *testing.T) {
 	checkEdits(t, conffile.Syntax{Format: conffile.Env}, []edit{
-		{"export, quotes and a comment stay", "export A='1' # why\n", `{"A": 2}`, "export A='2' # why\n"},
+		{"export, quotes and a comment stay", "export A='1' # why\n", `{"A": 2}`, "# why\nexport A='2'\n"},
+		{"systemd would read the comment too", "A=1 # why\nB= # none\n", `{"A": 1, "B": ""}`, "# why\nA=1\n# none\nB=\"\"\n"},
+		{"exported later", "A=1\nexport A=2\n", `{"A": 2}`, "line 2: A stands here and on line 1, and only one of them exports it"},
 		{"other quotes say the same", "A=\"x\"\nB='$y'\n", `{"A": "x", "B": "$y"}`, "A=\"x\"\nB='$y'\n"},
 		{"an expansion is not the text", "A=\"$y\"\nB=~\n", `{"A": "$y", "B": "~"}`, "A=\"\\$y\"\nB=\"~\"\n"},
 		{"after other statements", "if x; then\n  #A=1\n  y\nfi\ncat <<E\nA=1\nE\n", `{"A": 2}`, "if x; then\n  #A=1\n  y\nfi\ncat <<E\nA=1\nE\nA=2\n"},
@@ -194,6 +206,7 @@ func TestWhatAFormatCannotHoldIsRefused(t *testing.T) {
 		{conffile.INI, `{"a": "1\rb=2"}`, "a must be one line"},
 		{conffile.INI, `{"a": "1\\"}`, "a ends in a backslash"},
 		{conffile.INI, `{"a": " 1"}`, "a starts or ends with a space"},
+		{conffile.INI, `{"a": "x ;y"}`, "a has a # or ; that some programs take for a comment"},
 		{conffile.INI, `{"a=b": 1}`, "a=b has a separator in its name"},
 		{conffile.INI, `{"[s]": 1}`, "[s] has a name that starts with"},
 		{conffile.INI, `{"s]": {"a": 1}}`, "s].a must name its section without brackets"},

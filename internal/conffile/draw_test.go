@@ -115,7 +115,7 @@ func (d *drawn) entry() conffile.Entry {
 	case conffile.Env:
 		e.Key, e.Value = conffile.Key{pick(d, envNames...)}, pick(d, slices.Concat(texts, unruly)...)
 	case conffile.INI:
-		e.Key, e.Value = conffile.Key{pick(d, iniSections...), pick(d, lineNames...)}, pick(d, append(texts, "", "x # y", "x ; y")...)
+		e.Key, e.Value = conffile.Key{pick(d, iniSections...), pick(d, lineNames...)}, pick(d, append(texts, "", `"x # y"`, "#fff")...)
 	default:
 		e.Key, e.Value = conffile.Key{pick(d, lineNames...)}, pick[any](d, pick(d, texts[:4]...), "'a # b'", conffile.Number("1.10"), []any{"1 2", true, "3"})
 	}
@@ -279,7 +279,7 @@ func (d *drawn) drawLines() {
 		}
 	case conffile.Env:
 		d.drawKeys(nil, "", append(d.some(envNames), d.some(envNames[:2])...), func(name string) string {
-			return name + "=" + pick(d, "1", "", "'a b'", `"a \"b\""`, "\"one\nPORT=2\"", "a\\\nb")
+			return name + "=" + pick(d, "1", "", "1 # why", "'a b'", `"a \"b\""`, "\"one\nPORT=2\"", "a\\\nb")
 		})
 	case conffile.SSHD:
 		for i, block := range append([]string{""}, d.some(sshdBlocks)...) {

@@ -10,7 +10,9 @@ import (
 // env is assignments for sh and for systemd's EnvironmentFile. Other statements may stand between them.
 type env struct{}
 
-func (env) style() style     { return style{separator: "=", spell: envWord} }
+func (env) style() style {
+	return style{separator: "=", spell: envWord, apart: "and only one of them exports it"}
+}
 func (env) fold(key Key) Key { return key }
 
 func (env) checkKey(key Key) error {
@@ -121,7 +123,15 @@ func envItems(text string, statement *syntax.Stmt, whole span, alone bool) []ite
 		if a.Value != nil {
 			value.end = int(a.Value.End().Offset())
 		}
-		return []item{{span: whole, kind: keyItem, name: a.Name.Value, separator: span{at, at + 1}, value: value, meaning: envMeaning(value.of(text))}}
+		it := item{span: whole, kind: keyItem, name: a.Name.Value, separator: span{at, at + 1}, value: value, meaning: envMeaning(value.of(text))}
+		if _, exported := statement.Cmd.(*syntax.DeclClause); exported {
+			it.scope = 1
+		}
+		// systemd takes a comment for more of the value.
+		if after := strings.Trim(text[min(value.end, whole.end):whole.end], blanks); strings.HasPrefix(after, "#") {
+			it.remark, it.value.end, it.meaning = after, whole.end, opaque(value.of(text))
+		}
+		return []item{it}
 	}
 	items := []item{{span: whole, kind: keyItem, meaning: opaque(whole.of(text))}}
 	mark := func(node syntax.Node, name string) {

@@ -9,7 +9,10 @@ import (
 // flat is lines of a key, a separator and a value, as in postgresql.conf and redis.conf.
 type flat struct{ separator string }
 
-func (f flat) style() style   { return style{separator: f.separator, caseUnknown: true} }
+func (f flat) style() style {
+	return style{separator: f.separator, caseUnknown: true, apart: "in different sections, which this format does not have"}
+}
+
 func (flat) fold(key Key) Key { return key }
 
 // mark is the separator without its blanks.
@@ -156,5 +159,28 @@ func (f flat) scan(text string) ([]item, error) {
 		it.dropComment(text)
 		return nil
 	})
-	return joinContinued(text, items, false), err
+	items = joinContinued(text, items, false)
+	markNesting(text, items)
+	return items, err
+}
+
+// markNesting finds the signs that a file is not flat: brackets that open a section, and deeper lines, which
+// go on with a value in Postfix and belong to a Host in ssh.
+func markNesting(text string, items []item) {
+	var outer *item
+	scope := 0
+	for i := range items {
+		it := &items[i]
+		if it.kind != keyItem {
+			continue
+		}
+		if line := strings.Trim(it.of(text), blanks); strings.ContainsAny(line[:1], "[<}") || strings.HasSuffix(line, "{") {
+			scope++
+		}
+		if it.scope = scope; outer != nil && len(indentAt(text, it.start)) > len(indentAt(text, outer.start)) {
+			doubt(outer, it)
+		} else {
+			outer = it
+		}
+	}
 }

@@ -2,6 +2,7 @@ package conffile
 
 import (
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -10,7 +11,11 @@ import (
 type ini struct{ separator string }
 
 func (i ini) style() style {
-	return style{separator: i.separator, caseUnknown: true, header: func(name string) string { return "[" + name + "]" }}
+	// Some programs join the sections of one name. To WireGuard and networkd, each is a peer or an address.
+	return style{
+		separator: i.separator, caseUnknown: true, apart: "in two sections of one name",
+		header: func(name string) string { return "[" + name + "]" },
+	}
 }
 
 func (ini) fold(key Key) Key { return key }
@@ -27,7 +32,21 @@ func (ini) checkKey(key Key) error {
 	return checkName(key.name())
 }
 
-func (ini) values(e Entry) ([]string, error) { return plainValues(e.Value, scalarText, false) }
+func (ini) values(e Entry) ([]string, error) {
+	values, err := plainValues(e.Value, scalarText, false)
+	if slices.ContainsFunc(values, func(value string) bool { return iniRemark(value) != "" }) {
+		return nil, errors.New("has a # or ; that some programs take for a comment; put the value in the quotes that its program reads")
+	}
+	return values, err
+}
+
+// iniRemark is the comment that ends a value. A value may start with a mark, as #fff does.
+func iniRemark(value string) string {
+	if at := commentStart(value, "#;"); at > 0 || strings.HasPrefix(value[min(1, len(value)):], " ") {
+		return value[at:]
+	}
+	return ""
+}
 
 // iniMark is the offset of a line's = or :, or -1. Samba has colons inside its keys, as in "fruit:model = x".
 func iniMark(line string) int {
@@ -53,10 +72,7 @@ func (ini) scan(text string) ([]item, error) {
 			it.separator.end, it.value.start = it.separator.start, it.separator.start
 			it.meaning = opaque("")
 		}
-		value := it.value.of(text)
-		if at := commentStart(value, "#;"); at > 0 || strings.HasPrefix(value[min(1, len(value)):], " ") {
-			it.remark = value[at:]
-		}
+		it.remark = iniRemark(it.value.of(text))
 		return nil
 	})
 	// Only now is it known which lines are the rest of a value.
@@ -76,10 +92,16 @@ func (ini) scan(text string) ([]item, error) {
 	return items, nil
 }
 
+// doubt marks a key, and a line below it that may be a part of it.
+func doubt(above, below *item) {
+	above.obstacle = "may or may not go on below, which programs read differently"
+	below.obstacle = "may be a key or the rest of the value above, which programs read differently"
+}
+
 // joinContinued makes one item of a value that goes on after a backslash or, if indented is set, on deeper lines.
 // A line that may as well be a key of its own stays one, and both are marked.
 func joinContinued(text string, items []item, indented bool) (joined []item) {
-	open, section, headerIndent := -1, "", 0
+	open, section, scope, headerIndent := -1, "", 0, 0
 	for _, it := range items {
 		indent := len(indentAt(text, it.start))
 		if open >= 0 && it.kind >= headerItem {
@@ -91,8 +113,7 @@ func joinContinued(text string, items []item, indented bool) (joined []item) {
 			switch {
 			case !slashed && !hangs, it.kind == headerItem && indent <= headerIndent:
 			case isKey && (!slashed || !deeper) && !strings.Contains(above.of(text), "\n"), !indented && !deeper:
-				above.obstacle = "may or may not go on below, which programs read differently"
-				it.obstacle = "may be a key or the rest of the value above, which programs read differently"
+				doubt(above, &it)
 			default:
 				above.end, above.value.end, above.remark = it.end, it.end, ""
 				above.meaning, joined = opaque(above.value.of(text)), joined[:open+1]
@@ -101,11 +122,11 @@ func joinContinued(text string, items []item, indented bool) (joined []item) {
 		}
 		switch it.kind {
 		case headerItem:
-			open, section, headerIndent = -1, it.section, indent
+			open, section, scope, headerIndent = -1, it.section, scope+1, indent
 		case keyItem:
 			open = len(joined)
 		}
-		it.section = section
+		it.section, it.scope = section, scope
 		joined = append(joined, it)
 	}
 	return joined

@@ -30,6 +30,8 @@ type style struct {
 	spell func(value, old string) string
 	// caseUnknown means that some programs ignore the case of names, and others do not.
 	caseUnknown bool
+	// apart says what parts two lines of different scopes. It is empty if the dialect has one scope.
+	apart string
 }
 
 type itemKind int
@@ -52,6 +54,8 @@ type item struct {
 	meaning          any
 	// remark is a comment after the value that some programs take for a part of it.
 	remark string
+	// scope is equal for those lines of a key that are mere repeats of each other.
+	scope int
 	// obstacle says why the key cannot be managed.
 	obstacle string
 }
@@ -108,6 +112,8 @@ func (l *lines) find(key Key) (found []int, err error) {
 		case it.kind != keyItem || it.section != section:
 		case it.name == name && it.obstacle != "":
 			return nil, errorAt(l.text, it.start, "%s %s", key, it.obstacle)
+		case it.name == name && found != nil && it.scope != l.items[found[0]].scope:
+			return nil, errorAt(l.text, it.start, "%s stands here and on line %d, %s", key, lineNumber(l.text, l.items[found[0]].start), l.style().apart)
 		case it.name == name:
 			found = append(found, i)
 		case strings.TrimSpace(it.name) == name:
@@ -138,6 +144,18 @@ func (l *lines) header(section string) int {
 		}
 	}
 	return -1
+}
+
+// checkOneHeader refuses a new key for a section that stands twice, unless the dialect joins the two.
+func (l *lines) checkOneHeader(key Key) error {
+	section, _ := l.place(key)
+	last := l.header(section)
+	for _, it := range l.items[:max(last, 0)] {
+		if it.kind == headerItem && it.section == section && it.scope != l.items[last].scope {
+			return errorAt(l.text, l.items[last].start, "%s could go into this section or that of line %d", key, lineNumber(l.text, it.start))
+		}
+	}
+	return nil
 }
 
 // body is the items between a header, or the top for -1, and the next header.
@@ -210,6 +228,9 @@ func (l *lines) write(e Entry) (string, error) {
 		return "", err
 	}
 	if found == nil {
+		if err := l.checkOneHeader(e.Key); err != nil {
+			return "", err
+		}
 		return l.add(e.Key, func(indent string) (added []string) {
 			for _, value := range values {
 				added = append(added, indent+e.Key.name()+l.separator()+l.spell(value, ""))
