@@ -14,23 +14,29 @@ import (
 
 // rechecking is what a pass knows of the resources that its own later changes may have spoilt.
 type rechecking struct {
-	// sweeping lists the changes whose effects no footprint bounds, such as a package's scripts.
-	sweeping []manifest.Ref
+	// sweeping lists the changes whose effects no footprint bounds, such as a package's scripts, and the
+	// edits of a part of a file, which may reach its other parts.
+	sweeping []*node
 	// seen is how many of those each node has been looked at after. It is nil until there is one.
 	seen []int
 	// spoilt has the nodes that have had their one repair.
 	spoilt map[int]bool
 }
 
-// noteSweeping takes note of a change that may do more than write its own path.
+// noteSweeping takes note of a change that may spoil another resource.
 func (p *pass) noteSweeping(n *node) {
 	form := n.footprint.Form
-	if p.env.Plan || p.wanted != nil || form != manifest.FormNone && form != manifest.FormMount && form != manifest.FormUnpacked {
+	if p.env.Plan || p.wanted != nil || form != manifest.FormNone && form != manifest.FormMount && form != manifest.FormUnpacked && form != manifest.FormEdit {
 		return
 	}
-	if p.sweeping = append(p.sweeping, n.Ref); p.seen == nil {
+	if p.sweeping = append(p.sweeping, n); p.seen == nil {
 		p.seen, p.spoilt = make([]int, len(p.nodes)), map[int]bool{}
 	}
+}
+
+// isReachedBy reports whether a sweeping change may have spoilt the node.
+func (n *node) isReachedBy(change *node) bool {
+	return change.footprint.Form != manifest.FormEdit || n.footprint.Form == manifest.FormEdit && n.footprint.Path == change.footprint.Path
 }
 
 func (p *pass) noteSeen(it item) {
@@ -78,7 +84,7 @@ func (p *pass) recheck(ctx context.Context, steps [][]int) {
 func (p *pass) lookAgain(ctx context.Context, step []int) map[int]string {
 	stale := slices.DeleteFunc(slices.Clone(step), func(i int) bool {
 		kind := p.nodes[i].Ref.Type
-		return p.seen[i] == len(p.sweeping) || kind == manifest.TypeExec || kind == manifest.TypeCheck
+		return !slices.ContainsFunc(p.sweeping[p.seen[i]:], p.nodes[i].isReachedBy) || kind == manifest.TypeExec || kind == manifest.TypeCheck
 	})
 	if len(stale) == 0 {
 		return nil
@@ -110,9 +116,9 @@ func (p *pass) lookAgain(ctx context.Context, step []int) map[int]string {
 func (p *pass) suspects(i int) string {
 	const most = 3
 	var names []string
-	for _, ref := range p.sweeping[p.seen[i]:] {
-		if !slices.Contains(names, ref.String()) {
-			names = append(names, ref.String())
+	for _, change := range p.sweeping[p.seen[i]:] {
+		if name := change.Ref.String(); p.nodes[i].isReachedBy(change) && !slices.Contains(names, name) {
+			names = append(names, name)
 		}
 	}
 	if len(names) > most {

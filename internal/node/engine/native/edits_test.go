@@ -29,6 +29,10 @@ func TestPruningTakesAnEditBack(t *testing.T) {
 			"[a]\n# BEGIN kedge b\n[b]\n# END kedge b\nx\n", "[a]\n",
 		},
 		"a line with an anchor": {"f", "[a]\nx\n[b]\ny\n", []string{`Line[l] {path: /f, line: y, section: a, before: x}`}, "[a]\ny\nx\n[b]\ny\n", "[a]\nx\n[b]\ny\n"},
+		"anchors in a line that goes on": {
+			"f", "a \\\n b\n", []string{"Line[l] {path: /f, line: x, after: ^a}\nLine[m] {path: /f, line: y, before: b}\nLine[n] {path: /f, line: ' c \\', after: ^a}"},
+			"y\na \\\n c \\\n b\nx\n", "a \\\n b\n",
+		},
 		"a replace beside lines that read alike": {
 			"f", "new\nold\nnew\r\nold", []string{`Line[l] {path: /f, match: old, replace: new}`}, "new\nnew\nnew\r\nnew", "new\nold\nnew\r\nold",
 		},
@@ -71,6 +75,36 @@ func TestABlockIsNotPrunedAtTheCostOfOtherLines(t *testing.T) {
 		}
 		expect(t, "the disk", list(t, m.root), spoilt)
 	}
+}
+
+func TestEditsThatWouldSpoilEachOtherFailAtOnce(t *testing.T) {
+	const setting = "\nSetting[s] {path: /f, format: env, set: {A: 1}}"
+	for documents, want := range map[string]string{
+		"Line[l] {path: /f, match: ^A=, line: A=2}" + setting:                                                  "differs again after Setting[s] had changed",
+		"Line[l] {path: /f, match: '[01]', replace: '2'}" + setting:                                            "differs again after Setting[s] had changed",
+		"Line[l] {path: /f, match: '0', replace: x}\nLine[m] {path: /f, match: x, replace: '0'}":               "differs again after Line[m] had changed",
+		"Line[l] {path: /f, match: x, replace: y}\nBlock[b] {path: /f, content: x}":                            "would change the lines of Block[b]",
+		"Block[b] {path: /g, content: '[b]'}\nSetting[s] {path: /g, format: ini, set: {b: {e: 1}}}":            "a section that Block[b] opens",
+		"Block[b] {path: /g, content: \"b:\\n  c: 1\"}\nSetting[s] {path: /g, format: yaml, set: {b: {e: 1}}}": "a section that Block[b] opens",
+	} {
+		m := newMachine(t)
+		m.put(`f 0644 "A=0\n"`)
+		if got := report(m.run(m.program(documents), engine.Options{OmitDiffs: true})); !strings.Contains(got, "failed") || !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %q", documents, got, want)
+		}
+	}
+}
+
+func TestAReplaceThatCannotBePrunedIsALeftover(t *testing.T) {
+	m := newMachine(t)
+	m.put(`f 0644 "a 1\na 2\n"`)
+	m.apply(`Line[l] {path: /f, match: a, replace: c}`)
+	m.put(`f 0644 "c 1\nc 3\n"`)
+	pass := m.run(m.program(""), engine.Options{Prune: engine.PruneLeftovers})
+	if left := pass.Leftovers; len(left) != 1 || !strings.Contains(left[0].Reason, "has been changed again") {
+		t.Errorf("got the leftovers %v, after %s", left, report(pass))
+	}
+	expect(t, "the disk", list(t, m.root), `f 0644 "c 1\nc 3\n"`)
 }
 
 func TestEditsThatCannotBeMeantAreRefused(t *testing.T) {

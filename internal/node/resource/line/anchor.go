@@ -2,6 +2,7 @@ package line
 
 import (
 	"cmp"
+	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
@@ -9,18 +10,27 @@ import (
 )
 
 // anchored returns the index at which an anchor puts new lines, or -1 if it matches no line that is eligible.
-func (d *document) anchored(anchor manifest.Anchor, eligible func(i int) bool) (int, error) {
+// It does not part a line that goes on after a backslash, unless the last new line goes on too.
+func (d *document) anchored(anchor manifest.Anchor, last string, eligible func(i int) bool) (int, error) {
 	if anchor == (manifest.Anchor{}) {
 		return -1, nil
 	}
 	matches, err := matcher(cmp.Or(anchor.Before, anchor.After))
+	goesOn := func(line string) bool { return strings.HasSuffix(line, `\`) && !isRemark(line) }
+	parts := func(at int) bool { return at > 0 && goesOn(d.text(at-1)) && !d.opens(at) && !goesOn(last) }
 	at := -1
 	for i := 0; err == nil && i < len(d.lines); i++ {
 		if !eligible(i) || !matches(d.text(i)) {
 			continue
 		}
 		if anchor.Before != "" {
+			for parts(i) {
+				i--
+			}
 			return i, nil
+		}
+		for i+1 < len(d.lines) && parts(i+1) {
+			i++
 		}
 		at = i + 1
 	}

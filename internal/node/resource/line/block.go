@@ -48,7 +48,7 @@ func (p blocks) Look(_ context.Context, request resource.Request) (resource.Diff
 func (p blocks) add(block *manifest.Block, path string, d *document) (reason string, err error) {
 	lines := block.Lines()
 	reason = "the block is missing from " + block.Path
-	at, err := d.anchored(block.Anchor, func(int) bool { return true })
+	at, err := d.anchored(block.Anchor, block.End, func(int) bool { return true })
 	if at < 0 {
 		at, reason = len(d.lines), reason+unanchored(block.Anchor)
 		// At the end of its file, a global setting of sshd would belong to the last Match block.

@@ -82,7 +82,7 @@ func (p provider) place(line *manifest.Line, path, text string) (placement, erro
 // findIndex places a new line. Its anchor chooses the section, unless that is named.
 func (at *placement) findIndex(env *resource.Env, path string, named bool) (err error) {
 	anchor := at.line.Anchor
-	at.index, err = at.anchored(anchor, func(i int) bool {
+	at.index, err = at.anchored(anchor, at.line.Line, func(i int) bool {
 		return !named || at.in[i] == at.section && (anchor.After != "" || !at.opens(i))
 	})
 	switch {

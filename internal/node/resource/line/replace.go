@@ -3,6 +3,7 @@ package line
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -115,12 +116,31 @@ func (w rewriter) prune(to resource.Restoration, path, text string) (resource.Di
 		return next
 	}
 	switch {
+	case w.lingers(parse(path, edit(text)), originals):
+		return resource.Difference{}, resource.Stays("a line that it changed in " + w.line.Path + " has been changed again")
 	case edit(text) == text:
 		return resource.Difference{}, nil
 	case resource.GrantsAccess(path):
 		return resource.Difference{}, resource.Stays("what it replaced in " + w.line.Path + " may give access")
 	}
 	return w.Rewrite(to.Resource, path, edit, protocol.ActionUpdate, "put back what it replaced in "+w.line.Path), nil
+}
+
+// lingers reports whether a line that it changed has not come back, while one that is not on record has its new text.
+func (w rewriter) lingers(d *document, originals []host.RawText) bool {
+	missing := map[string]bool{}
+	for _, original := range originals {
+		missing[string(original)] = w.Apply(string(original)) != string(original)
+	}
+	written := false
+	for _, i := range w.scope(d) {
+		if _, recorded := missing[d.text(i)]; recorded {
+			missing[d.text(i)] = false
+		} else if w.mayHaveWritten(d.text(i)) {
+			written = true
+		}
+	}
+	return written && slices.Contains(slices.Collect(maps.Values(missing)), true)
 }
 
 // rewritesAgain reports whether a replace has changed only its new text, and still finds what the old one wrote.

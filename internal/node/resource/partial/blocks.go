@@ -79,6 +79,13 @@ func spareBlocks(env *resource.Env, r *manifest.Resource, path, text, next strin
 	return nil
 }
 
+// Without is a text less the lines of a Block. Marks that are at fault take nothing out.
+func Without(block *manifest.Block, text string) string {
+	lines := strings.SplitAfter(strings.TrimPrefix(text, "\ufeff"), "\n")
+	span, _ := Find(block, lines) // its own look reports that
+	return strings.Join(slices.Delete(lines, span.Start, span.End), "")
+}
+
 // owned is a Block's lines without their endings. If its marks are at fault, it is one empty line.
 func owned(block *manifest.Block, text string) []string {
 	lines := strings.Split(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r\n", "\n"), "\n")

@@ -4,6 +4,7 @@ package setting
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"kedge/internal/conffile"
@@ -24,11 +25,11 @@ type provider struct{ resource.PosixFiles }
 func (p provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
 	setting := request.Desired.(*manifest.Setting)
 	var changed []conffile.Key
-	edit := func(_, text string) (next string, err error) {
+	edit := func(path, text string) (next string, err error) {
 		if next, changed, err = setting.Apply(text, setting.Entries); err != nil {
 			return "", refusal(setting, err)
 		}
-		return next, nil
+		return next, p.checkOutsideBlocks(setting, path, text, next, changed)
 	}
 	difference, err := partial.Look(p.Env, request.Resource, edit, func() string { return list(changed) + " in " + setting.Path })
 	// In a plan, an earlier step may yet take away what overrides a key.
@@ -37,6 +38,28 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 		err = p.checkSSHD(ctx, setting, request.Verify)
 	}
 	return difference, err
+}
+
+// checkOutsideBlocks refuses a key in a section or a mapping that a Block opens. When the Block changed or went,
+// the key would land in another one, or break the file.
+func (p provider) checkOutsideBlocks(setting *manifest.Setting, path, text, next string, changed []conffile.Key) error {
+	if len(changed) == 0 {
+		return nil
+	}
+	entries := slices.DeleteFunc(slices.Clone(setting.Entries), func(e conffile.Entry) bool {
+		return !slices.ContainsFunc(changed, func(key conffile.Key) bool { return slices.Equal(key, e.Key) })
+	})
+	for _, r := range partial.Blocks(p.Env, path) {
+		block := r.Desired.(*manifest.Block)
+		before, after := partial.Without(block, text), partial.Without(block, next)
+		if _, _, err := setting.Apply(before, nil); err != nil || before == after {
+			continue // the file needs the Block anyway, or partial.Look refuses the edit
+		}
+		if _, astray, err := setting.Apply(after, entries); err != nil || astray != nil {
+			return refusal(setting, fmt.Errorf("a key would lie in a section that %s opens; put it into that Block", r.Ref))
+		}
+	}
+	return nil
 }
 
 func refusal(setting *manifest.Setting, err error) error {
