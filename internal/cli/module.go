@@ -18,8 +18,10 @@ import (
 )
 
 func moduleCommand() *cobra.Command {
-	return terminal.Group("module", "Add, list, show and update a fleet's modules",
+	command := terminal.Group("module", "Add, list, show and update a fleet's modules",
 		moduleAddCommand(), moduleListCommand(), moduleShowCommand(), moduleUpdateCommand())
+	command.Example = "  kedge module list\n  kedge module add std/nginx"
+	return command
 }
 
 type moduleFlags struct {
