@@ -18,7 +18,7 @@ func (p *pass) obstacle(name string) error {
 		at = path.Dir(at)
 		info, _ = p.machine.host.Stat(at) // the change reports any other error
 	}
-	if !info.Exists() || info.IsDir() || p.env.Awaits(manifest.TypePackage, manifest.TypeExec) || p.env.Plan && (p.planned[at] != "" || p.mayReplace(at)) {
+	if !info.Exists() || info.IsDir() || p.env.Awaits(manifest.TypePackage, manifest.TypeExec, manifest.TypeScript) || p.env.Plan && (p.planned[at] != "" || p.mayReplace(at)) {
 		return nil
 	}
 	return fmt.Errorf("cannot make %s: %s is %s, and not a directory", name, at, info.Noun())

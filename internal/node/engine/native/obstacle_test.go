@@ -1,6 +1,7 @@
 package native_test
 
 import (
+	"strings"
 	"testing"
 
 	"kedge/internal/node/engine"
@@ -18,5 +19,14 @@ func TestAPlanForeseesAPathBelowAFile(t *testing.T) {
 			Directory[d] none failed: cannot make /file/d: /file is a file, and not a directory
 			File[f] none failed: cannot make /link/deep/f: /link is a file, and not a directory
 			Symlink[s] none failed: cannot make /file/s: /file is a file, and not a directory`)
+	}
+}
+
+func TestAPlanExpectsThatAScriptMayClearThePath(t *testing.T) {
+	s := newScripted(t)
+	program := s.program(s.in(`Script[s] {get: [ls, DIR], want: "", set: [rm, DIR/knob]}
+		Directory[d] {path: DIR/knob/d}, requires: ["Script[s]"]`))
+	if got := s.report(s.run(program, engine.Options{Plan: true})); strings.Contains(got, "failed") || !strings.Contains(got, "Directory[d] create") {
+		t.Errorf("the plan does not foresee the directory:\n%s", got)
 	}
 }
