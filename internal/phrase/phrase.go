@@ -18,6 +18,14 @@ func Agree(n int, singular, plural string) string {
 // Count writes a number with a regular noun: "1 host", "2 hosts".
 func Count(n int, noun string) string { return fmt.Sprintf("%d %s", n, Agree(n, noun, noun+"s")) }
 
+// Few joins the first names, and counts the rest: "a, b and 3 more".
+func Few(names []string, most int, separator string) string {
+	if len(names) <= most {
+		return strings.Join(names, separator)
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:most], separator), len(names)-most)
+}
+
 // Units splits a duration into days, hours, minutes and seconds, such as "2h" and "5m". It looks at no more
 // than most units from the largest down, and leaves out those that are 0. Under a second is "0s".
 func Units(d time.Duration, most int) []string {

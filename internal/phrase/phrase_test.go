@@ -12,6 +12,8 @@ func TestPhrases(t *testing.T) {
 	for want, got := range map[string]string{
 		"0 hosts":      phrase.Count(0, "host"),
 		"1 host":       phrase.Count(1, "host"),
+		"a, b":         phrase.Few([]string{"a", "b"}, 2, ", "),
+		"a and 1 more": phrase.Few([]string{"a", "b"}, 1, ", "),
 		"0s":           phrase.Span(time.Millisecond),
 		"10m":          phrase.Span(10 * time.Minute),
 		"1d2h30s":      phrase.Span(26*time.Hour + 30*time.Second),

@@ -82,7 +82,7 @@ func (p *pass) adopt(ctx context.Context, provider resource.Provider, items []it
 	a.restorer, _ = provider.(resource.Restorer)
 	for k := range items {
 		switch it := &items[k]; {
-		case it.release != nil, it.node.footprint.Absent, p.spoilt[it.index]:
+		case it.release != nil, it.node.footprint.Absent, p.repaired[it.index]:
 		case it.unit.State != "" || ctx.Err() != nil:
 			p.unsettled = true
 		default:

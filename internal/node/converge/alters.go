@@ -22,19 +22,19 @@ func (p *Program) Alters(earlier *Program, refs []string) []string {
 	}
 	for i := range p.nodes {
 		r := p.nodes[i].Resource
-		if before, known := earlier.namesake(r); !known || !sameDesire(earlier.nodes[before].Resource, r) {
+		if before, known := earlier.counterpart(r); !known || !sameDesire(earlier.nodes[before].Resource, r) {
 			alter(i)
 		}
 	}
 	dropped := map[int]bool{}
 	for before := range earlier.nodes {
 		n := &earlier.nodes[before]
-		if _, stays := p.namesake(n.Resource); stays {
+		if _, stays := p.counterpart(n.Resource); stays {
 			continue
 		}
 		dropped[before] = true
 		for _, trigger := range n.triggers {
-			if i, stays := p.namesake(earlier.nodes[trigger.target].Resource); stays {
+			if i, stays := p.counterpart(earlier.nodes[trigger.target].Resource); stays {
 				alter(i)
 			}
 		}
@@ -45,14 +45,14 @@ func (p *Program) Alters(earlier *Program, refs []string) []string {
 			if dropped[before] {
 				return false
 			}
-			i, found = p.namesake(earlier.nodes[before].Resource)
+			i, found = p.counterpart(earlier.nodes[before].Resource)
 		}
 		return !found || !altered[i]
 	})
 }
 
-// namesake finds the node that has one of the references of another program's resource.
-func (p *Program) namesake(r *manifest.Resource) (int, bool) {
+// counterpart finds the node that has one of the references of another program's resource.
+func (p *Program) counterpart(r *manifest.Resource) (int, bool) {
 	for _, ref := range r.Refs() {
 		if i, found := p.index[ref]; found {
 			return i, true

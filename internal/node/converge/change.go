@@ -94,7 +94,7 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 		it.fail(err)
 		// A preview cannot ask any Script, so it says which of them the work is about.
 		if p.env.NoExecution && r.Ref.Type == manifest.TypeScript && it.release == nil && p.summary.Declared[it.unit.Ref] != r.Digest {
-			it.unit.Reason = join(novelty(r), it.unit.Reason)
+			it.unit.Reason = join(scriptNotice(r), it.unit.Reason)
 		}
 	case !needsWork(difference):
 		it.settle(difference.Reason, difference)
@@ -108,7 +108,8 @@ func (p *pass) look(ctx context.Context, provider resource.Provider, it *item) {
 	}
 }
 
-func novelty(r *manifest.Resource) string {
+// scriptNotice says what an apply may run of a Script that differs from the last one declared.
+func scriptNotice(r *manifest.Resource) string {
 	if r.Desired.Footprint().Absent {
 		return "it is newly absent, so its remove may run"
 	}
@@ -196,9 +197,8 @@ func (p *pass) apply(ctx context.Context, provider resource.Provider, work []ite
 // touched reports whether the item's change may have altered anything.
 func (it item) touched() bool {
 	_, untouched := errors.AsType[resource.Untouched](it.change.Err)
-	_, skipped := errors.AsType[resource.Skip](it.change.Err)
 	_, partly := errors.AsType[resource.Partly](it.change.Err)
-	return partly || !untouched && !skipped
+	return partly || !untouched && !resource.IsSkip(it.change.Err)
 }
 
 // promise puts on disk how to take the work back and what it will owe, and returns the changes that may go ahead.
@@ -234,7 +234,7 @@ func (p *pass) promise(ctx context.Context, provider resource.Provider, work []i
 // announce tells later steps of a change.
 func (p *pass) announce(it item) {
 	p.env.Changed = append(p.env.Changed, it.node.Resource)
-	p.noteSweeping(it.node)
+	p.noteSideEffects(it.node)
 	if form := it.node.footprint.Form; it.release == nil && (form == manifest.FormLink || form == manifest.FormMount && it.unit.Action != protocol.ActionUpdate) {
 		p.veils[it.index] = true
 	}

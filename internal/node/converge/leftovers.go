@@ -2,7 +2,6 @@ package converge
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -10,6 +9,7 @@ import (
 	"kedge/internal/node/host"
 	"kedge/internal/node/inventory"
 	"kedge/internal/node/resource"
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 )
 
@@ -73,12 +73,9 @@ func whatStays(holdings []*inventory.Holding) string {
 			names = append(names, name)
 		}
 	}
-	const most = 10
 	switch {
-	case len(names) > most:
-		return fmt.Sprintf("%s and %d more stay", strings.Join(names[:most], ", "), len(names)-most)
 	case len(names) > 1:
-		return strings.Join(names, ", ") + " stay"
+		return phrase.Few(names, 10, ", ") + " stay"
 	case holdings[0].IsPath(), holdings[0].Target.Type == manifest.TypeSetting:
 		return names[0] + " stays"
 	}

@@ -196,7 +196,7 @@ func (it item) fail(err error) {
 	if obstacle, stays := errors.AsType[resource.Stays](err); stays && it.release != nil {
 		it.release.obstacle = string(obstacle)
 	}
-	if _, skip := errors.AsType[resource.Skip](err); skip {
+	if resource.IsSkip(err) {
 		it.unit.Action, it.unit.State, it.unit.Diff = protocol.ActionSkip, protocol.UnitSkipped, ""
 	}
 }

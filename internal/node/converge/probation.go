@@ -3,7 +3,6 @@ package converge
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/engine"
@@ -71,7 +70,7 @@ func (p *pass) startedServices(ctx context.Context) (started []*manifest.Resourc
 	}
 	provider, err := p.provider(ctx, manifest.TypeService)
 	supervisor, can := provider.(resource.Supervisor)
-	if _, skipped := errors.AsType[resource.Skip](err); skipped || !can && err == nil {
+	if resource.IsSkip(err) || !can && err == nil {
 		return nil, nil, nil
 	} else if err != nil {
 		return nil, nil, err
@@ -108,7 +107,7 @@ func (p *pass) probe(ctx context.Context, checks []*node, once bool) (failed []p
 	errs := make([]error, len(checks))
 	resource.Parallel(len(checks), func(i int) { _, errs[i] = provider.Look(ctx, resource.Request{Resource: checks[i].Resource}) })
 	for i, err := range errs {
-		if _, skipped := errors.AsType[resource.Skip](err); err != nil && !skipped {
+		if err != nil && !resource.IsSkip(err) {
 			unit := failedUnit(checks[i].Resource, provider, err)
 			unit.FailedBefore = p.failedBefore(checks[i])
 			failed = append(failed, unit)

@@ -2,51 +2,50 @@ package converge
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
+	"kedge/internal/phrase"
 	"kedge/internal/protocol"
 )
 
-// rechecking is what a pass knows of the resources that its own later changes may have spoilt.
+// rechecking is what a pass knows of the resources that its own later changes may have altered.
 type rechecking struct {
-	// sweeping lists the changes whose effects no footprint bounds, such as a package's scripts, and the
-	// edits of a part of a file, which may reach its other parts.
-	sweeping []*node
+	// sideEffects lists the changes that may reach past their own targets, such as a package's scripts, or an
+	// edit of a file that others edit too.
+	sideEffects []*node
 	// seen is how many of those each node has been looked at after. It is nil until there is one.
 	seen []int
-	// spoilt has the nodes that have had their one repair.
-	spoilt map[int]bool
+	// repaired has the nodes that have had their one repair.
+	repaired map[int]bool
 }
 
-// noteSweeping takes note of a change that may spoil another resource.
-func (p *pass) noteSweeping(n *node) {
+// noteSideEffects takes note of a change that may alter another resource.
+func (p *pass) noteSideEffects(n *node) {
 	form := n.footprint.Form
 	if p.env.Plan || p.wanted != nil || form != manifest.FormNone && form != manifest.FormMount && form != manifest.FormUnpacked && form != manifest.FormEdit {
 		return
 	}
-	if p.sweeping = append(p.sweeping, n); p.seen == nil {
-		p.seen, p.spoilt = make([]int, len(p.nodes)), map[int]bool{}
+	if p.sideEffects = append(p.sideEffects, n); p.seen == nil {
+		p.seen, p.repaired = make([]int, len(p.nodes)), map[int]bool{}
 	}
 }
 
-// isReachedBy reports whether a sweeping change may have spoilt the node.
+// isReachedBy reports whether the side effects of a change may have altered the node.
 func (n *node) isReachedBy(change *node) bool {
 	return change.footprint.Form != manifest.FormEdit || n.footprint.Form == manifest.FormEdit && n.footprint.Path == change.footprint.Path
 }
 
 func (p *pass) noteSeen(it item) {
 	if p.seen != nil && it.release == nil {
-		p.seen[it.index] = len(p.sweeping)
+		p.seen[it.index] = len(p.sideEffects)
 	}
 }
 
-// recheck looks again at what had converged before a sweeping change. What differs now is repaired once,
-// and fails if it is spoilt again.
+// recheck looks again at what had converged before a change with side effects. What differs now is repaired once,
+// and fails if it is altered again.
 func (p *pass) recheck(ctx context.Context, steps [][]int) {
 	if p.seen == nil {
 		return
@@ -64,27 +63,27 @@ func (p *pass) recheck(ctx context.Context, steps [][]int) {
 				switch {
 				case !differs:
 					return p.ledger.Owed[u.Ref] == resource.NoTrigger
-				case p.spoilt[i]:
+				case p.repaired[i]:
 					p.reached[i] = true
 					item{unit: u}.fail(fmt.Errorf("it was repaired, and differs again after %s: %s", p.suspects(i), difference))
 					return true
 				}
-				p.spoilt[i], u.Reason = true, join(u.Reason, "it differed after "+p.suspects(i))
+				p.repaired[i], u.Reason = true, join(u.Reason, "it differed after "+p.suspects(i))
 				return false
 			})
-			changes := len(p.sweeping)
+			changes := len(p.sideEffects)
 			p.repeat(ctx, units, due)
-			again = again || len(p.sweeping) > changes
+			again = again || len(p.sideEffects) > changes
 		}
 	}
 }
 
-// lookAgain says how the nodes of one step differ that have not been seen since the last sweeping change.
-// An Exec and a Check have no state that could be spoilt.
+// lookAgain says how the nodes of one step differ that have not been seen since the last side effect.
+// An Exec and a Check have no state that could be altered.
 func (p *pass) lookAgain(ctx context.Context, step []int) map[int]string {
 	stale := slices.DeleteFunc(slices.Clone(step), func(i int) bool {
 		kind := p.nodes[i].Ref.Type
-		return !slices.ContainsFunc(p.sweeping[p.seen[i]:], p.nodes[i].isReachedBy) || kind == manifest.TypeExec || kind == manifest.TypeCheck
+		return !slices.ContainsFunc(p.sideEffects[p.seen[i]:], p.nodes[i].isReachedBy) || kind == manifest.TypeExec || kind == manifest.TypeCheck
 	})
 	if len(stale) == 0 {
 		return nil
@@ -100,9 +99,9 @@ func (p *pass) lookAgain(ctx context.Context, step []int) map[int]string {
 	}
 	differences := map[int]string{}
 	for k, i := range stale {
-		switch _, skipped := errors.AsType[resource.Skip](errs[k]); {
-		case ctx.Err() != nil, skipped, errs[k] == nil && !needsWork(found[k]):
-			p.seen[i] = len(p.sweeping)
+		switch {
+		case ctx.Err() != nil, resource.IsSkip(errs[k]), errs[k] == nil && !needsWork(found[k]):
+			p.seen[i] = len(p.sideEffects)
 		case errs[k] != nil:
 			differences[i] = errs[k].Error()
 		default:
@@ -112,17 +111,13 @@ func (p *pass) lookAgain(ctx context.Context, step []int) map[int]string {
 	return differences
 }
 
-// suspects names the sweeping changes since a node was last seen.
+// suspects names the changes with side effects since a node was last seen.
 func (p *pass) suspects(i int) string {
-	const most = 3
 	var names []string
-	for _, change := range p.sweeping[p.seen[i]:] {
+	for _, change := range p.sideEffects[p.seen[i]:] {
 		if name := change.Ref.String(); p.nodes[i].isReachedBy(change) && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more had changed", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ") + " had changed"
+	return phrase.Few(names, 3, ", ") + " had changed"
 }

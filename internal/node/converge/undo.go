@@ -118,7 +118,7 @@ func (r *reversal) restoreThings(ctx context.Context, progress *undo.Progress, f
 	var indexes []int
 	for i, c := range step.Changes {
 		due := step.Progress == nil || slices.Contains(step.Progress.Changes, i)
-		if due && c.Desired != nil && c.Ref.Type != manifest.TypeService && step.Touched(i) && !r.ranAgainLater(progress.Step, c) && !r.setBefore(progress.Step, c) {
+		if due && c.Desired != nil && c.Ref.Type != manifest.TypeService && step.Touched(i) && !r.ranAgainLater(progress.Step, c) && !r.ranInEarlierTry(progress.Step, c) {
 			indexes = append(indexes, i)
 		}
 	}
@@ -148,7 +148,7 @@ func (r *reversal) restoreThings(ctx context.Context, progress *undo.Progress, f
 		wanted = append(wanted, brought(ctx, census, step)...)
 	}
 	for k, err := range r.restore(ctx, restorer, wanted) {
-		_, skipped := errors.AsType[resource.Skip](err)
+		skipped := resource.IsSkip(err)
 		switch {
 		case err == nil:
 		case final || skipped || kind == manifest.TypeExec || k >= len(origins):

@@ -24,8 +24,8 @@ func (p *pass) earlierVersion(it item) *manifest.Stored {
 	return &held.Stored
 }
 
-// setBefore reports whether a Script ran in an earlier try of the work too. The undo of that goes back further.
-func (r *reversal) setBefore(step int, c undo.Change) bool {
+// ranInEarlierTry reports whether a Script has run before in the same work. The undo of that run goes back further.
+func (r *reversal) ranInEarlierTry(step int, c undo.Change) bool {
 	return c.Ref.Type == manifest.TypeScript && slices.ContainsFunc(r.history.Steps[:step], func(earlier *undo.Step) bool {
 		return len(earlier.Changes) == 1 && earlier.Touched(0) && earlier.Changes[0].Ref == c.Ref
 	})

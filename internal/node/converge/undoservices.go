@@ -2,7 +2,6 @@ package converge
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -102,9 +101,9 @@ func (r *reversal) restoreServices(ctx context.Context, services histories, up b
 	}
 	for k, err := range r.restore(ctx, restorer, wanted) {
 		target := wanted[k].Desired.Footprint().Target
-		switch _, skipped := errors.AsType[resource.Skip](err); {
+		switch {
 		case err == nil || ctx.Err() != nil:
-		case skipped && !up && !services[target].retried:
+		case resource.IsSkip(err) && !up && !services[target].retried:
 			held[target], services[target].retried = services[target], true
 		default:
 			stays(wanted[k].Resource, err)

@@ -3,6 +3,7 @@ package resource
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"kedge/internal/manifest"
@@ -125,6 +126,12 @@ type Change struct {
 type Skip string
 
 func (s Skip) Error() string { return string(s) }
+
+// IsSkip reports whether an error is a Skip, or wraps one.
+func IsSkip(err error) bool {
+	_, is := errors.AsType[Skip](err)
+	return is
+}
 
 // Partly is the Skip of a change that did some of its work, which counts as a change.
 type Partly string

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -57,7 +56,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := resource.Discreet(p.probe(ctx, check, host.Command{Timeout: timeout, Verbose: !request.Sensitive}), request.Sensitive)
 		// Nothing has just been started in a plan, so there is nothing to wait for.
-		if _, skip := errors.AsType[resource.Skip](err); err == nil || skip || p.Plan {
+		if err == nil || resource.IsSkip(err) || p.Plan {
 			return resource.Difference{}, err
 		}
 		// An attempt that the deadline cut short says less than the one before it.

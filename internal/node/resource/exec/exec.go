@@ -64,7 +64,7 @@ func (p provider) due(ctx context.Context, exec *manifest.Exec, request resource
 
 // undecided ends due at a guard that said no, or could not be asked.
 func (p provider) undecided(field string, err error) (string, error) {
-	if _, skip := errors.AsType[resource.Skip](err); err == nil || skip {
+	if err == nil || resource.IsSkip(err) {
 		return "", err
 	}
 	if p.tooEarly() {

@@ -29,7 +29,7 @@ func (p scripts) Look(ctx context.Context, request resource.Request) (resource.D
 	}
 	got, err := p.get(ctx, request.Resource)
 	want := trimmed(script.Want)
-	switch _, skip := errors.AsType[resource.Skip](err); {
+	switch skip := resource.IsSkip(err); {
 	case skip:
 		return resource.Difference{}, err
 	case err != nil && p.tooEarly():

@@ -72,13 +72,13 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 			gone = append(gone, j)
 		}
 	}
-	// A declared one is not refused on the word of definitions that are about to be read again.
-	p.refuseCasualties(ctx, slices.DeleteFunc(slices.Clone(gone), func(j *job) bool { return !j.alone }), stops)
+	// Only an undo's stops are checked here: the loaded definitions may be stale until the refresh below.
+	p.refuseCollateralStops(ctx, slices.DeleteFunc(slices.Clone(gone), func(j *job) bool { return !j.alone }), stops)
 	activatorsFirst(gone, perform)
 	p.refresh(ctx, jobs)
-	p.refuseCasualties(ctx, defined, stops)
+	p.refuseCollateralStops(ctx, defined, stops)
 	activatorsFirst(defined, perform)
-	p.refuseCasualties(ctx, starts, nil)
+	p.refuseCollateralStops(ctx, starts, nil)
 	activatorsFirst(starts, perform)
 	p.settle(ctx, starts)
 
@@ -114,7 +114,7 @@ func (p *provider) perform(ctx context.Context, j *job) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, jobLimit, fmt.Errorf("it timed out after %s", jobLimit))
 	defer cancel()
 	if j.verb != reload {
-		defer p.manager.await(ctx, p.casualties(ctx, j.name, j.verb, neededBy, followedBy))
+		defer p.manager.await(ctx, p.collateralStops(ctx, j.name, j.verb, neededBy, followedBy))
 	}
 	if j.verb == stop {
 		return p.stop(ctx, j)

@@ -24,8 +24,8 @@ func (p *provider) isMasked(service string) bool {
 	return u.masked && !host.Within(u.path, "/run")
 }
 
-// withMask adds a change of the mask to what rest finds. Nothing can be seen behind a mask, so rest waits
-// for one that is to go.
+// withMask adds a change of the mask to what rest finds. A masked unit cannot be inspected, so if the mask is
+// to go, rest is called only once it has gone.
 func (p *provider) withMask(ctx context.Context, want *manifest.Service, rest func(context.Context) (resource.Difference, error)) (resource.Difference, error) {
 	if want.Masked == nil || p.Name() != "systemd" && !*want.Masked {
 		return rest(ctx)

@@ -241,7 +241,7 @@ func (p *provider) lookAtProcess(ctx context.Context, want *manifest.Service, tr
 		}
 		found.Note(string(found.verb))
 	}
-	p.noteCasualties(ctx, found)
+	p.noteCollateralStops(ctx, found)
 	found.Note(p.manager.caveat(ctx, want.Name, now, found.verb))
 	return nil
 }

@@ -3,7 +3,6 @@ package service
 import (
 	"context"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -24,8 +23,8 @@ const (
 	refersTo
 )
 
-// casualties lists the running services that a start or a stop takes down. With a restart, they come up again.
-func (p *provider) casualties(ctx context.Context, service string, do verb, through ...tie) (down []string) {
+// collateralStops lists the running services that a start or a stop takes down. With a restart, they come up again.
+func (p *provider) collateralStops(ctx context.Context, service string, do verb, through ...tie) (down []string) {
 	queue := []string{service}
 	if do == start {
 		down = p.onlyUp(ctx, p.manager.tied(ctx, service, excludes))
@@ -53,23 +52,23 @@ func (p *provider) onlyUp(ctx context.Context, services []string) []string {
 
 func sameService(a, b string) bool { return manifest.UnitName(a) == manifest.UnitName(b) }
 
-// noteCasualties says what else a start or a stop takes down.
-func (p *provider) noteCasualties(ctx context.Context, found *findings) {
+// noteCollateralStops says what else a start or a stop takes down.
+func (p *provider) noteCollateralStops(ctx context.Context, found *findings) {
 	if found.verb != start && found.verb != stop {
 		return
 	}
-	if down := p.casualties(ctx, found.name, found.verb, neededBy, followedBy); len(down) > 0 {
+	if down := p.collateralStops(ctx, found.name, found.verb, neededBy, followedBy); len(down) > 0 {
 		found.Note("which stops " + strings.Join(down, ", "))
 	}
 }
 
-// refuseCasualties fails the jobs that would take down a service which is to run, and cannot do so afterwards.
-func (p *provider) refuseCasualties(ctx context.Context, jobs, stops []*job) {
+// refuseCollateralStops fails the jobs that would take down a service which is to run, and cannot do so afterwards.
+func (p *provider) refuseCollateralStops(ctx context.Context, jobs, stops []*job) {
 	together(jobs, func(j *job) error {
 		if j.verb != start && j.verb != stop || j.restores && !j.alone {
 			return nil
 		}
-		down := p.casualties(ctx, j.name, j.verb, neededBy)
+		down := p.collateralStops(ctx, j.name, j.verb, neededBy)
 		if j.alone {
 			own := p.manager.started(ctx, j.name)
 			down = slices.DeleteFunc(down, func(name string) bool {
@@ -97,61 +96,4 @@ func (p *provider) refuseCasualties(ctx context.Context, jobs, stops []*job) {
 		}
 		return nil
 	})
-}
-
-// isDaemon leaves out targets, mounts and the like, whose start or stop by an undo would reach much further.
-func isDaemon(service string) bool {
-	kind := path.Ext(manifest.UnitName(service))
-	return (kind == ".service" || isActivator(service)) && path.Ext(service) != ".scope" && path.Ext(service) != ".device"
-}
-
-// Running implements resource.Supervisor.
-func (p *provider) Running(ctx context.Context) ([]string, error) {
-	if p.manager == nil {
-		return nil, nil
-	}
-	return p.manager.running(ctx)
-}
-
-// Bystanders implements resource.Supervisor. What has no tie to the changes is somebody else's doing.
-func (p *provider) Bystanders(ctx context.Context, changed []*manifest.Resource, before []string) (found []resource.Bystander, err error) {
-	now, err := p.Running(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var reached []string
-	for _, r := range changed {
-		reached = append(reached, p.resolved(r).Name)
-	}
-	moved := slices.DeleteFunc(slices.Concat(before, now), func(name string) bool {
-		return slices.Contains(before, name) == slices.Contains(now, name) ||
-			slices.ContainsFunc(reached, func(own string) bool { return sameService(own, name) })
-	})
-	if len(moved) == 0 {
-		return nil, nil
-	}
-	// Only a service's own definition is asked, as systemd forgets what a unit that is down says of others.
-	references := map[string][]string{}
-	for _, name := range slices.Concat(reached, moved) {
-		references[name] = p.manager.tied(ctx, name, refersTo)
-	}
-	refers := func(from, to string) bool {
-		return slices.ContainsFunc(references[from], func(name string) bool { return sameService(name, to) })
-	}
-	for i := 0; i < len(reached); i++ {
-		for _, name := range moved {
-			if slices.Contains(reached, name) || !refers(reached[i], name) && !refers(name, reached[i]) {
-				continue
-			}
-			reached = append(reached, name)
-			// A declared service has a record of its own.
-			if p.declaration(manifest.UnitName(name)).Name == "" && isDaemon(name) {
-				ref := manifest.Ref{Type: manifest.TypeService, Name: strings.TrimSuffix(name, ".service")}
-				found = append(found, resource.Bystander{
-					Resource: &manifest.Resource{Ref: ref, Desired: &manifest.Service{Name: name}}, WasRunning: slices.Contains(before, name),
-				})
-			}
-		}
-	}
-	return found, nil
 }

@@ -5,12 +5,12 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"kedge/internal/conffile"
 	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/resource/partial"
+	"kedge/internal/phrase"
 )
 
 // Kind implements Setting.
@@ -68,13 +68,9 @@ func refusal(setting *manifest.Setting, err error) error {
 
 // list names the first few keys.
 func list(keys []conffile.Key) string {
-	const most = 5
-	var names []string
-	for _, key := range keys[:min(len(keys), most)] {
-		names = append(names, key.String())
+	names := make([]string, len(keys))
+	for i, key := range keys {
+		names[i] = key.String()
 	}
-	if len(keys) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(keys)-most)
-	}
-	return strings.Join(names, ", ")
+	return phrase.Few(names, 5, ", ")
 }

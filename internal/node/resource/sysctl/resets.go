@@ -40,8 +40,8 @@ func resets(name, other string) bool {
 	})
 }
 
-// bystanders has the live values of the parameters that a change of this one overwrites.
-func bystanders(h *host.Host, name string) map[string]string {
+// overwrittenBy has the live values of the parameters that a change of this one overwrites.
+func overwrittenBy(h *host.Host, name string) map[string]string {
 	values := map[string]string{}
 	for _, pattern := range resetBy(name) {
 		others := []string{pattern}

@@ -26,7 +26,7 @@ func (p *provider) Observe(_ context.Context, r *manifest.Resource) (resource.St
 	// A parameter that cannot be read cannot be set either, which its own look reports.
 	if value, err := readLive(p.env.Host, name); p.env.Host.Live() && err == nil {
 		state[manifest.AspectLive] = "=" + value
-		for other, value := range bystanders(p.env.Host, name) {
+		for other, value := range overwrittenBy(p.env.Host, name) {
 			state[other] = "=" + value
 		}
 	}
@@ -60,19 +60,19 @@ func (p *provider) Restore(_ context.Context, to resource.Restoration) (found re
 			err = nil
 		}
 		if now, unread := readLive(p.env.Host, name); unread == nil && !equal(now, value) {
-			found.Then(p.restoringBystanders(to, name))
+			found.Then(p.restoringOverwritten(to, name))
 		}
 	}
 	return found, err
 }
 
-// restoringBystanders puts back what the kernel resets along with a parameter, on the way there and on the way back.
+// restoringOverwritten puts back what the kernel resets along with a parameter, on the way there and on the way back.
 // An undo keeps the values that others have set since.
-func (p *provider) restoringBystanders(to resource.Restoration, name string) func(context.Context) error {
+func (p *provider) restoringOverwritten(to resource.Restoration, name string) func(context.Context) error {
 	h := p.env.Host
-	wanted := bystanders(h, name)
+	wanted := overwrittenBy(h, name)
 	return func(context.Context) (err error) {
-		for other, now := range bystanders(h, name) {
+		for other, now := range overwrittenBy(h, name) {
 			value, known := strings.CutPrefix(to.Former[other], "=")
 			if present, is := wanted[other]; is && !to.Pruning && !to.Wants(other) {
 				value = present

@@ -12,6 +12,7 @@ import (
 	"kedge/internal/manifest"
 	"kedge/internal/node/host"
 	"kedge/internal/node/resource"
+	"kedge/internal/phrase"
 )
 
 // Tree is what one resource wants in the directory Top. Other resources override its entries.
@@ -196,14 +197,10 @@ func (w Work) Paths() []string {
 
 // Summary is a verb and the first few of its objects, or nothing without any.
 func Summary(verb string, names []string) []string {
-	const most = 10
-	switch {
-	case len(names) == 0:
+	if len(names) == 0 {
 		return nil
-	case len(names) > most:
-		return []string{fmt.Sprintf("%s %s and %d more", verb, strings.Join(names[:most], " "), len(names)-most)}
 	}
-	return []string{verb + " " + strings.Join(names, " ")}
+	return []string{verb + " " + phrase.Few(names, 10, " ")}
 }
 
 // AddDiffs gives a difference the diffs of the files that need work.
