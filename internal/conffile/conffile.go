@@ -7,6 +7,7 @@ package conffile
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 )
 
@@ -212,7 +213,7 @@ func (s Syntax) readBack(old document, key Key, before, after string) (document,
 	if fault, is := errors.AsType[*Error](err); is {
 		return nil, errorAt(before, commonPrefix(before, after), "an edit of %s here would break the file: %s", key, fault.Cause)
 	}
-	if err == nil && !same(old.rest(key), doc.rest(key)) {
+	if err == nil && !reflect.DeepEqual(old.rest(key), doc.rest(key)) {
 		err = errorAt(before, commonPrefix(before, after), "an edit of %s here would change another key too", key)
 	}
 	return doc, err

@@ -1,12 +1,8 @@
 package conffile
 
 import (
-	"errors"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
 )
 
 // tomlFile is not a tree, since the keys of one table may lie anywhere in the file.
@@ -32,55 +28,6 @@ type tomlPair struct {
 	key   Key
 	table *tomlTable
 	outer *tomlPair
-}
-
-func parseTOML(text string) (document, error) {
-	var decoded map[string]any
-	if err := toml.Unmarshal([]byte(text), &decoded); err != nil {
-		fault := &Error{Line: 1, Cause: "invalid TOML: " + strings.TrimPrefix(err.Error(), "toml: ")}
-		if place, is := errors.AsType[*toml.DecodeError](err); is {
-			fault.Line, _ = place.Position()
-		}
-		return nil, fault
-	}
-	f := &tomlFile{text: text, data: meaning(decoded).(map[string]any), tables: []*tomlTable{{}}}
-	var parser unstable.Parser
-	for parser.Reset([]byte(text)); parser.NextExpression(); {
-		node, table := parser.Expression(), f.tables[len(f.tables)-1]
-		if node.Kind == unstable.KeyValue {
-			table.last = f.readPair(node, table.key, table, nil)
-			continue
-		}
-		key, at := tomlKey(node)
-		f.tables = append(f.tables, &tomlTable{key: key, header: at, isArray: node.Kind == unstable.ArrayTable})
-	}
-	return f, parser.Error()
-}
-
-func tomlKey(node *unstable.Node) (key Key, at span) {
-	for names := node.Key(); names.Next(); {
-		name := names.Node()
-		if key == nil {
-			at.start = int(name.Raw.Offset)
-		}
-		key, at.end = append(key, string(name.Data)), int(name.Raw.Offset+name.Raw.Length)
-	}
-	return key, at
-}
-
-func (f *tomlFile) readPair(node *unstable.Node, base Key, table *tomlTable, outer *tomlPair) *tomlPair {
-	names, at := tomlKey(node)
-	end := int(node.Raw.Offset + node.Raw.Length)
-	p := &tomlPair{key: slices.Concat(base, names), table: table, outer: outer}
-	p.member = member{name: names.String(), span: span{at.start, end}, value: span{skip(f.text, at.end, blanks+"="), end}}
-	f.pairs = append(f.pairs, p)
-	if node.Value().Kind == unstable.InlineTable {
-		p.object = &object{braced: true, inside: span{p.value.start + 1, end - 1}}
-		for inner := node.Value().Children(); inner.Next(); {
-			p.object.members = append(p.object.members, &f.readPair(inner.Node(), p.key, table, p).member)
-		}
-	}
-	return p
 }
 
 // find returns the innermost pair that is the key or holds it, or nil.

@@ -66,8 +66,6 @@ func meaning(value any) any {
 	})
 }
 
-func same(a, b any) bool { return reflect.DeepEqual(a, b) }
-
 // data is the meaning of a file in a format of trees.
 type data map[string]any
 
@@ -77,7 +75,7 @@ func (d data) has(e Entry) bool {
 		table, _ = table[name].(map[string]any)
 	}
 	value, there := table[e.Key.name()]
-	return there != e.Unset && (e.Unset || same(value, meaning(e.Value)))
+	return there != e.Unset && (e.Unset || reflect.DeepEqual(value, meaning(e.Value)))
 }
 
 // rest also leaves out the containers that are empty without the key.
