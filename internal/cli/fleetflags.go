@@ -22,7 +22,7 @@ type fleetFlags struct {
 
 func (f *fleetFlags) register(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVar((*string)(&f.repo), "repo", ".", "the `DIR` of the fleet repository")
+	addRepoFlag(command, &f.repo)
 	flags.StringVar(&f.host, "host", "", "the `NAME` of the host (default: this machine's)")
 	flags.StringVar(&f.values, "values", "", "a YAML or JSON `FILE` of values, which go over the layers' own")
 	flags.StringVar(&f.facts, "facts", "", "a YAML or JSON `FILE` of facts")
@@ -77,4 +77,8 @@ func (f *fleetFlags) inspect() (*fleet.Inspection, error) {
 	}
 	inspection, err := repository.Inspect(target)
 	return inspection, f.repo.Explain(err)
+}
+
+func addRepoFlag(command *cobra.Command, repo *input.Repo) {
+	command.Flags().StringVar((*string)(repo), "repo", ".", "the `DIR` of the fleet repository")
 }

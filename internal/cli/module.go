@@ -31,7 +31,7 @@ type moduleFlags struct {
 }
 
 func (f *moduleFlags) register(command *cobra.Command, fetches bool) {
-	command.Flags().StringVar((*string)(&f.repo), "repo", ".", "the `DIR` of the fleet repository")
+	addRepoFlag(command, &f.repo)
 	command.Flags().BoolVar(&f.json, "json", false, "print JSON")
 	if fetches {
 		command.Flags().StringVar(&f.tokenFile, "token-file", "", "a `FILE` with the token for a private repository over HTTPS")

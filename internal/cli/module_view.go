@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,9 +35,9 @@ func (f *moduleFlags) installed() ([]module.Installed, error) {
 	return store.List()
 }
 
-func (f *moduleFlags) library(command *cobra.Command) (library []offered, err error) {
+func standardLibrary(ctx context.Context) (library []offered, err error) {
 	for _, source := range module.Standard() {
-		fetched, err := source.Fetch(command.Context())
+		fetched, err := source.Fetch(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -57,7 +58,7 @@ func moduleListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			library, err := flags.library(command)
+			library, err := standardLibrary(command.Context())
 			if err != nil {
 				return err
 			}
@@ -190,7 +191,7 @@ func (f *moduleFlags) find(command *cobra.Command, name string) (offered, error)
 			}
 		}
 	}
-	library, err := f.library(command)
+	library, err := standardLibrary(command.Context())
 	for _, folder := range library {
 		if strings.HasSuffix(folder.Source, "/"+name) || slices.ContainsFunc(folder.Modules, func(m fleet.Module) bool { return strings.EqualFold(m.Name, name) }) {
 			return offered{}, fmt.Errorf("the fleet has no module %q; the standard library's is %s", name, folder.Source)

@@ -31,7 +31,7 @@ func schemaCommand() *cobra.Command {
 			return terminal.JSON(command.OutOrStdout(), fleet.JSONSchema(modules...))
 		},
 	}
-	command.Flags().StringVar((*string)(&repo), "repo", ".", "the `DIR` of the fleet repository")
+	addRepoFlag(command, &repo)
 	command.Flags().Bool("json", true, "print JSON, as it always does")
 	return command
 }

@@ -24,7 +24,7 @@ type Explanation struct {
 
 // Explain gives each field of a resource in the order of its type. For a use, it adds the parameters and the locals.
 func (i *Inspection) Explain(ref manifest.Ref) (*Explanation, error) {
-	ref, err := i.modules.spelt(ref)
+	ref, err := i.modules.canonical(ref)
 	if err != nil {
 		return nil, err
 	}

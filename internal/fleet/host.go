@@ -23,7 +23,7 @@ type Target struct {
 	Labels map[string]string
 	// Values go over those of the layers.
 	Values map[string]any
-	// Facts are the control plane's and, for Resolve, the machine's own, which may be lazy as for template.Forced.
+	// Facts are the control plane's and, for Resolve, the machine's own, which may be lazy: see template.Forced.
 	Facts map[string]any
 	// Secret finds a secret. Only Resolve calls it, and never twice at once.
 	Secret func(name string) (string, error)

@@ -27,7 +27,7 @@ type Repository struct {
 	// layers is in the order of folding, which is also that of their ids.
 	layers  []*layer
 	index   layerIndex
-	modules library
+	modules catalog
 	policy  manifest.Policy
 	// incomplete means that some document could not be read.
 	incomplete bool

@@ -97,8 +97,8 @@ type offer struct {
 	key any
 }
 
-// folder merges nested values as values merge, and fills in only the placeholders that are not overridden.
-type folder struct {
+// merger merges nested values as values merge, and fills in only the placeholders that are not overridden.
+type merger struct {
 	// evaluate fills in the text at a place, and key does that for a key.
 	evaluate func(t text, place []string) (any, error)
 	key      func(t text) (any, error)
@@ -107,31 +107,31 @@ type folder struct {
 	of *declaration
 }
 
-// fold takes the offers highest first. A null leaves its key out.
-func (f *folder) fold(offers []offer, place []string) any {
-	top := f.filled(offers[0], place)
+// merge takes the offers highest first. A null leaves its key out.
+func (m *merger) merge(offers []offer, place []string) any {
+	top := m.filled(offers[0], place)
 	if top.shape != yaml.MappingNode {
-		value := f.whole(top, place)
-		f.findRivals(top, offers[1:], value, place)
+		value := m.whole(top, place)
+		m.findRivals(top, offers[1:], value, place)
 		return value
 	}
 	if len(top.entries) == 0 && len(offers) == 1 {
 		return map[string]any{}
 	}
 	byKey := make(map[string][]offer, len(top.entries))
-	f.addEntries(byKey, top)
+	m.addEntries(byKey, top)
 	for i, lower := range offers[1:] {
-		if lower = f.filled(lower, place); lower.shape != yaml.MappingNode {
-			f.findRivals(top, offers[i+1:i+2], byKey, place)
+		if lower = m.filled(lower, place); lower.shape != yaml.MappingNode {
+			m.findRivals(top, offers[i+1:i+2], byKey, place)
 			break
 		}
-		f.addEntries(byKey, lower)
+		m.addEntries(byKey, lower)
 	}
 	object := make(map[string]any, len(byKey))
 	for _, key := range slices.Sorted(maps.Keys(byKey)) {
-		if value := f.fold(byKey[key], append(slices.Clip(place), key)); value != nil {
+		if value := m.merge(byKey[key], append(slices.Clip(place), key)); value != nil {
 			if err := template.Put(object, byKey[key][0].key, value); err != nil {
-				f.problems.addError(byKey[key][0].at, err)
+				m.problems.addError(byKey[key][0].at, err)
 			}
 		}
 	}
@@ -139,13 +139,13 @@ func (f *folder) fold(offers []offer, place []string) any {
 }
 
 // filled replaces a scalar that has placeholders by what they give, which may be a map or a list.
-func (f *folder) filled(o offer, place []string) offer {
+func (m *merger) filled(o offer, place []string) offer {
 	if o.template == nil {
 		return o
 	}
-	value, err := f.evaluate(o.text, place)
+	value, err := m.evaluate(o.text, place)
 	if err != nil {
-		f.problems.addError(o.place(err))
+		m.problems.addError(o.place(err))
 	}
 	o.nested = given(value, o.at)
 	return o
@@ -165,18 +165,18 @@ func given(value any, at Position) *nested {
 	return n
 }
 
-func (f *folder) whole(o offer, place []string) any {
+func (m *merger) whole(o offer, place []string) any {
 	if !o.templated {
 		return o.value
 	}
 	list := make([]any, len(o.entries))
 	for i, entry := range o.entries {
-		list[i] = f.fold([]offer{{nested: entry, layer: o.layer}}, append(slices.Clip(place), strconv.Itoa(i)))
+		list[i] = m.merge([]offer{{nested: entry, layer: o.layer}}, append(slices.Clip(place), strconv.Itoa(i)))
 	}
 	return list
 }
 
-func (f *folder) addEntries(byKey map[string][]offer, o offer) {
+func (m *merger) addEntries(byKey map[string][]offer, o offer) {
 	for i, written := range o.keys {
 		var (
 			marked any = written.raw
@@ -185,25 +185,25 @@ func (f *folder) addEntries(byKey map[string][]offer, o offer) {
 		if o.marked != nil {
 			marked = o.marked[i]
 		} else if written.template != nil {
-			marked, err = f.key(written)
+			marked, err = m.key(written)
 		}
 		key, notText := template.Text(marked)
 		if err = cmp.Or(err, notText); err != nil {
-			f.problems.addError(written.place(err))
+			m.problems.addError(written.place(err))
 			continue
 		}
 		if earlier := byKey[key]; len(earlier) > 0 && earlier[len(earlier)-1].layer == o.layer {
-			f.problems.add(written.at, "two keys come out the same; the other's value is at %s", earlier[len(earlier)-1].at)
+			m.problems.add(written.at, "two keys come out the same; the other's value is at %s", earlier[len(earlier)-1].at)
 			continue
 		}
 		byKey[key] = append(byKey[key], offer{o.entries[i], o.layer, marked})
 	}
 }
 
-func (f *folder) findRivals(top offer, lower []offer, value any, place []string) {
+func (m *merger) findRivals(top offer, lower []offer, value any, place []string) {
 	for _, rival := range lower {
-		if rival.layer != nil && rival.layer.precedence == top.layer.precedence && !reflect.DeepEqual(value, f.fold([]offer{rival}, place)) {
-			f.problems.addConflict(strings.Join(place, ".")+" of "+f.of.String(), top.layer, top.at, rival.layer, rival.at)
+		if rival.layer != nil && rival.layer.precedence == top.layer.precedence && !reflect.DeepEqual(value, m.merge([]offer{rival}, place)) {
+			m.problems.addConflict(strings.Join(place, ".")+" of "+m.of.String(), top.layer, top.at, rival.layer, rival.at)
 		}
 	}
 }
@@ -226,11 +226,11 @@ func (r renderer) evaluateKey(t text) (any, error) {
 // fillNested is fill for a nested field, and takes in the settings of the lower layers.
 func (r renderer) fillNested(s *setting) (any, bool) {
 	before := len(r.problems)
-	f := folder{
+	m := merger{
 		evaluate: func(t text, _ []string) (any, error) { return r.evaluate(t) },
 		key:      r.evaluateKey,
 		problems: &r.problems, of: r.from.top(),
 	}
-	value := f.fold(r.from.offers(s), []string{s.field.Name})
+	value := m.merge(r.from.offers(s), []string{s.field.Name})
 	return value, len(r.problems) == before
 }

@@ -78,7 +78,6 @@ func (f *documentFile) decodeChoices(p *param, node *yaml.Node) {
 		f.fail(node, "a parameter of type %s takes no oneOf", p.Type)
 		return
 	}
-	var choices []string
 	for _, text := range f.scalars(node, "oneOf") {
 		var choice any = text
 		if p.Type != listType {
@@ -88,9 +87,8 @@ func (f *documentFile) decodeChoices(p *param, node *yaml.Node) {
 				continue
 			}
 		}
-		p.OneOf, choices = append(p.OneOf, choice), append(choices, fmt.Sprint(choice))
+		p.OneOf, p.choices = append(p.OneOf, choice), append(p.choices, fmt.Sprint(choice))
 	}
-	p.choices = choices
 }
 
 func (f *documentFile) decodeDefault(p *param, node *yaml.Node) (texts []text) {
@@ -139,7 +137,7 @@ func (p *param) check(value any) (any, error) {
 	return value, nil
 }
 
-// typed returns the value as it is with an error.
+// typed converts a value to the parameter's type. With an error, it returns the value as it was.
 func (p *param) typed(value any) (any, error) {
 	_, isList := value.([]any)
 	_, isMap := value.(map[string]any)

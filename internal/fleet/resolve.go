@@ -61,7 +61,7 @@ func (r *Repository) check(target Target, mode mode) (*evaluation, error) {
 type evaluation struct {
 	host               *host
 	policy             manifest.Policy
-	modules            library
+	modules            catalog
 	graph              *graph
 	problems, warnings Problems
 	unknown            []string

@@ -99,7 +99,7 @@ func (b *builder) reveal(in *instance) (*instance, error) {
 		return in, nil
 	}
 	data := &revealing{host: b.host, builder: b, needed: in.secrets}
-	revealed := b.again(in, data)
+	revealed := b.reinstantiate(in, data)
 	switch {
 	case data.err != nil:
 		return in, data.err
@@ -135,7 +135,7 @@ func (c *concealing) conceal(object any) map[string]any {
 // public is an instance's values as they would be with masks for the secrets inside the target's values.
 // Unlike the real ones, they may be hashed: a digest must be no way to test a guess.
 func (b *builder) public(in *instance) schema.Values {
-	masked, public := b.again(in, &b.concealed), maps.Clone(in.values)
+	masked, public := b.reinstantiate(in, &b.concealed), maps.Clone(in.values)
 	for _, slot := range in.secretSlots {
 		if public[slot] = masked.values[slot]; public[slot] == nil {
 			public[slot] = values.Mask

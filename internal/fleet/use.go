@@ -102,7 +102,7 @@ func (r renderer) bind(m *module) {
 			break
 		}
 		before := len(r.problems)
-		u.locals[l.name] = inner.folder().fold([]offer{{nested: l.nested}}, []string{template.Locals, l.name})
+		u.locals[l.name] = inner.merger().merge([]offer{{nested: l.nested}}, []string{template.Locals, l.name})
 		r.problems[before:].within(r.instance)
 	}
 	r.scope.Unknown = append(r.scope.Unknown, inner.scope.Unknown...)
@@ -120,7 +120,7 @@ func (r renderer) bindParam(inner renderer, p *param) any {
 	if p.fallback != nil && (s == nil || p.Type == mapType) {
 		fallback := p.fallback
 		if fallback.templated {
-			fallback = given(inner.folder().fold([]offer{{nested: fallback}}, place), fallback.at)
+			fallback = given(inner.merger().merge([]offer{{nested: fallback}}, place), fallback.at)
 			r.problems[before:].within(r.instance)
 		}
 		offers = append(offers, offer{nested: fallback})
@@ -129,7 +129,7 @@ func (r renderer) bindParam(inner renderer, p *param) any {
 		r.problems.addMendable(r.from.top().at, "%s %v (%s defines it at %s)", r.ref, schema.Incomplete("desired."+p.Name), m.name, p.at)
 		return nil
 	}
-	value := r.folder().fold(offers, place)
+	value := r.merger().merge(offers, place)
 	if len(r.problems) > before {
 		return value
 	}
@@ -140,13 +140,13 @@ func (r renderer) bindParam(inner renderer, p *param) any {
 	return value
 }
 
-// folder merges and fills in values that other templates will read.
-func (r renderer) folder() *folder {
+// merger merges and fills in values that other templates will read.
+func (r renderer) merger() *merger {
 	key := func(t text) (any, error) {
 		r.public = "a key"
 		return r.run(t, t.template.Marked)
 	}
-	return &folder{evaluate: r.keep, key: key, problems: &r.problems, of: r.from.top()}
+	return &merger{evaluate: r.keep, key: key, problems: &r.problems, of: r.from.top()}
 }
 
 // keep evaluates a text whose value goes to a place of the use.

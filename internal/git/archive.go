@@ -23,19 +23,19 @@ var (
 
 var errNotWhole = errors.New("it is not a whole commit id")
 
-// Hollow decides about an entry whose content is not in its commit: it is left out unless that returns an
+// OnExternal is called for an entry whose content is not in its commit. The entry is left out, unless it returns an
 // error. what wraps ErrSubmodule or ErrLFSPointer.
-type Hollow func(name string, what error) error
+type OnExternal func(name string, what error) error
 
 // reading is what to do with the entries of a commit.
 type reading struct {
 	// attributes override the commit's own, for every file.
 	attributes string
-	hollow     Hollow
+	external   OnExternal
 	visit      func(*tar.Header, io.Reader) error
 }
 
-func refuseHollow(name string, what error) error {
+func refuseExternal(name string, what error) error {
 	if errors.Is(what, ErrSubmodule) {
 		return fmt.Errorf("%q is %w, whose files are not in the commit: commit them, or mark it export-ignore", name, ErrSubmodule)
 	}
@@ -51,7 +51,7 @@ const (
 // export-ignore left out. Nothing is substituted in them. A checkout opened at a subdirectory gives only
 // that directory, which is empty if the commit does not have it.
 func (r *Repo) Archive(ctx context.Context, commit string, visit func(*tar.Header, io.Reader) error) ([]string, error) {
-	omitted, err := r.archive(ctx, commit, reading{attributes: "-export-subst", hollow: refuseHollow, visit: visit})
+	omitted, err := r.archive(ctx, commit, reading{attributes: "-export-subst", external: refuseExternal, visit: visit})
 	if err != nil {
 		return nil, fmt.Errorf("cannot archive %.12s: %w", commit, err)
 	}
@@ -146,9 +146,9 @@ func (r *Repo) readArchive(stream io.Reader, unseen map[string]string, how readi
 		content.Reset(archive)
 		switch {
 		case submodule != "":
-			err = how.hollow(header.Name, fmt.Errorf("%w at %s", ErrSubmodule, submodule))
+			err = how.external(header.Name, fmt.Errorf("%w at %s", ErrSubmodule, submodule))
 		case isLFSPointer(content, header.Size):
-			err = how.hollow(header.Name, ErrLFSPointer)
+			err = how.external(header.Name, ErrLFSPointer)
 		default:
 			err = how.visit(header, content)
 		}

@@ -12,9 +12,9 @@ import (
 )
 
 // Export fetches one commit, and passes each entry of its tree to visit, whatever export-ignore says.
-// hollow is asked in place of visit about what the commit does not hold; see Hollow. All that Export
+// external is asked in place of visit about what the commit does not hold; see OnExternal. All that Export
 // writes of the repository and its credentials lies below dir, until it returns.
-func (r Remote) Export(ctx context.Context, commit, dir string, hollow Hollow, visit func(*tar.Header, io.Reader) error) error {
+func (r Remote) Export(ctx context.Context, commit, dir string, external OnExternal, visit func(*tar.Header, io.Reader) error) error {
 	gitDir, err := os.MkdirTemp(dir, "git-")
 	if err != nil {
 		return err
@@ -24,7 +24,7 @@ func (r Remote) Export(ctx context.Context, commit, dir string, hollow Hollow, v
 	if err := m.fetchCommit(ctx, commit); err != nil {
 		return fmt.Errorf("cannot fetch %.12s from %s: %w", commit, r, err)
 	}
-	if _, err := m.archive(ctx, commit, reading{attributes: "-export-subst -export-ignore", hollow: hollow, visit: visit}); err != nil {
+	if _, err := m.archive(ctx, commit, reading{attributes: "-export-subst -export-ignore", external: external, visit: visit}); err != nil {
 		return fmt.Errorf("cannot check out %.12s: %w", commit, err)
 	}
 	return nil

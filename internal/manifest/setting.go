@@ -91,7 +91,10 @@ func checkSetting(v schema.Values) error {
 func (d *Setting) checkEntries(waits bool) error {
 	seen := make(map[string]bool, len(d.Entries))
 	for _, e := range d.Entries {
-		slot := map[bool]string{false: "set", true: "unset"}[e.Unset]
+		slot := "set"
+		if e.Unset {
+			slot = "unset"
+		}
 		// Values that wait for a secret or a fact are checked once they are whole.
 		e.Unset = e.Unset || waits
 		if err := d.Check(e); err != nil {

@@ -7,9 +7,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"kedge/internal/manifest"
 )
 
 // The limits of a module's folder.
@@ -77,8 +78,6 @@ func readFile(tree fs.FS, name string, mode fs.FileMode) (file, error) {
 	return file{regular, data}, err
 }
 
-func (f file) isText() bool { return utf8.Valid(f.data) && !bytes.Contains(f.data, []byte{0}) }
-
 // withLineEnds converts a text as git may in a checkout.
 func (f file) withLineEnds(end string) file {
 	if f.kind != link && !bytes.Contains(f.data, []byte{0}) {
@@ -110,7 +109,7 @@ func (files folder) diff(next folder, dir string) string {
 		case before.kind != after.kind:
 			fmt.Fprintf(&out, "%s/%s: %s → %s\n", dir, name, before.kind, after.kind)
 		}
-		if before.isText() && after.isText() {
+		if manifest.IsText(before.data) && manifest.IsText(after.data) {
 			out.WriteString(udiff.Unified(from, to, string(before.data), string(after.data)))
 		} else if !bytes.Equal(before.data, after.data) {
 			fmt.Fprintf(&out, "Binary files %s and %s differ\n", from, to)

@@ -185,7 +185,7 @@ func kindOf(value any) string {
 }
 
 func ternary(_ *Scope, args []any) (any, error) {
-	if truth(args[2]) {
+	if Truth(args[2]) {
 		return args[0], nil
 	}
 	return args[1], nil

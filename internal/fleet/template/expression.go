@@ -121,7 +121,7 @@ func (c *compiler) call(name *parse.IdentifierNode, helper helper, arguments []e
 func firstThatIs(wanted bool, arguments []expression) expression {
 	return func(s *state, dot any) (value any, err error) {
 		for _, argument := range arguments {
-			if value, err = argument(s, dot); err != nil || isUnknown(value) || truth(value) == wanted {
+			if value, err = argument(s, dot); err != nil || isUnknown(value) || Truth(value) == wanted {
 				break
 			}
 		}

@@ -28,7 +28,7 @@ var helpers = sync.OnceValue(func() map[string]helper {
 	return map[string]helper{
 		"and":        {"and A B...", 1, many, rewrites, nil},
 		"or":         {"or A B...", 1, many, rewrites, nil},
-		"not":        {"not A", 1, 1, rewrites, func(_ *Scope, args []any) (any, error) { return !truth(args[0]), nil }},
+		"not":        {"not A", 1, 1, rewrites, func(_ *Scope, args []any) (any, error) { return !Truth(args[0]), nil }},
 		"eq":         {"eq A B...", 2, many, measures, onText(func(t []string) any { return slices.Contains(t[1:], t[0]) })},
 		"ne":         {"ne A B", 2, 2, measures, onText(func(t []string) any { return t[0] != t[1] })},
 		"lt":         {"lt A B", 2, 2, measures, onText(func(t []string) any { return compare(t[0], t[1]) < 0 })},

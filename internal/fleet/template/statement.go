@@ -136,7 +136,7 @@ func (c *compiler) branch(node *parse.BranchNode) statement {
 		switch {
 		case err != nil || isUnknown(value):
 			return err
-		case !truth(value):
+		case !Truth(value):
 			return otherwise(s, dot)
 		case node.NodeType == parse.NodeWith:
 			return then(s, value)

@@ -60,15 +60,15 @@ func isUnknown(value any) bool {
 	return is
 }
 
-// truth is Go's, except that the words false, no and off are false: labels are always text.
-func truth(value any) bool {
+// Truth is Go's, except that the words false, no and off are false: labels are always text.
+func Truth(value any) bool {
 	switch value := value.(type) {
 	case nil:
 		return false
 	case bool:
 		return value
 	case *traced:
-		return truth(value.text)
+		return Truth(value.text)
 	case string:
 		return value != "" && !strings.EqualFold(value, "false") && !strings.EqualFold(value, "no") && !strings.EqualFold(value, "off")
 	case []any:

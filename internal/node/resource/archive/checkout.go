@@ -48,14 +48,14 @@ func (p provider) export(ctx context.Context, r *manifest.Resource, store store,
 	if err := store.prepare(contents); err != nil {
 		return fmt.Errorf("cannot fetch %s: %w", remote, err)
 	}
-	hollow := func(name string, what error) error {
+	external := func(name string, what error) error {
 		if at := path.Join(checkout.Path, name); !p.isDeclared(at) {
 			return fmt.Errorf("%q is %w, so the commit lacks its content: declare %s as a resource of its own, which may be absent", name, what, at)
 		}
 		return nil
 	}
 	err := store.fill(ctx, contents, func(b *builder) error {
-		return remote.Export(ctx, checkout.Commit, store.path(""), hollow, b.addCommitted)
+		return remote.Export(ctx, checkout.Commit, store.path(""), external, b.addCommitted)
 	})
 	if errors.Is(err, exec.ErrNotFound) {
 		return errors.New("git is not installed; declare Package[git]")

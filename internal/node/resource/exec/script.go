@@ -29,8 +29,8 @@ func (p scripts) Look(ctx context.Context, request resource.Request) (resource.D
 	}
 	got, err := p.get(ctx, request.Resource)
 	want := trimmed(script.Want)
-	switch skip := resource.IsSkip(err); {
-	case skip:
+	switch {
+	case resource.IsSkip(err):
 		return resource.Difference{}, err
 	case err != nil && p.tooEarly():
 		return resource.Difference{Action: action, Reason: "its get cannot run before the earlier changes"}, nil

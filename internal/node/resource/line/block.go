@@ -155,7 +155,7 @@ func (p blocks) Restore(_ context.Context, to resource.Restoration) (resource.Di
 // withoutBlock is a text with the block as Kedge first found it.
 func withoutBlock(block *manifest.Block, former resource.State, path, text string) string {
 	d := parse(path, text)
-	span, _ := partial.Find(block, d.lines) // marks that have just been spoilt leave the text as it is
+	span, _ := partial.Find(block, d.lines) // marks that somebody has just broken leave the text as it is
 	switch {
 	case span.End == 0:
 	case former.Exists():

@@ -121,7 +121,7 @@ func (p *packages) giveAnswers(ctx context.Context, j *job) error {
 	if err := p.record(j.want.Name, now.answerRecord); err != nil {
 		return err
 	}
-	return cmp.Or(p.tell(ctx, j, selections, "debconf-set-selections"), p.tellOfWithdrawn(ctx, j, "RESET"))
+	return cmp.Or(p.runDebconf(ctx, j, selections, "debconf-set-selections"), p.sendForWithdrawn(ctx, j, "RESET"))
 }
 
 // selections gives each answer the type that its question has, which debconf-set-selections would overwrite.
@@ -163,8 +163,8 @@ func ownerOf(j *job) string {
 	return name
 }
 
-// tell hands a tool of debconf its input, which stays out of the list of processes.
-func (p *packages) tell(ctx context.Context, j *job, input string, args ...string) error {
+// runDebconf hands a tool of debconf its input, which stays out of the list of processes.
+func (p *packages) runDebconf(ctx context.Context, j *job, input string, args ...string) error {
 	if input == "" {
 		return nil
 	}
@@ -176,7 +176,7 @@ func (p *packages) tell(ctx context.Context, j *job, input string, args ...strin
 // takeAnswers configures a package that was there already, and checks that the package has kept its answers.
 func (p *packages) takeAnswers(ctx context.Context, j *job) error {
 	if !j.have.installed() {
-		return cmp.Or(p.tellOfWithdrawn(ctx, j, "UNREGISTER"), p.record(j.want.Name, answerRecord{}))
+		return cmp.Or(p.sendForWithdrawn(ctx, j, "UNREGISTER"), p.record(j.want.Name, answerRecord{}))
 	}
 	if j.had.installed() && j.reconfigures() {
 		if err := p.reconfigure(ctx, j); err != nil {

@@ -81,8 +81,8 @@ func (j *job) reconfigures() bool {
 	return j.back == nil || len(j.want.Answers) > 0 || len(j.withdrawn) > j.back.passwords
 }
 
-// tellOfWithdrawn gives debconf one command for each question whose answer is withdrawn.
-func (p *packages) tellOfWithdrawn(ctx context.Context, j *job, command string) error {
+// sendForWithdrawn gives debconf one command for each question whose answer is withdrawn.
+func (p *packages) sendForWithdrawn(ctx context.Context, j *job, command string) error {
 	if len(j.withdrawn) == 0 {
 		return nil
 	}
@@ -93,5 +93,5 @@ func (p *packages) tellOfWithdrawn(ctx context.Context, j *job, command string) 
 			fmt.Fprintln(&lines, command, question)
 		}
 	}
-	return cmp.Or(err, p.tell(ctx, j, lines.String(), "debconf-communicate", ownerOf(j)))
+	return cmp.Or(err, p.runDebconf(ctx, j, lines.String(), "debconf-communicate", ownerOf(j)))
 }

@@ -34,11 +34,11 @@ type graph struct {
 	// mentioned returns every name and detail of the claims, and every directory above one.
 	mentioned func() map[string]bool
 
-	// twins are in the order of their second resources. into leads from each of those that does not clash to the
+	// duplicates are in the order of their second resources. into leads from each of those that does not clash to the
 	// one that stands for it, and shared has both.
-	twins  []twin
-	into   map[int]int
-	shared map[int]bool
+	duplicates []duplicate
+	into       map[int]int
+	shared     map[int]bool
 }
 
 // link is an edge that leads to the instance at an index.
@@ -51,13 +51,13 @@ type link struct {
 func (e *evaluation) link(instances []*instance, unlisted []*merged) *graph {
 	s := e.host.stack
 	if last := s.linked.Load(); last != nil && slices.Equal(last.unlisted, unlisted) &&
-		slices.EqualFunc(last.instances, instances, linksAlike) && last.clashesAlike(instances) && last.twinsAlike(e, instances) {
+		slices.EqualFunc(last.instances, instances, linksAlike) && last.clashesAlike(instances) && last.duplicatesAlike(e, instances) {
 		borrowed := *last
 		borrowed.instances = instances
 		return &borrowed
 	}
 	g := &graph{instances: instances, links: make([][]link, len(instances)), unlisted: unlisted}
-	g.findTwins(e)
+	g.findDuplicates(e)
 	(&linker{graph: g, host: e}).followAll()
 	g.findCycles(e.uses)
 	g.findClashes(e.uses)

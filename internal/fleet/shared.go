@@ -6,8 +6,8 @@ import (
 	"kedge/internal/manifest"
 )
 
-// twin is a resource with the target of an earlier one, where at least one of them is a module's.
-type twin struct {
+// duplicate is a resource with the target of an earlier one, where at least one of them is a module's.
+type duplicate struct {
 	first, second int
 	likeness      likeness
 }
@@ -23,9 +23,9 @@ const (
 	undecidable
 )
 
-// findTwins unites the resources that manage one target in the same way. The first of them stands for
+// findDuplicates unites the resources that manage one target in the same way. The first of them stands for
 // all, which is the one of a layer if there is one.
-func (g *graph) findTwins(e *evaluation) {
+func (g *graph) findDuplicates(e *evaluation) {
 	if len(e.uses) == 0 {
 		return
 	}
@@ -48,8 +48,8 @@ func (g *graph) findTwins(e *evaluation) {
 		if in.ref.Use == "" {
 			continue
 		}
-		t := twin{first, i, e.compare(g.instances[first], in)}
-		if g.twins = append(g.twins, t); t.likeness != unlike {
+		t := duplicate{first, i, e.compare(g.instances[first], in)}
+		if g.duplicates = append(g.duplicates, t); t.likeness != unlike {
 			g.shared[first], g.shared[i], g.into[i] = true, true, i
 		}
 		if t.likeness == alike {
@@ -71,7 +71,7 @@ func (e *evaluation) compare(a, b *instance) likeness {
 func (e *evaluation) desiredDigest(in *instance) string {
 	// The rendering may be another host's, with that one's name in it.
 	if in.from.writesHost && e.host.mode&contentUnused != 0 {
-		in = e.again(in, e.host)
+		in = e.reinstantiate(in, e.host)
 	}
 	in.digested.Do(func() {
 		v, _ := e.host.files.hashed(in, in.values) // the manifest reports a file that cannot be read
@@ -80,9 +80,9 @@ func (e *evaluation) desiredDigest(in *instance) string {
 	return in.digest
 }
 
-// twinsAlike reports whether another host's instances unite as the graph's do.
-func (g *graph) twinsAlike(e *evaluation, instances []*instance) bool {
-	return !slices.ContainsFunc(g.twins, func(t twin) bool {
+// duplicatesAlike reports whether another host's instances unite as the graph's do.
+func (g *graph) duplicatesAlike(e *evaluation, instances []*instance) bool {
+	return !slices.ContainsFunc(g.duplicates, func(t duplicate) bool {
 		first, second := instances[t.first], instances[t.second]
 		return first.target() != second.target() || e.compare(first, second) != t.likeness
 	})
@@ -105,7 +105,7 @@ func (g *graph) claimants() (instances []*instance) {
 		return g.instances
 	}
 	for i, in := range g.instances {
-		if _, isTwin := g.into[i]; !isTwin {
+		if _, isDuplicate := g.into[i]; !isDuplicate {
 			instances = append(instances, in)
 		}
 	}
@@ -120,7 +120,7 @@ func (g *graph) others(i int) (others []*instance) {
 	if !g.shared[i] {
 		return nil
 	}
-	for _, t := range g.twins {
+	for _, t := range g.duplicates {
 		if t.first == i && t.likeness == alike {
 			others = append(others, g.instances[t.second])
 		}

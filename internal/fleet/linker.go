@@ -19,10 +19,10 @@ type linker struct {
 	host *evaluation
 	// members has the indexes of the instances directly in each use.
 	members map[string][]int
-	// yielding has the links that are left out where they would close a cycle, by the resource that they lead to.
-	yielding map[int][]yieldingLink
-	// askers has, for each link that a shared resource may get from a use's requires, the declarers that have it.
-	askers map[[2]int]map[int]bool
+	// optional has the links that are left out where they would close a cycle, by the resource that they lead to.
+	optional map[int][]optionalLink
+	// requirers has, for each link that a shared resource may get from a use's requires, the declarers that have it.
+	requirers map[[2]int]map[int]bool
 	// declarers counts the instances that each shared resource stands for.
 	declarers map[int]int
 	useLinks  int
@@ -30,14 +30,14 @@ type linker struct {
 	listMembers []int
 }
 
-type yieldingLink struct {
+type optionalLink struct {
 	from int
 	*edge
 }
 
 func (l *linker) followAll() {
-	l.members, l.yielding = map[string][]int{}, map[int][]yieldingLink{}
-	l.askers, l.declarers = map[[2]int]map[int]bool{}, map[int]int{}
+	l.members, l.optional = map[string][]int{}, map[int][]optionalLink{}
+	l.requirers, l.declarers = map[[2]int]map[int]bool{}, map[int]int{}
 	for i := range l.shared {
 		l.declarers[l.standsFor(i)]++
 	}
@@ -54,13 +54,13 @@ func (l *linker) followAll() {
 			l.follow(i, &in.edges[j])
 		}
 	}
-	// A use's shared Service may well wait for something that requires that use.
-	for _, to := range slices.Sorted(maps.Keys(l.yielding)) {
+	// These may close a cycle that is nobody's fault: a use's shared Service can wait for something that requires that use.
+	for _, to := range slices.Sorted(maps.Keys(l.optional)) {
 		needed := map[int]bool{}
 		l.reach(to, needed)
-		for _, y := range l.yielding[to] {
-			if !needed[y.from] {
-				l.links[y.from] = append(l.links[y.from], link{y.edge, to})
+		for _, o := range l.optional[to] {
+			if !needed[o.from] {
+				l.links[o.from] = append(l.links[o.from], link{o.edge, to})
 			}
 		}
 	}
@@ -78,7 +78,7 @@ func (l *linker) reach(from int, reached map[int]bool) {
 func (l *linker) follow(from int, e *edge) {
 	in, sources := l.instances[from], []int{from}
 	if in.isUse() {
-		sources = l.heirs(from, e)
+		sources = l.sourcesIn(from, e)
 	}
 	for _, target := range l.targets(from, e) {
 		whole := l.instances[target].isUse()
@@ -94,9 +94,9 @@ func (l *linker) follow(from int, e *edge) {
 				switch first, to := l.standsFor(source), l.standsFor(resource); {
 				case first == to && (source != resource || in.isUse() || whole):
 				case in.isUse() && e.field == "requires" && l.shared[source]:
-					l.ask(source, to, e)
+					l.requireShared(source, to, e)
 				case whole && l.shared[to]:
-					l.yielding[to] = append(l.yielding[to], yieldingLink{first, e})
+					l.optional[to] = append(l.optional[to], optionalLink{first, e})
 				default:
 					l.links[first] = append(l.links[first], link{e, to})
 				}
@@ -105,21 +105,21 @@ func (l *linker) follow(from int, e *edge) {
 	}
 }
 
-// ask gives a shared resource a use's requirement once all its declarers have it. So one use cannot hold up
+// requireShared gives a shared resource a use's requirement once all its declarers have it. So one use cannot hold up
 // the others, and a second use that is like the first changes no order.
-func (l *linker) ask(declarer, to int, e *edge) {
+func (l *linker) requireShared(declarer, to int, e *edge) {
 	from := l.standsFor(declarer)
 	pair := [2]int{from, to}
-	if l.askers[pair] == nil {
-		l.askers[pair] = map[int]bool{}
+	if l.requirers[pair] == nil {
+		l.requirers[pair] = map[int]bool{}
 	}
-	if l.askers[pair][declarer] = true; len(l.askers[pair]) == l.declarers[from] {
-		l.yielding[to] = append(l.yielding[to], yieldingLink{from, e})
+	if l.requirers[pair][declarer] = true; len(l.requirers[pair]) == l.declarers[from] {
+		l.optional[to] = append(l.optional[to], optionalLink{from, e})
 	}
 }
 
-// heirs lists the resources that an edge of their use is for: all for a requirement, and the Services for a trigger.
-func (l *linker) heirs(use int, e *edge) []int {
+// sourcesIn lists the resources that an edge of their use is for: all for a requirement, and the Services for a trigger.
+func (l *linker) sourcesIn(use int, e *edge) []int {
 	all := l.resourcesOf(nil, use)
 	if e.field == "requires" {
 		return all
@@ -155,7 +155,7 @@ func (l *linker) resourcesOf(resources []int, i int) []int {
 // targets finds the instances that an edge names, starting in the use of the instance that has it.
 func (l *linker) targets(from int, e *edge) (found []int) {
 	in := l.instances[from]
-	to, err := l.host.modules.spelt(e.to)
+	to, err := l.host.modules.canonical(e.to)
 	if err != nil {
 		l.problems.addMendable(e.at, "%s names an %v%s", e.field, err, l.host.uses.trail(in.ref.Use))
 		return nil

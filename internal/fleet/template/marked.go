@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strconv"
-	"text/template/parse"
 )
 
 // Marked is Value for a result that other templates will read, such as a module's parameter. Its text keeps
@@ -34,9 +33,6 @@ func (t *Template) IsAction() bool { return t.only != nil }
 
 // Deferred stands for a value that can only be computed with its secrets.
 func Deferred(basis string) Unknown { return Unknown{Key: Secrets, Basis: basis, ofSecret: true} }
-
-// Truth is what a condition makes of a value.
-func Truth(value any) bool { return truth(value) }
 
 // IsMarked reports whether a value is text with an origin, which it would lose if it were respelt.
 func IsMarked(value any) bool {
@@ -133,53 +129,6 @@ func (s *Scope) noteWithin(collection any) (first any) {
 		})
 	}
 	return first
-}
-
-// secret compiles secret params.NAME. The argument is no expression, so that the secret's name is known
-// without running the template.
-func (c *compiler) secret(helper *parse.IdentifierNode, words []parse.Node, argument expression) expression {
-	var ref *Ref
-	if len(words) == 1 && c.err == nil {
-		if chain, is := words[0].(*parse.ChainNode); is && chain.Node.Type() == parse.NodeIdentifier {
-			ref = &c.Refs[len(c.Refs)-1]
-		}
-	}
-	if ref == nil || ref.Root != Params || len(ref.Keys) != 1 {
-		c.fail(helper, "secret takes a parameter of a module, as in secret params.password")
-		return nil
-	}
-	ref.NamesSecret = true
-	unset := errors.New(ref.String() + " names no secret")
-	return func(s *state, dot any) (any, error) {
-		value, err := argument(s, dot)
-		if err != nil || isUnknown(value) {
-			return value, err
-		}
-		name, _ := Text(value)
-		if name == "" {
-			return nil, c.errorAt(helper.Pos, unset)
-		}
-		return s.Lookup(Ref{Root: Secrets, Keys: []string{name}})
-	}
-}
-
-// Refusal is the error of fail.
-type Refusal string
-
-func (r Refusal) Error() string { return string(r) }
-
-func (c *compiler) refusal(helper *parse.IdentifierNode, argument expression) expression {
-	return func(s *state, dot any) (any, error) {
-		value, err := argument(s, dot)
-		if err != nil {
-			return nil, err
-		}
-		why, err := Text(Conceal(value, func(string) string { return "(a text that holds a secret)" }))
-		if err == nil {
-			err = Refusal(why)
-		}
-		return nil, c.errorAt(helper.Pos, err)
-	}
 }
 
 // Shown copies a value for people: without marks, and with each entry that is unknown as a placeholder.

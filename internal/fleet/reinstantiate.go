@@ -23,7 +23,7 @@ func (e *evaluation) scopeOf(in *instance, data template.Data) (scope *template.
 	case data == template.Data(e.host):
 		scope.Data = framed(data, outer.use)
 	default:
-		bound := e.again(outer, data)
+		bound := e.reinstantiate(outer, data)
 		if bound.use == nil {
 			bound.use = &use{module: outer.use.module}
 		}
@@ -36,8 +36,8 @@ func (e *evaluation) scopeOf(in *instance, data template.Data) (scope *template.
 	return scope, problems
 }
 
-// again makes an instance anew over other data of its host. Its when is not decided again.
-func (e *evaluation) again(in *instance, data template.Data) *instance {
+// reinstantiate makes an instance anew over other data of its host. Its when is not decided again.
+func (e *evaluation) reinstantiate(in *instance, data template.Data) *instance {
 	scope, problems := e.scopeOf(in, data)
 	name := in.ref.Name
 	if _, conceals := data.(*concealing); conceals && in.use == nil {

@@ -2,7 +2,6 @@ package fleet
 
 import (
 	"cmp"
-	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -23,18 +22,18 @@ const (
 	maxNames = 1000
 )
 
-// library is the modules of a repository, by their names in lower case.
-type library map[string]*module
+// catalog is the modules of a repository, by their names in lower case.
+type catalog map[string]*module
 
-func (lib library) find(name string) *module { return lib[strings.ToLower(name)] }
+func (c catalog) find(name string) *module { return c[strings.ToLower(name)] }
 
-func (lib library) sorted() []*module {
-	return slices.SortedFunc(maps.Values(lib), func(a, b *module) int { return cmp.Or(cmp.Compare(a.dir, b.dir), cmp.Compare(a.name, b.name)) })
+func (c catalog) sorted() []*module {
+	return slices.SortedFunc(maps.Values(c), func(a, b *module) int { return cmp.Or(cmp.Compare(a.dir, b.dir), cmp.Compare(a.name, b.name)) })
 }
 
 // unknownType is the error of a name that is no type, with the nearest that is.
-func (lib library) unknownType(name string, others ...string) error {
-	for _, m := range lib.sorted() {
+func (c catalog) unknownType(name string, others ...string) error {
+	for _, m := range c.sorted() {
 		others = append(others, m.name)
 	}
 	_, err := manifest.FindType(name, others...)
@@ -43,7 +42,7 @@ func (lib library) unknownType(name string, others ...string) error {
 
 // addModules adds each module's layer to those by directory, and then decodes the uses.
 func (r *Repository) addModules(files []*documentFile, byDir map[string]*layer, problems *Problems) {
-	r.modules = library{}
+	r.modules = catalog{}
 	for _, file := range files {
 		for _, m := range file.modules {
 			switch first := byDir[m.dir]; {
@@ -104,11 +103,11 @@ func (f *documentFile) checkFolder(m *module) {
 	}
 }
 
-func (f *documentFile) decodeUse(lib library, document *yaml.Node) {
+func (f *documentFile) decodeUse(c catalog, document *yaml.Node) {
 	kind := yamldoc.Get(document, "type")
-	m := lib.find(kind.Value)
+	m := c.find(kind.Value)
 	if m == nil {
-		f.fail(kind, "%v", lib.unknownType(kind.Value, documentTypes...))
+		f.fail(kind, "%v", c.unknownType(kind.Value, documentTypes...))
 	}
 	if m == nil || !f.decodeResource(document, &declaration{kind: m.kind(), fields: m.fields, module: m}) {
 		f.incomplete = true
@@ -116,7 +115,7 @@ func (f *documentFile) decodeUse(lib library, document *yaml.Node) {
 }
 
 // checkDeclaration makes the checks that need to know where a declaration lies, and which modules there are.
-func (lib library) checkDeclaration(d *declaration, problems *Problems) {
+func (c catalog) checkDeclaration(d *declaration, problems *Problems) {
 	before, owner := len(*problems), d.layer.module
 	owner.checkTexts([]text{d.name}, problems)
 	for _, s := range d.settings {
@@ -124,7 +123,7 @@ func (lib library) checkDeclaration(d *declaration, problems *Problems) {
 		refs, _ := s.value.([]manifest.Ref)
 		for i, ref := range refs {
 			var err error
-			if refs[i], err = lib.spelt(ref); err != nil {
+			if refs[i], err = c.canonical(ref); err != nil {
 				problems.addMendable(s.positionOf(i, len(refs)), "%s names an %v", s.field.Name, err)
 			}
 		}
@@ -150,25 +149,25 @@ func (m *module) handsOnSecret(s *setting) bool {
 	return ref.Root == template.Params && len(ref.Keys) == 1 && m.param(ref.Keys[0]) != nil && m.param(ref.Keys[0]).Type == secretType
 }
 
-// spelt gives the modules in a reference the letter case of their definitions.
-func (lib library) spelt(ref manifest.Ref) (manifest.Ref, error) {
+// canonical gives the modules in a reference the letter case of their definitions.
+func (c catalog) canonical(ref manifest.Ref) (manifest.Ref, error) {
 	if ref.Use == "" && ref.Type.Definition() != nil {
 		return ref, nil
 	}
-	var spelt manifest.Ref
+	var canonical manifest.Ref
 	for _, step := range ref.Steps() {
-		if m := lib.find(string(step.Type)); m != nil {
+		if m := c.find(string(step.Type)); m != nil {
 			step.Type = m.kind()
 		} else if step.Type.Definition() == nil {
-			return ref, lib.unknownType(string(step.Type))
+			return ref, c.unknownType(string(step.Type))
 		}
-		spelt = step.Within(spelt)
+		canonical = step.Within(canonical)
 	}
-	return spelt, nil
+	return canonical, nil
 }
 
 // checkNesting refuses modules that use themselves, whatever their conditions say, or that go too deep.
-func (lib library) checkNesting(problems *Problems) {
+func (c catalog) checkNesting(problems *Problems) {
 	heights := map[*module]int{}
 	var trail []*declaration
 	var visit func(m *module)
@@ -197,69 +196,9 @@ func (lib library) checkNesting(problems *Problems) {
 			m.faulty = true
 		}
 	}
-	for _, m := range lib.sorted() {
+	for _, m := range c.sorted() {
 		if _, seen := heights[m]; !seen {
 			visit(m)
 		}
 	}
-}
-
-// Module describes a type that a Module document defines.
-type Module struct {
-	Name        string `json:"name"`
-	Description string `json:"description,omitempty"`
-	// Dir is the directory of its document, from the top of the file system.
-	Dir           string   `json:"dir"`
-	Distributions []string `json:"distributions,omitempty"`
-	Params        []Param  `json:"params"`
-	Example       string   `json:"example,omitempty"`
-}
-
-func (lib library) described() []Module {
-	described := []Module{}
-	for _, m := range lib.sorted() {
-		params := make([]Param, len(m.params))
-		for i, p := range m.params {
-			params[i] = p.Param
-		}
-		described = append(described, Module{m.name, m.description, m.dir, m.distributions, params, m.example})
-	}
-	return described
-}
-
-// Modules describes the repository's modules, sorted by directory.
-func (r *Repository) Modules() []Module { return r.modules.described() }
-
-// ModulesOfFleet is Repository.Modules for a fleet that may have faults, as one that is being edited does.
-func ModulesOfFleet(fsys fs.FS) ([]Module, error) {
-	r, _, err := load(fsys)
-	if err != nil {
-		return nil, err
-	}
-	return r.Modules(), nil
-}
-
-// Modules checks and describes the modules in a tree that need not be a fleet, sorted by directory. A type
-// that they use and do not define may be another folder's, and is no fault. Faults come as Problems.
-func Modules(fsys fs.FS) ([]Module, error) {
-	l := newLoader(fsys)
-	r, files := &Repository{files: l.files, hosts: map[string]*hostDocument{}}, l.documentFiles(nil)
-	known := library{}
-	for _, file := range files {
-		for _, m := range file.modules {
-			known[strings.ToLower(m.name)] = m
-		}
-	}
-	foreign := false
-	for _, file := range files {
-		count := len(file.uses)
-		file.uses = slices.DeleteFunc(file.uses, func(use *yaml.Node) bool { return known.find(yamldoc.Get(use, "type").Value) == nil })
-		foreign = foreign || len(file.uses) < count
-	}
-	problems := slices.Concat(l.problems, r.addDocuments(files), r.checkContent())
-	r.incomplete = r.incomplete || foreign
-	if err := r.certain(problems).err(); err != nil {
-		return nil, err
-	}
-	return r.Modules(), nil
 }
