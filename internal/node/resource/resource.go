@@ -64,8 +64,8 @@ type Together struct{}
 // ApplyAll calls the Apply of each change.
 func (Together) ApplyAll(ctx context.Context, changes []*Change) {
 	for _, change := range changes {
-		if change.Err = change.Apply(ctx); change.Afterword != nil {
-			change.Reason += *change.Afterword
+		if change.Err = change.Apply(ctx); change.LateReason != nil {
+			change.Reason += *change.LateReason
 		}
 	}
 }
@@ -106,8 +106,8 @@ type Difference struct {
 	Unfixable string
 	// Skipped says which part cannot be managed here. Once the rest is applied, the resource is skipped.
 	Skipped string
-	// Afterword is where Apply may leave an addition to Reason.
-	Afterword *string
+	// LateReason is where Apply may leave an addition to Reason.
+	LateReason *string
 	// Starts means that the change starts, restarts or reloads a service.
 	Starts bool
 	// Apply makes the change. A Batcher leaves it nil, and may pass itself a Detail instead.

@@ -51,7 +51,7 @@ func Look(env *resource.Env, r *manifest.Resource, edit Edit, reason func() stri
 	env.Diff(r, path, manifest.ContentOf(next), &difference)
 
 	var remark string
-	difference.Afterword = &remark
+	difference.LateReason = &remark
 	difference.Apply = func(ctx context.Context) error {
 		var attrs host.Attrs
 		if r.Sensitive || env.Secret(path) { // another resource may be about to add one
