@@ -1,6 +1,7 @@
 package native_test
 
 import (
+	"os"
 	"strings"
 	"testing"
 
@@ -28,5 +29,16 @@ func TestAPlanExpectsThatAScriptMayClearThePath(t *testing.T) {
 		Directory[d] {path: DIR/knob/d}, requires: ["Script[s]"]`))
 	if got := s.report(s.run(program, engine.Options{Plan: true})); strings.Contains(got, "failed") || !strings.Contains(got, "Directory[d] create") {
 		t.Errorf("the plan does not foresee the directory:\n%s", got)
+	}
+}
+
+func TestAPlanExpectsThatAScriptMayRemoveAnOverride(t *testing.T) {
+	s := newScripted(t)
+	s.turn("X11Forwarding yes")
+	must(t, os.WriteFile(s.in("DIR/conf"), []byte(s.in("Include DIR/knob\nX11Forwarding no\n")), 0o644))
+	program := s.program(s.in(`Script[s] {get: [cat, DIR/knob], want: "", set: 'echo >DIR/knob'}
+		Setting[x] {path: DIR/conf, format: sshd, set: {X11Forwarding: "no"}}, requires: ["Script[s]"]`))
+	if got := s.report(s.run(program, engine.Options{Plan: true})); !strings.Contains(got, "Setting[x] none converged") {
+		t.Errorf("the plan fails a key that the Script frees:\n%s", got)
 	}
 }

@@ -22,6 +22,12 @@ func Kind() resource.Kind {
 
 type provider struct{ resource.PosixFiles }
 
+// overrideRemovers are the types whose change may take away a line that sshd reads first.
+var overrideRemovers = []manifest.Type{
+	manifest.TypePackage, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeSymlink, manifest.TypeLine, manifest.TypeBlock,
+	manifest.TypeSetting, manifest.TypeExec, manifest.TypeScript,
+}
+
 func (p provider) Look(ctx context.Context, request resource.Request) (resource.Difference, error) {
 	setting := request.Desired.(*manifest.Setting)
 	var changed []conffile.Key
@@ -34,7 +40,7 @@ func (p provider) Look(ctx context.Context, request resource.Request) (resource.
 	difference, err := partial.Look(p.Env, request.Resource, edit, func() string { return list(changed) + " in " + setting.Path })
 	// In a plan, an earlier step may yet take away what overrides a key.
 	if err == nil && difference.Apply == nil && setting.Format == conffile.SSHD &&
-		!p.Awaits(manifest.TypePackage, manifest.TypeDirectory, manifest.TypeFile, manifest.TypeLine, manifest.TypeBlock, manifest.TypeSetting) {
+		!p.Awaits(overrideRemovers...) {
 		err = p.checkSSHD(ctx, setting, request.Verify)
 	}
 	return difference, err
