@@ -19,6 +19,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"kedge/internal/childtest"
 )
 
 // Variable names a cluster's directory to the tests of another process, which then each use a database there.
@@ -86,7 +88,7 @@ func For(t testing.TB) *Cluster {
 func (c *Cluster) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(filepath.Join(c.programs, program), args...)
 	cmd.Dir, cmd.Env = c.Dir, []string{"PGDATA=" + filepath.Join(c.Dir, "data")}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: c.owner, Pdeathsig: syscall.SIGQUIT}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: c.owner}
 	return cmd
 }
 
@@ -95,7 +97,7 @@ func (c *Cluster) Start() error {
 	// Asynchronous commit, and a slow log writer, lose what Kedge does not itself insist on.
 	c.server = c.command("postgres", "-k", c.Dir, "-c", "listen_addresses=", "-c", "max_connections=300",
 		"-c", "synchronous_commit=off", "-c", "wal_writer_delay=10s")
-	if err := c.server.Start(); err != nil {
+	if err := childtest.Start(c.server, syscall.SIGQUIT); err != nil {
 		return err
 	}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {

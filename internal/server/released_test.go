@@ -10,6 +10,7 @@ import (
 	"syscall"
 	"testing"
 
+	"kedge/internal/childtest"
 	"kedge/internal/protocol"
 	"kedge/internal/sandbox"
 	"kedge/internal/sandbox/sandboxtest"
@@ -107,8 +108,8 @@ func (in *installation) agent(with programs, hostname, environment, ring string)
 	}
 	output(in.t, kedge("enroll", "--server", in.Login.Server, "--token", token, "--hostname", hostname))
 	agent := kedge("agent", "--metrics-listen", "none")
-	agent.Stderr, agent.SysProcAttr = in.t.Output(), &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	in.Check(agent.Start())
+	agent.Stderr = in.t.Output()
+	in.Check(childtest.Start(agent, syscall.SIGKILL))
 	in.t.Cleanup(func() { _ = agent.Wait() }) // the test's context kills it
 	return m
 }

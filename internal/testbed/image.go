@@ -3,14 +3,16 @@
 package testbed
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
+
+	"kedge/internal/childtest"
 )
 
 // Image is a root file system: a layer of changes on top of its parent.
@@ -91,10 +93,13 @@ func (i *Image) build(dir, lower string) error {
 	}
 	cmd := exec.Command("unshare", append([]string{"--mount", "--pid", "--kill-child", "sh", "-euc"}, script...)...)
 	cmd.Env = append(os.Environ(), environment...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	runtime.LockOSThread() // the signal comes when this thread ends, which inNetwork could otherwise bring about
-	defer runtime.UnlockOSThread()
-	if output, err := cmd.CombinedOutput(); err != nil {
+	var log bytes.Buffer
+	cmd.Stdout, cmd.Stderr = &log, &log
+	err := childtest.Start(cmd, syscall.SIGKILL)
+	if err == nil {
+		err = cmd.Wait()
+	}
+	if output := log.Bytes(); err != nil {
 		return fmt.Errorf("%w (system tests need root and scripts/system-deps.sh)\n%s", err, output[max(0, len(output)-4096):])
 	}
 	return nil

@@ -19,6 +19,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"kedge/internal/childtest"
 	"kedge/internal/node/agent"
 	"kedge/internal/protocol"
 )
@@ -54,8 +55,7 @@ func newProcess(t *testing.T) *process {
 func (p *process) spawn() {
 	p.child = exec.Command(must(os.Executable()), p.config.Root, p.config.StateDir)
 	p.child.Env, p.child.Stderr = append(os.Environ(), childVariable+"=1"), p.t.Output()
-	p.child.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	check(p.t, p.child.Start())
+	check(p.t, childtest.Start(p.child, syscall.SIGKILL))
 }
 
 func (p *process) kill() {

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"kedge/internal/childtest"
 	"kedge/internal/client"
 	"kedge/internal/server"
 	"kedge/internal/server/pki"
@@ -50,8 +51,7 @@ func (p *Process) Start() (err error) {
 	}
 	cmd := exec.Command(p.Program, "serve", "--data", p.DataDir, "--listen", p.Address, "--http", p.plain, "--repo", p.Repo)
 	cmd.Env, cmd.Stderr = append(os.Environ(), "KEDGE_DATABASE="+p.Database), p.Log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := cmd.Start(); err != nil {
+	if err := childtest.Start(cmd, syscall.SIGKILL); err != nil {
 		return err
 	}
 	ended := make(chan struct{})
