@@ -192,6 +192,15 @@ func TestWhatSystemdWillNotDo(t *testing.T) {
 			n.apply(declare("Service[early.socket]", running), declare("Service[early]", running)).succeeded()
 			n.Await(`systemctl is-active early && systemctl is-active early.socket && grep -x 1 /run/handed`)
 		},
+		"a socket's restart restarts its service once, and what needs that": func(n *node) {
+			n.sh(putFunction + `put front.socket [Socket] ListenStream=/run/front.sock
+				put front.service [Service] "ExecStartPre=/bin/sh -c 'echo >>/run/front.starts'" "$idle"
+				put back.service [Unit] Requires=front.service After=front.service [Service] "$idle"
+				systemctl start front.socket; systemctl start back; : >/run/front.starts`)
+			n.apply(declare("File[front]", "path: /etc/front, content: x"),
+				declare("Service[front.socket]", running, `restartOn: ["File[front]"]`), declare("Service[front]", running, `restartOn: ["File[front]"]`)).succeeded()
+			n.sh(`systemctl is-active front; systemctl is-active back; test "$(wc -l </run/front.starts)" = 1`)
+		},
 		"a unit with a line that it would ignore is refused": func(n *node) {
 			validated := func(name, lines string, more string) document {
 				return declare("File["+name+"]", "validate: systemd-unit, "+more+"path: /etc/systemd/system/"+name+", content: "+strconv.Quote("[Service]\n"+lines+"\n"))

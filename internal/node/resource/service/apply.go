@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"kedge/internal/manifest"
 	"kedge/internal/node/resource"
 )
 
@@ -29,6 +30,8 @@ type job struct {
 	work
 	incarnation string
 	refused     bool
+	// restarted has the services that a socket's job has stopped and started again.
+	restarted []string
 }
 
 // ApplyAll stops before it starts, as one service may free a port for another. All that it starts
@@ -79,7 +82,12 @@ func (p *provider) ApplyAll(ctx context.Context, changes []*resource.Change) {
 	p.refuseCollateralStops(ctx, defined, stops)
 	activatorsFirst(defined, perform)
 	p.refuseCollateralStops(ctx, starts, nil)
-	activatorsFirst(starts, perform)
+	activatorsFirst(starts, func(j *job) error {
+		if !isActivator(j.name) && slices.ContainsFunc(starts, func(socket *job) bool { return slices.Contains(socket.restarted, manifest.UnitName(j.name)) }) {
+			j.verb = start // it has just read its configuration
+		}
+		return perform(j)
+	})
 	p.settle(ctx, starts)
 
 	for _, j := range append(stops, starts...) {
@@ -119,26 +127,46 @@ func (p *provider) perform(ctx context.Context, j *job) error {
 	if j.verb == stop {
 		return p.stop(ctx, j)
 	}
-	// A socket refuses to start beside its service, which could not be handed it anyway.
-	var paused []string
 	var err error
 	if path.Ext(j.name) == ".socket" {
-		paused = slices.DeleteFunc(p.manager.started(ctx, j.name), func(unit string) bool {
-			return !is(p.declaration(unit).Running, true) || p.manager.holdsKedge(ctx, unit)
-		})
-	}
-	for _, unit := range paused {
-		err = cmp.Or(err, p.manager.perform(ctx, unit, stop))
-	}
-	if err == nil {
+		err = p.openSocket(ctx, j)
+	} else {
 		err = p.manager.perform(ctx, j.name, j.verb)
-	}
-	for _, unit := range paused {
-		j.Note("restart " + unit)
-		err = cmp.Or(err, p.manager.perform(context.WithoutCancel(ctx), unit, start))
 	}
 	if j.refused = errors.Is(err, errRefused) && j.verb != start; j.refused {
 		return p.awaitRestart(ctx, j.name)
+	}
+	return err
+}
+
+// openSocket stops the socket's declared services meanwhile, since it refuses to start beside them.
+// What stops with them comes back too, as it would after a restart.
+func (p *provider) openSocket(ctx context.Context, j *job) (err error) {
+	paused := slices.DeleteFunc(p.manager.started(ctx, j.name), func(unit string) bool {
+		return !is(p.declaration(unit).Running, true) || p.manager.holdsKedge(ctx, unit)
+	})
+	var along []string
+	for _, unit := range paused {
+		along = append(along, p.collateralStops(ctx, unit, stop, neededBy, followedBy)...)
+		err = cmp.Or(err, p.manager.perform(ctx, unit, stop))
+	}
+	p.manager.await(ctx, along)
+	if err == nil {
+		err = p.manager.perform(ctx, j.name, j.verb)
+	}
+	for _, unit := range slices.Concat(paused, along) {
+		if unit == j.name {
+			continue
+		}
+		switch failure := p.manager.perform(context.WithoutCancel(ctx), unit, start); {
+		case failure != nil && slices.Contains(paused, unit):
+			err = cmp.Or(err, failure)
+		case failure != nil:
+			j.Note(fmt.Sprintf("%s did not start again: %v", unit, failure))
+		case err == nil:
+			j.Note("restart " + unit)
+			j.restarted = append(j.restarted, unit)
+		}
 	}
 	return err
 }
