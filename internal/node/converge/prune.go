@@ -89,7 +89,7 @@ func (p *pass) pruneLate(ctx context.Context) {
 	if p.inventory == nil {
 		return
 	}
-	p.releaseFormerMembers()
+	p.pruneFormerMembers(ctx) // of an archive whose step was repeated
 	for _, r := range p.releases {
 		r.final = true
 	}
@@ -117,18 +117,27 @@ func (p *pass) giveUp() {
 	}
 }
 
-// releaseFormerMembers puts back what an earlier version of an archive overwrote, and this one has no use for.
-func (p *pass) releaseFormerMembers() {
-	members := sync.OnceValue(p.members)
+// pruneFormerMembers puts back what an earlier version of an archive overwrote, and this one has no use for.
+func (p *pass) pruneFormerMembers(ctx context.Context) {
+	if p.inventory == nil || p.env.Plan {
+		return
+	}
+	members, former := sync.OnceValue(p.members), map[*inventory.Holding]bool{}
+	tried := map[*inventory.Holding]bool{}
+	for _, r := range p.releases {
+		tried[r.Holding] = true
+	}
 	for _, part := range slices.SortedFunc(maps.Values(p.inventory.Holdings), inventory.Compare) {
-		if part.PartOf == nil || p.isDeclared(part) || p.env.Plan {
+		if part.PartOf == nil || p.isDeclared(part) || tried[part] {
 			continue
 		}
 		whole, declared := p.declared[*part.PartOf]
 		if declared && !whole.node.footprint.Absent && isTrue(p.manifest.Prunes(whole.node.Prune)) && !members()[part.Target.Name] {
 			p.addRelease(part, nil)
+			former[part] = true
 		}
 	}
+	p.prunePaths(ctx, func(r *release) bool { return former[r.Holding] })
 }
 
 // triedTwice are the types whose pruning may have to wait until the manifest has been applied.

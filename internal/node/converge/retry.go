@@ -14,6 +14,8 @@ import (
 // kernel parameter bounds another.
 var clearers = []manifest.Type{manifest.TypePackage, manifest.TypeSysctl, manifest.TypeExec, manifest.TypeScript, manifest.TypeService}
 
+var unpackers = []manifest.Type{manifest.TypeArchive, manifest.TypeCheckout}
+
 // runSteps goes through the manifest in order.
 func (p *pass) runSteps(ctx context.Context) {
 	services := slices.IndexFunc(p.steps, func(step []int) bool { return p.nodes[step[0]].Ref.Type == manifest.TypeService })
@@ -25,6 +27,10 @@ func (p *pass) runSteps(ctx context.Context) {
 	for lastChecks > 0 && p.nodes[p.steps[lastChecks-1][0]].Ref.Type == manifest.TypeCheck {
 		lastChecks--
 	}
+	lastArchives := len(p.steps) - 1
+	for lastArchives >= 0 && !slices.Contains(unpackers, p.nodes[p.steps[lastArchives][0]].Ref.Type) {
+		lastArchives--
+	}
 	for number, step := range p.steps {
 		if number == lastChecks {
 			p.recheck(ctx, p.steps[:number]) // so that they judge the machine as the pass leaves it
@@ -35,6 +41,9 @@ func (p *pass) runSteps(ctx context.Context) {
 		changes := len(p.env.Changed)
 		if p.step(ctx, step); len(p.env.Changed) > changes && slices.Contains(clearers, p.nodes[step[0]].Ref.Type) {
 			p.retry(ctx, p.steps[:number+1])
+		}
+		if number == lastArchives && len(p.env.Changed) > 0 {
+			p.pruneFormerMembers(ctx) // before what they trigger, which would otherwise run twice
 		}
 	}
 }

@@ -2,6 +2,7 @@ package native_test
 
 import (
 	"archive/tar"
+	"os"
 	"strings"
 	"testing"
 )
@@ -25,4 +26,16 @@ func TestAFailedUpgradeLeavesTheOldVersionWhole(t *testing.T) {
 	m.put(`opt/tool 0644 "evil"`)
 	m.apply(first)
 	expect(t, "the repaired disk", list(t, m.root), before)
+}
+
+func TestWhatAnUpgradeGivesBackTriggersNoSecondRun(t *testing.T) {
+	c := newCommands(t)
+	must(t, os.WriteFile(c.dir+"/mine", []byte("original "), 0o644))
+	release := func(member string) string {
+		archive := strings.Replace(serve(t, "a.tar", tarball(t, tar.Header{Name: member}), ""), "/opt", "DIR", 1)
+		return archive + "\nExec[e] {command: 'cat DIR/mine >>DIR/log; echo >>DIR/log', runOn: ['Archive[a]']}"
+	}
+	c.pass(release("mine"), byHand)
+	c.pass(release("other"), byHand)
+	c.expectLog("what the command saw", "mine original")
 }
