@@ -77,8 +77,10 @@ func (m *Machine) closeKilledApply(ctx context.Context, options engine.Options) 
 	case err != nil:
 	case journal.Undoing():
 		_, err = m.undo(ctx, engine.ApplyJournal, engine.UndoOptions{Leave: options.Leave})
-	case options.Journal != engine.ApplyJournal:
-		err = m.commit(engine.ApplyJournal, journal.Notes)
+	default:
+		if err = journal.ClearScratch(); err == nil && options.Journal != engine.ApplyJournal {
+			err = m.commit(engine.ApplyJournal, journal.Notes)
+		}
 	}
 	return err
 }

@@ -72,7 +72,7 @@ func (m *Machine) undo(ctx context.Context, name engine.Journal, options engine.
 	if err := m.reread(ctx, journal.Paths()); err != nil {
 		r.remnants = append(r.remnants, protocol.Remnant{Ref: "init system", Reason: err.Error()})
 	}
-	owed := r.repeatCommands(ctx)
+	owed := r.repeatCommands(ctx, name)
 	r.restoreServices(ctx, held, false)
 	r.restoreServices(ctx, r.services, true)
 	if err := r.steps(ctx, true); err != nil {

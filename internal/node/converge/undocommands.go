@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"kedge/internal/manifest"
+	"kedge/internal/node/engine"
 	"kedge/internal/node/inventory"
 	"kedge/internal/node/resource"
 	"kedge/internal/node/undo"
@@ -55,11 +56,9 @@ func (r *reversal) repeatedFromTheStart(c undo.Change) bool {
 	return false
 }
 
-// repeatCommands pays the triggers of commands. It returns those that are left to the work before, which
-// has another version of the command.
-func (r *reversal) repeatCommands(ctx context.Context) (owed []string) {
-	var triggers []undo.Trigger
-	succeeded := map[manifest.Ref]bool{}
+// triggeredCommands lists the commands that the work triggered. succeeded has the last outcome of each that ran.
+func (r *reversal) triggeredCommands() (triggers []undo.Trigger, succeeded map[manifest.Ref]bool) {
+	succeeded = map[manifest.Ref]bool{}
 	for _, step := range r.history.Steps {
 		for _, t := range step.Raised() {
 			if t.Ref.Type == manifest.TypeExec && !slices.ContainsFunc(triggers, func(other undo.Trigger) bool { return other.Ref == t.Ref }) {
@@ -72,6 +71,13 @@ func (r *reversal) repeatCommands(ctx context.Context) (owed []string) {
 			}
 		}
 	}
+	return triggers, succeeded
+}
+
+// repeatCommands pays the triggers of commands. It returns those that are left to the work before, which
+// has another version of the command.
+func (r *reversal) repeatCommands(ctx context.Context, journal engine.Journal) (owed []string) {
+	triggers, succeeded := r.triggeredCommands()
 	for _, t := range triggers {
 		ref, command := t.Ref.String(), t.Resource()
 		digest, known := r.history.Notes[0].Declared[ref]
@@ -79,6 +85,10 @@ func (r *reversal) repeatCommands(ctx context.Context) (owed []string) {
 		switch {
 		case known && (digest != t.Digest || paused):
 			owed, r.repeated[ref] = append(owed, ref), true
+			// The agent goes on to apply the earlier work. By hand, nothing does.
+			if _, ran := succeeded[t.Ref]; ran && journal == engine.ApplyJournal && command.Desired.(*manifest.Exec).Undo == nil {
+				r.remnants = append(r.remnants, protocol.Remnant{Ref: ref, Reason: "it ran in a new version, and the earlier one runs when you apply that again"})
+			}
 		case paused || !known && (!succeeded[t.Ref] || command.Desired.(*manifest.Exec).Undo != nil):
 		// A new command is run again only if that is the one way to take back what it did.
 		default:

@@ -28,15 +28,29 @@ func (j *Journal) Advance(progress *Progress) {
 	}
 }
 
+// ClearScratch removes the staged files that a kill has left.
+func (j *Journal) ClearScratch() error {
+	return j.withTrees(func(in trees) error {
+		for _, step := range j.Steps {
+			step.clearScratch(in)
+		}
+		return nil
+	})
+}
+
+func (s *Step) clearScratch(in trees) {
+	for _, dir := range s.scratch {
+		_ = in.of(dir).ClearScratch(string(dir.Name)) // litter is no reason to stop
+	}
+}
+
 // PutBack returns a step's paths to how it found them, or on a later try those that were left. It adds to
 // progress what stays, or, unless this is the final try, what may yet go. It can be repeated after a kill.
 func (j *Journal) PutBack(progress *Progress, final bool, keep Keeper) error {
 	step := j.Steps[progress.Step]
 	return j.withTrees(func(in trees) error {
 		r := &reversal{Journal: j, step: step, in: in, keep: keep, progress: progress, final: final}
-		for _, dir := range step.scratch {
-			_ = in.of(dir).ClearScratch(string(dir.Name)) // litter is no reason to stop
-		}
+		step.clearScratch(in)
 		var pending []*restoring
 		for _, i := range step.remaining() {
 			if p := r.decide(i); p != nil {

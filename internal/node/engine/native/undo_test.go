@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"kedge/internal/node/engine"
+	"kedge/internal/node/host"
 	"kedge/internal/protocol"
 )
 
@@ -150,8 +151,8 @@ type commands struct {
 
 func newCommands(t *testing.T) commands { return commands{machineAt(t, "/"), t.TempDir()} }
 
-func (c commands) pass(short string, options engine.Options) {
-	c.run(c.load(c.repository(pruningHead, strings.ReplaceAll(short, "DIR", c.dir))), options)
+func (c commands) pass(short string, options engine.Options) protocol.Pass {
+	return c.run(c.load(c.repository(pruningHead, strings.ReplaceAll(short, "DIR", c.dir))), options)
 }
 
 func (c commands) expectLog(what, want string) {
@@ -193,6 +194,11 @@ func TestAnUndoPaysACommandInTheVersionOfTheGoodWork(t *testing.T) {
 	expect(t, "the remnants", c.undo(), "")
 	c.pass(release("good", "load"), engine.Options{})
 	c.expectLog("with another command", "wreck bad load good")
+
+	failed := c.pass(release("bad", "wreck; false; exit; :"), engine.Options{New: true, Journal: engine.ApplyJournal})
+	if len(failed.NotUndone) != 1 || !strings.Contains(failed.NotUndone[0].Reason, "when you apply that again") {
+		t.Errorf("by hand, the command that is still owed is not named: %v", failed.NotUndone)
+	}
 }
 
 func TestAFailedCommandIsOwedWhateverItsGuardsSay(t *testing.T) {
@@ -231,4 +237,15 @@ func TestTheAgentsSettingsAreCheckedBeforeTheyAreWritten(t *testing.T) {
 		File[o] none failed: cannot manage /etc/kedge/other: /etc/kedge is Kedge's own
 		File[s] none failed: cannot validate /etc/kedge/agent.yaml, so it is unchanged: unknown setting`)
 	expect(t, "the disk", list(t, m.root), "etc/ 0755\netc/kedge/ 0755\netc/kedge/agent.yaml 0644 \"good\"")
+}
+
+func TestThePassAfterAKilledOneClearsWhatThatHadStaged(t *testing.T) {
+	m := newMachine(t)
+	const short = "Line[l] {path: /conf, line: x}"
+	m.tryShort(short)
+	journals := filepath.Join(m.state, "undo")
+	must(t, os.Rename(filepath.Join(journals, string(engine.AgentJournal)), filepath.Join(journals, string(engine.ApplyJournal))))
+	must(t, os.WriteFile(host.StagingPath(filepath.Join(m.root, "conf")), nil, 0o644))
+	m.atomic(short)
+	expect(t, "the disk", list(t, m.root), `conf 0644 "x\n"`)
 }
