@@ -52,6 +52,14 @@ func TestMasks(t *testing.T) {
 				has("Service[vendors]", "none failed", "masked by /usr/lib/systemd/system/vendors.service").
 				has("Service[none]", "none converged")
 			n.sh(`grep ExecStart /etc/systemd/system/own.service`)
+
+			n.declare(
+				declare("Service[own]", "masked: true", `requires: ["Exec[clear]"]`),
+				declare("Exec[clear]", "command: [rm, /etc/systemd/system/own.service], onlyIf: [test, -f, /etc/systemd/system/own.service]"),
+			)
+			n.plan().has("Service[own]", "update drifted")
+			n.apply().succeeded()
+			n.sh(`same "$(systemctl is-enabled own)" masked`)
 		},
 	})
 }

@@ -46,7 +46,7 @@ func (p *provider) withMask(ctx context.Context, want *manifest.Service, rest fu
 	if err != nil || !*want.Masked || p.isMasked(want.Name) {
 		return found, err
 	}
-	if err := p.checkMaskable(u); err != nil && !p.env.Awaits(manifest.TypeFile, manifest.TypeSymlink) {
+	if err := p.checkMaskable(u); err != nil && !p.env.Awaits(manifest.TypeFile, manifest.TypeSymlink, manifest.TypeExec, manifest.TypeScript) {
 		return resource.Difference{}, fmt.Errorf("cannot mask %s: %w", want.Name, err)
 	}
 	next, _ := found.Detail.(work)
