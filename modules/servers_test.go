@@ -9,6 +9,7 @@ func TestServersRefuseWhatWouldBeInjectedOrUnsafe(t *testing.T) {
 	const proxy = "{port: 80, servers: {a: 192.0.2.1}"
 	wantRefusals(t, []refusal{
 		{"Daemon", "a.socket", "command: [/bin/a]", "the name must be"},
+		{"Daemon", "kedge", "command: [/bin/a]", "Kedge's own"},
 		{"Daemon", "a", "command: []", "absolute path"},
 		{"Daemon", "a", "command: [+/bin/a]", "absolute path"},
 		{"Daemon", "a", `command: [/bin/a], user: "a\nUser=root"`, "user must be"},
@@ -39,6 +40,8 @@ func TestServersRefuseWhatWouldBeInjectedOrUnsafe(t *testing.T) {
 		{"Redis", "a", "listen: [0.0.0.0]", "give a password"},
 		{"Redis", "a", "listen: [127.0.0.1, 192.0.2.1]", "give a password"},
 		{"Redis", "a", `listen: ["127.0.0.1 0.0.0.0"]`, "not an IP address"},
+		{"Redis", "a", "settings: {dir: /srv}", "leave the data behind"},
+		{"Redis", "a", "settings: {dbfilename: a.rdb}", "leave the data behind"},
 		{"Redis", "a", "listen: []", "must have an address"},
 		{"Redis", "a", "settings: {bind: 0.0.0.0}", "who can connect"},
 		{"Redis", "a", "settings: {BIND: 0.0.0.0}", "small letters"},

@@ -42,6 +42,8 @@ func adminsCase() moduleCase {
 			n.Await(`test -e /tmp/logged-out`)
 			n.sh(loginFunction + `not login c.yd; same "$(id -Gn c.yd)" c.yd; sudo -lU c.yd | grep 'not allowed'; login ann sudo -n true`)
 
+			n.apply(admins(ann+", bob: {"+testKeys+", shell: /bin/nosh}", "")...).has("Admins[ops]/Exec[shell-of-bob]", "update failed", "/bin/nosh")
+
 			n.policy = "prune: false"
 			n.apply(admins(bob, "")...).succeeded()
 			n.sh(loginFunction + `not login ann sudo -n true`)
@@ -83,6 +85,9 @@ func sshdCase() moduleCase {
 				n.apply(sshd("settings: {"+settings+"}")...).has("Sshd[main]/Setting[config]", "update failed", "nobody could log in")
 			}
 			n.apply(sshd("settings: {Prot: 22}")...).has("Sshd[main]/Setting[config]", "update failed", "Prot")
+			n.sh(`systemd-run -q --unit squatter python3 -m http.server -b 0.0.0.0 2223`)
+			n.Await(`ss -Hltn | grep -q :2223`)
+			n.refuses("Sshd[main]/Setting[config]", "another program has port 2223", "systemctl stop squatter", sshd("settings: {Port: 2223}")...)
 			n.sh(`ssh -n -p 2222 -i /tmp/key deploy@127.0.0.1 true`)
 			n.apply(sshd("settings: {AllowGroups: nosuch}, lockoutCheck: false")...).succeeded()
 		},

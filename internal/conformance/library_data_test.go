@@ -33,6 +33,15 @@ func redisCase() moduleCase {
 			n.Write("/etc/kedge/secrets/empty", "")
 			n.apply(use("Redis[main]", "listen: [0.0.0.0], password: empty")).has("Redis[main]/File[users]", "none failed", "the password is empty")
 			n.sh(unharmed)
+
+			logged := use("Redis[main]", open+"settings: {appendonly: true}")
+			n.refuses("Redis[main]/File[config]", "CONFIG SET appendonly yes", unharmed, logged)
+			n.sh(functions + eventuallyFunction + `as cache config set appendonly yes
+				eventually sh -c 'ls /var/lib/redis/appendonlydir/*.incr.aof'`)
+			n.apply(logged).succeeded()
+			n.refuses("Redis[main]/File[config]", "CONFIG SET appendonly no", unharmed, use("Redis[main]", open))
+			n.sh(`echo 'dbfilename "own.rdb"' >>/etc/redis/redis.conf`)
+			n.refuses("Redis[main]/File[config]", "dbfilename=dump.rdb", "sed -i /own.rdb/d /etc/redis/redis.conf", logged)
 		},
 		gone: "not command -v redis-server; not pgrep redis-server; not test -e /etc/redis/users.acl; test -s /var/lib/redis/dump.rdb",
 	}
@@ -97,7 +106,11 @@ func postgresqlCase() moduleCase {
 
 			n.refuses("Postgresql[main]/File[settings]", "work_memory", "", use("Postgresql[main]", server+"settings: {shared_buffers: 16MB, work_memory: 1}"))
 			n.declare(use("Postgresql[main]", strings.Replace(server, "192.0.2.1", "192.0.2.1/33", 1)+"settings: {shared_buffers: 16MB}"))
-			n.kedge("kedge apply --atomic").has("Postgresql[main]/Exec[judge-access]", "update failed", "192.0.2.1/33")
+			n.kedge("kedge apply --atomic").has("Postgresql[main]/Exec[judge]", "update failed", "192.0.2.1/33")
+			n.declare(use("Postgresql[main]", server+"settings: {shared_buffers: 16MB, ssl_cert_file: /nonexistent}"))
+			n.kedge("kedge apply --atomic").has("Postgresql[main]/Service[cluster]", "update failed", "/nonexistent")
+			sh(`sql "ALTER SYSTEM SET search_path = other"`)
+			n.refuses("Postgresql[main]/Exec[judge]", "postgresql.auto.conf overrides search_path", postgresqlFunctions+"sql 'ALTER SYSTEM RESET ALL'", reloaded)
 
 			// The database outlives the pruning of its use, and of the server.
 			n.declare()

@@ -62,6 +62,15 @@ func (n *node) refuses(ref, words, afterwards string, documents ...document) {
 	n.sh(afterwards)
 }
 
+// failsOnTakenPort applies documents that listen on the port of a mirror, with modules that do not wait for a port.
+func (n *node) failsOnTakenPort(ref string, documents ...document) {
+	n.t.Helper()
+	const edit = `find "$1/modules" -name module.yaml -exec sed -i "$2" {} +`
+	n.Run(edit, fleetDir, "s/(seq 150)/(seq 1)/")
+	n.apply(documents...).has(ref, "update failed", "does not listen on port 9001")
+	n.Run(edit, fleetDir, "s/(seq 1)/(seq 150)/")
+}
+
 func daemonCase() moduleCase {
 	return moduleCase{
 		name:      "daemon",
@@ -89,6 +98,8 @@ func daemonCase() moduleCase {
 		more: func(n *node) {
 			n.refuses("Daemon[mirror]/File[unit]", "LimitNOFLIE", "curl -f 127.0.0.1:8002",
 				use("Daemon[mirror]", `command: [/usr/local/bin/mirror, 8002], service: {LimitNOFLIE: 1}`))
+			n.refuses("Daemon[systemd-logind]/Exec[name-is-free]", "another name", "not test -e /etc/systemd/system/systemd-logind.service",
+				use("Daemon[systemd-logind]", "command: [/usr/local/bin/mirror, 8002]"))
 		},
 		gone: "not getent passwd mirror; not systemctl cat mirror; refused 127.0.0.1:8001; refused 127.0.0.1:8002; not test -e /etc/default/mirror.env",
 	}
@@ -128,6 +139,10 @@ func nginxCase(t *testing.T) moduleCase {
 			const unharmed = webFunctions + "nginx -t; secure own renewed 443 own"
 			n.refuses("Nginx[main]/File[config]", `unknown directive "gzap"`, unharmed, use("Nginx[main]", "http: {gzap: true}"), changed[1])
 			n.refuses("NginxSite[shop]/File[certificate]", "", unharmed, changed[0], use("NginxSite[shop]", `root: /srv, tls: broken`))
+			n.apply(changed[0], changed[1], use("NginxSite[twin]", "domains: [shop.example.com], root: /srv")).
+				has("NginxSite[twin]/File[config]", "create failed", "site-shop.example.com-on-port-80")
+			n.apply(changed...).succeeded()
+			n.failsOnTakenPort("NginxSite[taken]/Exec[port-9001]", changed[0], changed[1], use("NginxSite[taken]", "root: /srv, port: 9001"))
 		},
 		gone: "not command -v nginx; refused 127.0.0.1; not test -e /etc/nginx/conf.d/shop.pem; not test -e /etc/nginx/conf.d/shop.conf",
 	}
@@ -160,6 +175,7 @@ func haproxyCase(t *testing.T) moduleCase {
 			n.refuses("Haproxy[main]/File[certificate]", "", unharmed, use("Haproxy[main]", "tls: broken, "+proxies))
 			n.refuses("Haproxy[main]/File[config]", "balance", unharmed,
 				use("Haproxy[main]", "tls: first, proxies: {shop: {port: 80, servers: {}, balance: fairly}}"))
+			n.failsOnTakenPort("Haproxy[main]/Exec[port-taken]", use("Haproxy[main]", "proxies: {taken: {port: 9001, servers: {}}}"))
 		},
 		gone: "not command -v haproxy; refused 127.0.0.1:8080; refused 127.0.0.1:8081; not test -e /etc/haproxy/certificate.pem",
 	}

@@ -33,6 +33,7 @@ params:
 locals:
   checks: |-
     {{ if not (regexMatch `^[a-z][a-z0-9_-]{0,31}$` name) }}{{ fail "the name must be up to 32 small letters, digits, - and _" }}{{ end }}
+    {{ if eq name "kedge" }}{{ fail "/var/lib/kedge is Kedge's own: choose another name" }}{{ end }}
     {{ if not (regexMatch `^[\w.-]*$` params.user) }}{{ fail "user must be the name of an account" }}{{ end }}
     {{ if not (and params.command (regexMatch `^/[^$]+$` (index params.command 0))) }}
       {{ fail "command must start with the program's absolute path" }}
@@ -71,8 +72,17 @@ desired:
     {{ $key }}="{{ $value | replace `\` `\\` | replace `"` `\"` }}"
     {{ end -}}
 ---
+# A unit in /etc would silently take the place of a package's. The trigger makes this run at the first use.
+type: Exec
+name: name-is-free
+desired:
+  runOn: ["File[environment]"]
+  undo: ["true"] # It only looks, so an undo has nothing to repeat or to report.
+  command: [sh, -c, '[ ! -e "/usr/lib/systemd/system/$1" ] || { echo "a package has $1: choose another name" >&2; exit 1; }', sh, "{{ name }}.service"]
+---
 type: File
 name: unit
+requires: ["Exec[name-is-free]"]
 desired:
   path: /etc/systemd/system/{{ name }}.service
   template: unit.service

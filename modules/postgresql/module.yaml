@@ -14,6 +14,7 @@ params:
       (a list or map of addresses and networks).
 locals:
   # The settings that only a restart changes: those whose context in pg_settings is postmaster, and all of extensions.
+  # Those of TLS are here too: a reload ignores a bad certificate, and the server would then fail at its next start.
   atStart: >-
     archive_mode autovacuum_freeze_max_age autovacuum_max_workers autovacuum_multixact_freeze_max_age bonjour bonjour_name
     cluster_name commit_timestamp_buffers data_sync_retry debug_io_direct dynamic_shared_memory_type event_source hot_standby
@@ -23,7 +24,7 @@ locals:
     multixact_member_buffers multixact_offset_buffers notify_buffers recovery_target.* reserved_connections serializable_buffers
     shared_buffers shared_memory_type shared_preload_libraries subtransaction_buffers superuser_reserved_connections
     trace_connection_negotiation track_activity_query_size track_commit_timestamp transaction_buffers unix_socket_group
-    unix_socket_permissions wal_buffers wal_decode_buffer_size wal_level wal_log_hints .+[.].+
+    unix_socket_permissions wal_buffers wal_decode_buffer_size wal_level wal_log_hints ssl.* .+[.].+
   needsRestart: '^({{ replace " " "|" locals.atStart }})$'
   checks: |-
     {{ if not (or (has "127.0.0.1" params.listen) (has "0.0.0.0" params.listen)) }}{{ fail "listen must have 127.0.0.1 or 0.0.0.0" }}{{ end }}
@@ -115,19 +116,28 @@ reloadOn: ["File[settings]", "File[access]"]
 desired: {name: postgresql@17-main, state: running}
 ---
 # Only a running server can judge pg_hba.conf. It would ignore a bad one now, and fail at its next start.
+# It also knows whether ALTER SYSTEM or a later file overrides a setting. The command runs only to show the error.
 type: Exec
-name: judge-access
+name: judge
 requires: ["Service[cluster]"]
 desired:
-  runOn: ["File[access]"]
   user: postgres
-  command: [psql, --cluster, 17/main, -X, -v, ON_ERROR_STOP=1]
-  input: |
-    DO $$ DECLARE bad record; BEGIN
-      FOR bad IN SELECT * FROM pg_hba_file_rules WHERE error IS NOT NULL LOOP
-        RAISE 'line % of pg_hba.conf: %', bad.line_number, bad.error;
-      END LOOP;
-    END $$;
+  unless: &judge
+    - psql
+    - --cluster
+    - 17/main
+    - -Xc
+    - |
+      DO $$ DECLARE bad record; BEGIN
+        FOR bad IN SELECT * FROM pg_hba_file_rules WHERE error IS NOT NULL LOOP
+          RAISE 'line % of pg_hba.conf: %', bad.line_number, bad.error;
+        END LOOP;
+        FOR bad IN SELECT other.* FROM pg_file_settings own JOIN pg_file_settings other ON lower(other.name) = own.name
+          WHERE own.sourcefile LIKE '%/conf.d/kedge%' AND other.seqno > own.seqno AND other.setting <> own.setting LOOP
+          RAISE '% overrides %: take it out there or with ALTER SYSTEM RESET, and reload the server', bad.sourcefile, bad.name;
+        END LOOP;
+      END $$
+  command: *judge
 ---
 type: Check
 name: listens-{{ item.key }}

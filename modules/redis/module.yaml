@@ -19,8 +19,34 @@ locals:
         {{ fail (printf "settings: %q must be one directive in small letters, on one line" $key) }}
       {{ else if regexMatch `^(aclfile|bind|include|port|protected-mode|requirepass|user)$` $key }}
         {{ fail (printf "settings: %s decides who can connect; use listen, port and password" $key) }}
+      {{ else if regexMatch `^(dir|dbfilename|appenddirname|appendfilename)$` $key }}
+        {{ fail (printf "settings: %s would leave the data behind; to move it, mount a disk on /var/lib/redis" $key) }}
       {{ end }}
     {{ end }}
+  # $1 is the staged file.
+  validator: |
+    # Redis has no mode that only checks. With nowhere to listen, it reads the file and exits before it touches the data.
+    runuser -u redis -- redis-server - --port 0 --tls-port 0 --unixsocket '' --cluster-enabled no \
+      --pidfile '' --logfile '' --loglevel notice --daemonize no <"$1" | grep -q 'Configuration loaded' || exit
+
+    # Redis starts empty if its data is not in the file that the configuration names.
+    refuse() { echo "Redis would start without its data: $*" >&2; exit 1; }
+    setting() { cat "$1" | tr -d "\"'\r" | sed -n "s/^\s*$2\s\+\(\S*\).*/\1/Ip" | tail -1; }
+    old=/etc/redis/redis.conf
+    for default in dir=/var/lib/redis dbfilename=dump.rdb appenddirname=appendonlydir appendfilename=appendonly.aof; do
+      value=$(setting $old "${default%=*}")
+      [ -z "$value" ] || [ "${value%/}" = "${default#*=}" ] || refuse "move it, and set $default in $old"
+    done
+    before=no after=no pid=$(cat /run/redis/redis-server.pid 2>/dev/null)
+    setting "$1" appendonly | grep -qi yes && after=yes
+    if [ -d "/proc/${pid:-none}" ]; then
+      ls -l "/proc/$pid/fd" | grep -q '\.incr\.aof$' && before=yes
+      [ $before = $after ] || [ "$(redis-cli info keyspace 2>&1 | tr -d '\r')" = '# Keyspace' ] && exit 0
+    else
+      setting $old appendonly | grep -qi yes && before=yes
+      [ $before = $after ] || [ -z "$(ls -A /var/lib/redis)" ] && exit 0
+    fi
+    refuse "set appendonly to $before, or first send the running server SAVE and CONFIG SET appendonly $after"
 example: |
   type: Redis
   name: cache
@@ -64,14 +90,7 @@ desired:
     {{- range $key, $value := params.settings }}
     {{ $key }} {{ if eq $value true }}yes{{ else if eq $value false }}no{{ else }}{{ $value | default `""` }}{{ end }}
     {{- end }}
-  # Redis has no mode that only checks. With nowhere to listen, it reads the file and exits before it touches the data.
-  validate:
-    - sh
-    - -c
-    - >-
-      runuser -u redis -- redis-server - --port 0 --tls-port 0 --unixsocket '' --cluster-enabled no
-      --pidfile '' --logfile '' --loglevel notice --daemonize no <"$0" | grep -q 'Configuration loaded'
-    - "%s"
+  validate: [sh, -c, "{{ locals.validator }}", sh, "%s"]
 ---
 type: Service
 name: redis-server

@@ -46,6 +46,15 @@ desired:
   authorizedKeys: "{{ item.value.keys }}"
   locked: false
 ---
+# sshd refuses an account whose shell is missing.
+type: Exec
+name: shell-of-{{ item.key }}
+forEach: params.users
+when: '{{ and (hasKey item.value "shell") (not (has item.key params.former)) }}'
+desired:
+  creates: "{{ item.value.shell }}"
+  command: [sh, -c, 'echo "the shell $1 is not installed" >&2; exit 1', sh, "{{ item.value.shell }}"]
+---
 # The rules name people and not the group, so that whoever leaves `users` loses sudo even without pruning.
 type: File
 name: sudoers

@@ -63,7 +63,27 @@ name: haproxy
 reloadOn: ["File[config]", "File[certificate]"]
 desired: {state: running, enabled: true}
 ---
-# A reload returns before the new process has its ports.
+type: Package
+name: iproute2
+---
+# A reload returns before the new process has its ports. If one is taken, the old configuration goes on running.
+type: Exec
+name: port-{{ item.key }}
+forEach: params.proxies
+requires: ["Service[haproxy]", "Package[iproute2]"]
+desired:
+  runOn: ["File[config]"]
+  undo: ["true"] # It only looks, so an undo has nothing to repeat or to report.
+  command:
+    - sh
+    - -c
+    - |
+      for try in $(seq 150); do ss -4Hltnp "sport = :$1" | grep -q '"haproxy"' && exit; sleep 0.2; done
+      { echo "haproxy does not listen on port $1. If another program does, free the port and reload haproxy"; ss -Hltnp "sport = :$1"; } >&2
+      exit 1
+    - sh
+    - "{{ item.value.port }}"
+---
 type: Check
 name: "{{ item.key }}"
 forEach: params.proxies

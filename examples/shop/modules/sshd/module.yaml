@@ -27,8 +27,14 @@ locals:
     done; done; return 1; }
     admitted() { ! listed "deny$1" "$2" && { [ -z "$(setting "allow$1")" ] || listed "allow$1" "$2"; }; }
 
+    # sshd only warns if it gets a port for IPv6 and not for IPv4.
+    for port in $(setting listenaddress | sed -n 's/^0\.0\.0\.0://p'); do
+      ! ss -Hltnp "sport = :$port" | grep -F 'users:' | grep -Ev '"(sshd|systemd)"' >&2 || { echo "another program has port $port" >&2; exit 1; }
+    done
+
     while IFS=: read -r user _ _ _ _ home shell; do
       case $shell in */nologin | */false | */sync) continue ;; esac
+      [ -x "${shell:-/bin/sh}" ] || continue
       admitted users "$user" && admitted groups "$(id -Gn "$user")" || continue
       key=$(setting pubkeyauthentication) password=$(setting passwordauthentication)
       [ "$user" != root ] || case $(setting permitrootlogin) in no | forced-*) continue ;; with* | prohibit-*) password=no ;; esac
@@ -47,10 +53,13 @@ example: |
 type: Package
 name: openssh-server
 ---
+type: Package
+name: iproute2
+---
 # sshd keeps the first value that it reads, so this file sorts first.
 type: Setting
 name: config
-requires: ["Package[openssh-server]"]
+requires: ["Package[openssh-server]", "Package[iproute2]"]
 desired:
   path: /etc/ssh/sshd_config.d/00-kedge.conf
   format: sshd

@@ -12,6 +12,7 @@ params:
   redirect: {type: bool, default: true, description: "With tls, whether port only redirects to HTTPS."}
   config: {type: string, default: "", description: "More of the server block. It is written as it is, so put no outside text in it."}
 locals:
+  ports: '{{ ternary (list params.port params.tlsPort) (list params.port) (ne params.tls "") }}'
   checks: |-
     {{ if not (regexMatch `^\w[\w.-]*$` name) }}{{ fail "the name must be letters, digits, ., - and _" }}{{ end }}
     {{ if eq (not params.root) (not params.proxy) }}{{ fail "give either root or proxy" }}{{ end }}
@@ -57,3 +58,21 @@ type: Service
 name: nginx
 reloadOn: ["File[config]", "File[certificate]", "Symlink[welcome]"]
 desired: {state: running, enabled: true}
+---
+# A reload returns before nginx has its ports. If one is taken, the old configuration goes on running. nginx's package brings ss.
+type: Exec
+name: port-{{ item.value }}
+forEach: locals.ports
+requires: ["Service[nginx]"]
+desired:
+  runOn: ["File[config]"]
+  undo: ["true"] # It only looks, so an undo has nothing to repeat or to report.
+  command:
+    - sh
+    - -c
+    - |
+      for try in $(seq 150); do ss -4Hltnp "sport = :$1" | grep -q '"nginx"' && exit; sleep 0.2; done
+      { echo "nginx does not listen on port $1. If another program does, free the port and reload nginx"; ss -Hltnp "sport = :$1"; } >&2
+      exit 1
+    - sh
+    - "{{ item.value }}"
