@@ -2,7 +2,11 @@
 
 package conformance_test
 
-import "testing"
+import (
+	"testing"
+
+	"kedge/internal/testbed"
+)
 
 // withTestKey makes the key of loginFunction unless it is there, and puts it in the layer's value `keys`.
 func withTestKey(n *node) {
@@ -16,6 +20,27 @@ const testKeys = `keys: "{{ values.keys }}"`
 
 func TestLibraryAccess(t *testing.T) {
 	conformModules(t, sshdCase(), adminsCase())
+}
+
+func TestAChangeOfAdminsCannotLockEverybodyOut(t *testing.T) {
+	t.Parallel()
+	n := newNode(t, testbed.Library)
+	withTestKey(n)
+	n.addModules("admins", "sshd")
+	n.policy = pruneAll
+	fleet := func(admins, group string) []document {
+		return []document{use("Admins[ops]", admins), use("Sshd[main]", "settings: {AllowGroups: "+group+"}")}
+	}
+	const ann = "users: {ann: {" + testKeys + "}}"
+	n.apply(fleet(ann, "admins")...).succeeded()
+	for _, lockout := range []string{ann + ", group: ops", ann + ", former: [ann]", "users: {ann: {keys: []}}", "users: {}"} {
+		n.declare(fleet(lockout, "admins")...)
+		n.kedge("kedge apply --atomic").has("Admins[ops]/Exec[lockout-check]", "update failed", "nobody could log in")
+		n.sh(loginFunction + `login ann`)
+	}
+	n.apply(fleet(ann+", group: ops", "ops")...).succeeded()
+	n.sh(loginFunction + eventuallyFunction + `eventually login ann`)
+	n.apply().isSilent()
 }
 
 func adminsCase() moduleCase {

@@ -89,3 +89,11 @@ requires: ["Package[procps]"]
 desired:
   runOn: ["User[former-{{ item.value }}]"]
   command: [sh, -c, 'pkill -KILL -U "$1" || [ $? = 1 ]', sh, "{{ item.value }}"]
+---
+# The Sshd module installs this check, unless it is told not to.
+type: Exec
+name: lockout-check
+desired:
+  runOn: ["User[*]", "Group[group]"]
+  command: [sh, -c, '[ ! -x "$1" ] || exec "$1"', sh, /usr/local/sbin/kedge-sshd-lockout-check]
+  undo: ["true"]

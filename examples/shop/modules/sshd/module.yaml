@@ -56,6 +56,20 @@ name: openssh-server
 type: Package
 name: iproute2
 ---
+# Admins runs this after a change of its accounts.
+type: File
+name: lockout-check
+when: "{{ params.lockoutCheck }}"
+desired:
+  path: /usr/local/sbin/kedge-sshd-lockout-check
+  owner: root
+  mode: "0755"
+  content: |
+    #!/bin/sh
+    # Managed by Kedge. Fails if no local account could log in by SSH.
+    set -- /etc/ssh/sshd_config.d/00-kedge.conf true
+    {{ locals.validator }}
+---
 # sshd keeps the first value that it reads, so this file sorts first.
 type: Setting
 name: config
