@@ -132,7 +132,7 @@ func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, i
 		err = p.guard(footprint, p.machine.throughLinks)
 	}
 	if err == nil && difference.Action == protocol.ActionCreate && footprint.Path != "" && footprint.Form != manifest.FormMount {
-		err = p.obstacle(footprint.Path)
+		err = p.obstacle(it.node)
 	}
 	// A repair is spared this, so that its cost does not depend on the other resources.
 	if err == nil && needsWork(difference) && difference.Action != protocol.ActionCreate && p.wanted == nil {

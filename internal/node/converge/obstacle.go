@@ -11,7 +11,12 @@ import (
 
 // obstacle says why a missing path cannot be made: something other than a directory lies on the way to it.
 // A plan passes over one that an earlier step may take away.
-func (p *pass) obstacle(name string) error {
+func (p *pass) obstacle(n *node) error {
+	name := n.footprint.Path
+	// Most new paths lie in a declared directory, which the pass has just seen to.
+	if c := n.container; c >= 0 && !p.env.Plan && p.nodes[c].Ref.Type == manifest.TypeDirectory && p.nodes[c].footprint.Path == path.Dir(name) {
+		return nil
+	}
 	var info host.Info
 	at := name
 	for !info.Exists() && len(at) > 1 {
