@@ -67,6 +67,8 @@ func compareShop(runs int) {
 		b.machine.Write(sourceDir+"/Puppet/"+puppet.policy, policy)
 		b.machine.Run(`mkdir -p "$@"`, parents(desired)...) // which spares Puppet a resource for each
 		b.machine.Write("/etc/vendor.json", `{"log": {"level": "debug"}, "telemetry": true, "theirs": 1}`+"\n")
+		// Puppet enables a service after starting it, and systemd can lose a running unit's state when it gains an alias.
+		b.machine.Run("systemctl enable ssh")
 		first := b.time(tool)
 		state := b.machine.Try(shopState)
 		if state.Code != 0 {
