@@ -78,7 +78,7 @@ func (p *pass) adopt(ctx context.Context, provider resource.Provider, items []it
 	if p.inventory == nil || p.env.Plan {
 		return
 	}
-	a := adoption{pass: p, present: map[string]bool{"/": true}}
+	a := adoption{pass: p, present: map[string]bool{"/": true}, empty: map[string]bool{}}
 	a.restorer, _ = provider.(resource.Restorer)
 	for k := range items {
 		switch it := &items[k]; {
@@ -100,6 +100,8 @@ type adoption struct {
 	restorer resource.Restorer
 	// present has the directories that are known to exist, or to be among those made.
 	present map[string]bool
+	// empty says which directories have no entry, so that a new tree takes one look for each and none for its files.
+	empty map[string]bool
 	// unpacked has the members of the archives, once that is needed.
 	unpacked map[string]bool
 }
@@ -187,6 +189,9 @@ func (a *adoption) observePath(h *inventory.Holding, isNew bool, aspects []strin
 	if !isNew && (!replaces || !h.Found.IsFile() || h.Found.Sum != "") {
 		return nil
 	}
+	if isNew && a.isEmpty(path.Dir(name)) && name != "/" {
+		return nil
+	}
 	now, err := a.machine.host.Snapshot(name, replaces)
 	switch {
 	case err != nil:
@@ -204,6 +209,15 @@ func (a *adoption) observePath(h *inventory.Holding, isNew bool, aspects []strin
 		a.inventory.KeepOriginal(name, h.Found.Sum)
 	}
 	return nil
+}
+
+func (a *adoption) isEmpty(dir string) bool {
+	empty, known := a.empty[dir]
+	if !known {
+		empty = a.machine.host.IsEmptyDir(dir)
+		a.empty[dir] = empty
+	}
+	return empty
 }
 
 // noteMissing records that a path and its missing parents are about to be made for something else's sake.

@@ -19,6 +19,7 @@ func needsWork(difference resource.Difference) bool {
 
 // converge looks at a batch, applies what differs, and looks again.
 func (p *pass) converge(ctx context.Context, provider resource.Provider, batch []item) {
+	p.parents.Clear()
 	resource.Parallel(len(batch), func(k int) {
 		if it := &batch[k]; it.unit.State == "" {
 			started := time.Now()
@@ -129,7 +130,7 @@ func (p *pass) lookAtDeclared(ctx context.Context, provider resource.Provider, i
 		difference = resource.Difference{Action: protocol.ActionUpdate, Reason: "it cannot be seen until " + veil.Ref.String() + " has changed"}
 	}
 	if err == nil && needsWork(difference) {
-		err = p.guard(footprint, p.machine.throughLinks)
+		err = p.guard(footprint, p.locate)
 	}
 	if err == nil && difference.Action == protocol.ActionCreate && footprint.Path != "" && footprint.Form != manifest.FormMount {
 		err = p.obstacle(it.node)

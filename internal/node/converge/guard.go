@@ -46,6 +46,17 @@ func (m *Machine) throughLinks(name string) string {
 	return path.Join(parent, path.Base(name))
 }
 
+// locate is throughLinks during the looks of one batch, between which nothing is changed.
+func (p *pass) locate(name string) string {
+	dir, base := path.Split(name)
+	if parent, known := p.parents.Load(dir); known {
+		return path.Join(parent.(string), base)
+	}
+	located := p.machine.throughLinks(name)
+	p.parents.Store(dir, path.Dir(located))
+	return located
+}
+
 // guard refuses a resource that would change Kedge's identity, trust or state. Whoever can push
 // one bad release must not be able to cut the machine off from the next.
 func (p *Program) guard(at *manifest.Footprint, locate func(string) string) error {

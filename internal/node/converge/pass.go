@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"kedge/internal/manifest"
@@ -36,6 +37,8 @@ type pass struct {
 	veils   map[int]bool
 	units   []protocol.Unit
 	changed bool
+	// parents has where each directory leads, for locate.
+	parents sync.Map
 }
 
 // item is a resource on its way through a step. It is settled once its unit has a state.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -203,6 +204,18 @@ func (h *Host) List(name string) ([]string, error) {
 	names, err := dir.Readdirnames(0)
 	slices.Sort(names)
 	return names, failure("list", name, err)
+}
+
+// IsEmptyDir reports whether name is a directory that can be read and has no entry.
+func (h *Host) IsEmptyDir(name string) bool {
+	fd, err := h.open(name, unix.O_RDONLY|unix.O_DIRECTORY)
+	if err != nil {
+		return false
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	_, err = dir.Readdirnames(1)
+	return errors.Is(err, io.EOF)
 }
 
 // Walk visits name and all below it, parents first. It follows no link, and visit may return fs.SkipDir.
