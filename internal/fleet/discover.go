@@ -56,7 +56,11 @@ type loader struct {
 	brokenFleets []*documentFile
 }
 
-func newLoader(fsys fs.FS) *loader { return &loader{files: &files{fsys: fsys, root: "."}} }
+func newLoader(fsys fs.FS) *loader {
+	f := &files{fsys: fsys, root: "."}
+	f.anyHost = &host{files: f}
+	return &loader{files: f}
+}
 
 func isYAML(name string) bool {
 	return strings.EqualFold(path.Ext(name), ".yaml") || strings.EqualFold(path.Ext(name), ".yml")
@@ -204,8 +208,11 @@ func (l *loader) documentFiles(exclude []string) []*documentFile {
 	files := make([]*documentFile, len(names))
 	inParallel(len(names), func(i int) { files[i] = l.file(names[i], mayHoldDocument) })
 
+	content := l.contentOf(files, contentSet{})
 	// What looks like a resource inside a content file names nothing.
-	content := l.contentOf(files, l.contentOf(files, contentSet{}))
+	if slices.ContainsFunc(files, func(file *documentFile) bool { return file != nil && content.has(file.name) }) {
+		content = l.contentOf(files, content)
+	}
 	inParallel(len(names), func(i int) {
 		if content.has(names[i]) {
 			files[i] = nil

@@ -26,6 +26,8 @@ type files struct {
 	fsys fs.FS
 	// root is the fleet root within fsys.
 	root string
+	// anyHost renders the resources that read nothing of their host.
+	anyHost *host
 
 	listings  memo[[]fs.DirEntry]
 	contents  memo[*manifest.Content]

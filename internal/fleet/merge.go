@@ -74,7 +74,7 @@ func (m *merged) prepared(files *files) *merged {
 		m.fold()
 		m.findInputs(files)
 		if len(m.inputs) == 0 && !m.perHost && !m.writesHost {
-			m.fixed = m.render(&host{files: files}, nil)
+			m.fixed = m.render(files.anyHost, nil)
 		}
 	})
 	return m

@@ -143,8 +143,10 @@ func AccountName(text string) (string, error) {
 // accountNameOrID is for an account that is only looked up. A directory service may call one
 // "domain users", CORP\ann or józef.
 func accountNameOrID(text string) (string, error) {
-	if id, err := strconv.ParseUint(text, 10, 32); err == nil && id <= MaxID {
-		return strconv.FormatUint(id, 10), nil
+	if isNumber(text) {
+		if id, err := strconv.ParseUint(text, 10, 32); err == nil && id <= MaxID {
+			return strconv.FormatUint(id, 10), nil
+		}
 	}
 	if text == "" || len(text) > maxName || !IsLine(text) || isNumber(text) || text[0] == '-' ||
 		strings.TrimSpace(text) != text || strings.ContainsAny(text, ":,/\t") {
